@@ -93,9 +93,13 @@ tools_venv() {
 }
 
 # Each command has its own, so that a demo does not replace the files under a running test.
-# pip builds and reinstalls a folder every time, even if its version is the same.
+# pip builds and reinstalls a directory every time, even if its version is the same. $2 may be --editable.
 product_venv() {
     enter_venv "${command:?}${BINDINGS:+-$BINDINGS}"
+    local installed
+    installed="$PWD $(cksum pyproject.toml)"
+    [[ -z ${2:-} || $(cat "$venv/editable" 2>/dev/null) != "$installed" ]] || return 0
     echo "Installing this checkout in $venv"
-    pip install --only-binary htcondor ".$1" ${BINDINGS:+"htcondor==$BINDINGS.*"}
+    pip install --only-binary htcondor ${2:+"$2"} ".$1" ${BINDINGS:+"htcondor==$BINDINGS.*"}
+    [[ -z ${2:-} ]] || echo "$installed" >"$venv/editable"
 }

@@ -1,5 +1,6 @@
 """Under root, jobs must come from ordinary accounts, and the daemons drop to "condor"."""
 
+import fcntl
 import os
 import pwd
 import subprocess
@@ -8,8 +9,10 @@ ALICE, BOB = "medic-alice", "medic-bob"
 
 
 def make_accounts():
-    for name in ("condor", ALICE, BOB) if os.geteuid() == 0 else ():
-        try:
-            pwd.getpwnam(name)
-        except KeyError:
-            subprocess.run(["useradd", "--system", "--no-create-home", name], check=True)
+    with open(__file__) as lock:  # the test workers all come here at once
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for name in ("condor", ALICE, BOB) if os.geteuid() == 0 else ():
+            try:
+                pwd.getpwnam(name)
+            except KeyError:
+                subprocess.run(["useradd", "--system", "--no-create-home", name], check=True)

@@ -1,5 +1,5 @@
 """`python -m htcondor_medic` is `condor_medic`."""
 
-import importlib
+from htcondor_medic.cli.main import main
 
-importlib.import_module("htcondor_medic.cli.main").main()
+main()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 import subprocess
@@ -11,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import htcondor_medic
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import write_atomically
 from htcondor_medic.last_pass import passed_lately
@@ -29,7 +29,7 @@ _RETIRING = "zz-medic-retiring.conf"
 
 def shipped(name: str) -> str:
     """The text of a file under etc/."""
-    return (Path(next(iter(importlib.import_module("htcondor_medic.etc").__path__))) / name).read_text()
+    return (Path(htcondor_medic.__file__).with_name("etc") / name).read_text()
 
 
 def drop_in() -> str:

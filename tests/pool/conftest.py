@@ -1,6 +1,12 @@
 import pytest
 
+from tests.accounts import make_accounts
 from tests.pool.harness import running_pool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _accounts():
+    make_accounts()
 
 
 @pytest.fixture(scope="class")
