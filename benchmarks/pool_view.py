@@ -7,7 +7,7 @@ import statistics
 import time
 
 from benchmarks.rows import Row
-from htcondor_medic.classads import Expression, literal
+from htcondor_medic.condor.classads import Expression, literal
 from htcondor_medic.errors import MedicError
 from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool, wait_for

@@ -11,7 +11,7 @@ from benchmarks.meters import cost, hook, typical
 from benchmarks.rows import Row
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from htcondor_medic.observe.startd import delay
+from htcondor_medic.observe.idle_claims import delay
 from tests.pool.harness import passes, running_pool, set_knobs
 
 SLOTS = 256

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from htcondor_medic import checkup
+from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Report, Unchecked
-from htcondor_medic.observe.config import Config
 from htcondor_medic.publish import prometheus
+from htcondor_medic.run import host_check
 
 from .output import json_option, show
 
@@ -35,7 +35,7 @@ def check(as_json: bool, cached: bool, metrics: Path | None) -> int:
     checked_at = time.time()
     try:
         config = Config.load()
-        report, checked_at = checkup.cached(config, checked_at) if cached else (checkup.fresh(config), checked_at)
+        report, checked_at = host_check.cached(config, checked_at) if cached else (host_check.fresh(config), checked_at)
     except MedicError as error:
         report = Report((), (Unchecked("this host", str(error)),))
     status = show(report, as_json)

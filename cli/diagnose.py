@@ -8,8 +8,8 @@ import click
 
 from htcondor_medic.diagnose.faults import symptoms
 from htcondor_medic.diagnose.scene import Scene
+from htcondor_medic.logs import saved
 from htcondor_medic.model import Report, Unchecked, merge
-from htcondor_medic.observe import saved
 from htcondor_medic.text import safe
 
 from .output import json_option, show

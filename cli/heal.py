@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import click
 
-from htcondor_medic.checkup import recall
-from htcondor_medic.examination import examine
-from htcondor_medic.heal.door import Door
+from htcondor_medic.condor.config import Config
+from htcondor_medic.heal.healer import Door
 from htcondor_medic.heal.planner import Decision, Step, subjects
+from htcondor_medic.install.selfcheck import daemons_of
 from htcondor_medic.model import Finding, cluster_of
-from htcondor_medic.observe.config import Config
-from htcondor_medic.observe.look import Look
-from htcondor_medic.selfcheck import daemons_of
-from htcondor_medic.state import Store
+from htcondor_medic.observe.context import Look
+from htcondor_medic.run.host_check import recall
+from htcondor_medic.run.loop import examine
+from htcondor_medic.store.state import Store
 from htcondor_medic.text import printable, some
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from htcondor_medic import installation
+from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
-from htcondor_medic.observe.config import Config
+from htcondor_medic.install import drop_in
+from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART
 from htcondor_medic.observe.lock import daemon_account
-from htcondor_medic.selfcheck import SCHEDD_NEEDS_RESTART
 
 _folder_option = click.option(
     "--config-dir",
@@ -41,17 +41,17 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool) -> 
     a running schedd once, as it reads its cron list only when it starts.
     """
     if only_print:
-        policy = installation.shipped(f"optional/{installation.POLICY}")
-        click.echo(policy if release_policy else installation.drop_in(), nl=False)
+        policy = drop_in.shipped(f"optional/{drop_in.POLICY}")
+        click.echo(policy if release_policy else drop_in.drop_in(), nl=False)
         return
     config = _config(config_dir)
-    for line in installation.install(config, config_dir or installation.config_folder(config), policy=release_policy):
+    for line in drop_in.install(config, config_dir or drop_in.config_folder(config), policy=release_policy):
         click.echo(line)
     account = daemon_account(config)
     if account and os.geteuid() not in (0, account.pw_uid):
         click.echo(f"Only root can try the hooks as {account.pw_name}: run condor_medic check as root to be sure.")
     click.echo("Now run condor_reconfig.")
-    for schedd in installation.schedds_to_restart(config):
+    for schedd in drop_in.schedds_to_restart(config):
         click.echo(f"Then run condor_restart -daemon {schedd}, once: {SCHEDD_NEEDS_RESTART}.")
 
 
@@ -64,5 +64,5 @@ def uninstall(config_dir: Path | None, keep_files: bool) -> None:
     It runs condor_reconfig itself. The state folder and the journal stay.
     """
     config = _config(config_dir)
-    for line in installation.uninstall(config, config_dir or installation.config_folder(config), keep_files=keep_files):
+    for line in drop_in.uninstall(config, config_dir or drop_in.config_folder(config), keep_files=keep_files):
         click.echo(line)

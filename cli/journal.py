@@ -8,10 +8,10 @@ import time
 
 import click
 
-from htcondor_medic.heal.journal import Entry, Journal
-from htcondor_medic.observe.config import Config
-from htcondor_medic.selfcheck import daemons_of
+from htcondor_medic.condor.config import Config
+from htcondor_medic.install.selfcheck import daemons_of
 from htcondor_medic.settings import state_folder
+from htcondor_medic.store.journal import Entry, Journal
 from htcondor_medic.text import counted, printable
 
 from .output import json_option, seconds_in

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from htcondor_medic.heal import pause as switch
-from htcondor_medic.observe.config import Config
+from htcondor_medic.condor.config import Config
+from htcondor_medic.install.selfcheck import daemons_of
 from htcondor_medic.observe.processes import this_moment
-from htcondor_medic.selfcheck import daemons_of
 from htcondor_medic.settings import state_folder
+from htcondor_medic.store import pause as switch
 from htcondor_medic.text import duration
 
 from .output import seconds_in

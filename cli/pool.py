@@ -13,14 +13,14 @@ from pathlib import Path
 
 import click
 
+from htcondor_medic.condor.client import client_for
+from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.faults import FAULTS
-from htcondor_medic.diagnose.pool import View, survey
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import write_atomically
 from htcondor_medic.model import Status, Unchecked
-from htcondor_medic.observe.client import client_for
-from htcondor_medic.observe.collector import NO_PILOT, constraint_from, pool_ads
-from htcondor_medic.observe.config import Config
+from htcondor_medic.observe.pool_ads import NO_PILOT, constraint_from, pool_ads
+from htcondor_medic.pool.view import View, survey
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.notify import notify

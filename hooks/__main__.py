@@ -15,11 +15,11 @@ import sys
 import termios
 import time
 
-from htcondor_medic import rounds
+from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import describe
 from htcondor_medic.model import Unchecked
-from htcondor_medic.observe.config import Config
 from htcondor_medic.publish import ads
+from htcondor_medic.run import hook
 from htcondor_medic.settings import Settings
 
 _WATCHDOG = 300
@@ -55,10 +55,10 @@ def main(arguments: list[str]) -> int:
 def _run(role: str, config: Config, every: int) -> tuple[str, float | None]:
     """The output, and the time until the next pass if the daemon would start that too late."""
     if every and (config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON")):
-        return rounds.retire(config, role), None
+        return hook.retire(config, role), None
     period = Settings.read(config).period
     rest = period - every / 2 if 0 < every < int(period) else 0
-    return rounds.make_round(config, role, rest), period if period < every and role == "schedd" else None
+    return hook.make_round(config, role, rest), period if period < every and role == "schedd" else None
 
 
 def _deliver(output: bytes) -> None:

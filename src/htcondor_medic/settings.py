@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.faults import FAULTS
 from htcondor_medic.model import Unchecked
-from htcondor_medic.observe.config import Config
 from htcondor_medic.text import safe
 
 SAFE = ("OrphanedClaim", "StuckRemoval")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from htcondor_medic.classads import Expression, literal
+from htcondor_medic.condor.classads import Expression, literal
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, medic, report, running_pool, stopped
 from tests.unit.pool_ads import failing, orphan, schedd, slot

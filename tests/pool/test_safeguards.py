@@ -17,11 +17,11 @@ from tests.pool.harness import empty_queue, journal, medic, passes, running_pool
 
 EAGER = "MEDIC_HEAL = SAFE\nMEDIC_HEAL_AFTER = 0\n"
 STARTD_PASS = """
-from htcondor_medic.examination import examine
-from htcondor_medic.heal.door import Door
-from htcondor_medic.observe.config import Config
-from htcondor_medic.observe.look import Look
-from htcondor_medic.state import Store
+from htcondor_medic.run.loop import examine
+from htcondor_medic.heal.healer import Door
+from htcondor_medic.condor.config import Config
+from htcondor_medic.observe.context import Look
+from htcondor_medic.store.state import Store
 
 config = Config.load().of("startd")
 look, store = Look(config, "startd", by_hand=True), Store(config, "startd")

@@ -13,7 +13,7 @@ import pytest
 from htcondor_medic.cli import cq
 from htcondor_medic.cli.cq.arguments import OPTIONS
 from htcondor_medic.cli.main import COMMANDS, condor_medic
-from htcondor_medic.installation import shipped
+from htcondor_medic.install.drop_in import shipped
 from htcondor_medic.settings import FAULTS, KNOBS
 
 LONG_OPTION = r"(?<![\w-])--[a-z][a-z-]*"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from htcondor_medic.diagnose.pool import View
 from htcondor_medic.model import Finding, Report, Status, Unchecked
+from htcondor_medic.pool.view import View
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.pool import gauges
 from tests.unit.pool_ads import NOW, orphan, slot, view_of

@@ -1,8 +1,8 @@
 """Ads as the hooks publish them, for the tests of the pool's view."""
 
 from htcondor_medic.diagnose.fault import Fault
-from htcondor_medic.diagnose.pool import survey
-from htcondor_medic.diagnose.pool_ads import PoolAds
+from htcondor_medic.pool.reports import PoolAds
+from htcondor_medic.pool.view import survey
 
 NOW = 1_800_000_000
 HOUR_AGO = NOW - 3600

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
+from htcondor_medic.condor.deadline import gather, within
 from htcondor_medic.errors import MedicError, TimedOut
-from htcondor_medic.observe.deadline import gather, within
 
 
 def test_each_call_gives_its_result_or_its_failure_and_no_child_is_left(tmp_path):

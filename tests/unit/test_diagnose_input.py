@@ -14,7 +14,7 @@ import tracemalloc
 import pytest
 
 from benchmarks import saved_logs
-from htcondor_medic.observe import saved
+from htcondor_medic.logs import saved
 from tests.unit.logs import FOLDER, cases, diagnose, run, verdicts, write
 
 RESET = {("ClaimFailure", "Reset", cases.HOST)}

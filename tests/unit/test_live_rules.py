@@ -1,8 +1,8 @@
 """The live rules, in cases that take a real pool too long to stage."""
 
 from htcondor_medic.diagnose.faults import symptoms
-from htcondor_medic.diagnose.ledger import Attempt, Ledger, Line
 from htcondor_medic.diagnose.scene import IDLE, Peer, Scene
+from htcondor_medic.logs.history import Attempt, Ledger, Line
 
 
 def line(time, job=None):

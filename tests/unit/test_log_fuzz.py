@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from htcondor_medic.diagnose.faults import MESSAGES, symptoms
-from htcondor_medic.diagnose.ledger import Ledger
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.observe import stamps
-from htcondor_medic.observe.scanner import Scanner
+from htcondor_medic.logs import timestamps
+from htcondor_medic.logs.history import Ledger
+from htcondor_medic.logs.scanner import Scanner
 from tests.unit.logs import FOLDER, cases, diagnose, verdicts, write
 from tests.unit.logs.mangling import cut, wrapped
 
@@ -77,7 +77,7 @@ def test_a_damaged_log_leaves_a_ledger_that_the_rules_can_read_and_a_hook_can_ke
 
 @given(st.text("%YmdHMSsbpIjzZcT-_E0 :/[(\\", max_size=12), st.text("0123456789 :/+-JanPM\u0663", max_size=30))
 def test_any_time_format_gives_a_sane_time_or_none(time_format, line):
-    stamp = stamps.read(f"{line} Started", time_format)
+    stamp = timestamps.read(f"{line} Started", time_format)
     assert stamp is None or stamp.time is None or 0 <= stamp.time < 10**10
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from htcondor_medic.diagnose.pool import View
-from htcondor_medic.diagnose.pool_news import FORGOTTEN_AFTER, RETIRED_AFTER
 from htcondor_medic.errors import MedicError
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.model import Unchecked
+from htcondor_medic.pool.changes import FORGOTTEN_AFTER, RETIRED_AFTER
+from htcondor_medic.pool.view import View
 from htcondor_medic.publish.notify import notify
 from tests.unit.pool_ads import NOW, failing, orphan, schedd, slot, view_of
 

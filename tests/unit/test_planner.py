@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from htcondor_medic import state
 from htcondor_medic.diagnose.tracker import Moment, Watch, track
-from htcondor_medic.heal import journal
 from htcondor_medic.heal.planner import PastAction, Situation, Step, plan, subjects
 from htcondor_medic.settings import Settings
+from htcondor_medic.store import journal, state
 from tests.unit.builders import T0, finding
 
 HEALING = Settings(heal=frozenset({"OrphanedClaim", "StuckRemoval", "ClaimFailure"}), heal_after=300, heal_limit=3)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.diagnose.pool_ads import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
-from htcondor_medic.diagnose.pool_groups import Loss
 from htcondor_medic.model import Status
+from htcondor_medic.pool.groups import Loss
+from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish.page import to_page
 from tests.unit.pool_ads import HOUR_AGO, NOW, failing, orphan, schedd, slot, view_of

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.classads import is_job, literal, plain
+from htcondor_medic.condor.classads import is_job, literal, plain
 from htcondor_medic.model import Report, Status, Unchecked, merge
 from htcondor_medic.publish import ads, jobs, report
 from tests.unit.builders import T0, finding

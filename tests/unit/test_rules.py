@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from htcondor_medic.diagnose.faults import FAULTS, MESSAGES, symptoms
-from htcondor_medic.diagnose.ledger import Ledger
 from htcondor_medic.diagnose.scene import IdleClaim, Lock, Process, Reach, RemovedJob, Scene
+from htcondor_medic.logs.history import Ledger
 
 
 def verdicts(**observed):

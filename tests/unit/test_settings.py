@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from htcondor_medic import installation
 from htcondor_medic.cli.output import seconds_in
-from htcondor_medic.observe.config import Config
+from htcondor_medic.condor.config import Config
+from htcondor_medic.install import drop_in
 from htcondor_medic.publish import ads
 from htcondor_medic.settings import Settings
 
@@ -14,7 +14,7 @@ def read(**knobs):
 
 
 def test_the_drop_in_shows_the_real_defaults_and_sets_no_knob():
-    text = installation.drop_in()
+    text = drop_in.drop_in()
     shown = dict(re.findall(r"(?m)^# (MEDIC_[A-Z_]+) = ?(.*)", text))
     shown["MEDIC_STATE_DIR"] = "/log/medic"
     assert len(shown) == 8 and read(**shown) == read()
@@ -22,7 +22,7 @@ def test_the_drop_in_shows_the_real_defaults_and_sets_no_knob():
 
 
 def test_the_drop_in_guards_every_job_attribute():
-    protected, _, transform = installation.drop_in().partition("PROTECTED_JOB_ATTRS =")[2].partition("\n\n")
+    protected, _, transform = drop_in.drop_in().partition("PROTECTED_JOB_ATTRS =")[2].partition("\n\n")
     names = {*ads.OF_FINDINGS, *ads.OF_ACTIONS, "MedicAvoid", "MedicAvoidUntil"}
     assert set(re.findall(r"Medic\w+", protected)) == set(re.findall(r"DELETE (\w+)", transform)) == names
     assert set(re.findall(r"unparse\((\w+)\)", transform)) == names

@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic import state
 from htcondor_medic.errors import MedicError
-from htcondor_medic.heal import journal, pause
-from htcondor_medic.heal.journal import Journal
-from htcondor_medic.last_pass import LastPass, passed_lately
+from htcondor_medic.store import journal, pause, state
+from htcondor_medic.store.journal import Journal
+from htcondor_medic.store.last_pass import LastPass, passed_lately
 from tests.unit.builders import moment
 
 FIRST_FORMAT = Path(__file__).with_name("format-1")

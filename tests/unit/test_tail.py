@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from htcondor_medic.diagnose.ledger import Ledger
+from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError
-from htcondor_medic.observe import stamps, tail
-from htcondor_medic.observe.deadline import Budget
-from htcondor_medic.observe.scanner import Scanner
+from htcondor_medic.logs import tail, timestamps
+from htcondor_medic.logs.history import Ledger
+from htcondor_medic.logs.scanner import Scanner
 
 NOW = int(time.time()) - 30
 STAMP = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(NOW))
@@ -191,7 +191,7 @@ def test_any_time_format_is_read_with_any_debug_flags(tmp_path, time_format, fla
 @pytest.mark.parametrize("time_format", ["", *FORMATS])
 @pytest.mark.parametrize("header", [f"{NOW}", f"({NOW})", f"{NOW}.250 (pid:77)"], ids=["bare", "brackets", "fraction"])
 def test_logs_use_timestamp_overrides_the_time_format(header, time_format):
-    assert stamps.read(f"{header} Started", time_format) == (NOW, True)
+    assert timestamps.read(f"{header} Started", time_format) == (NOW, True)
 
 
 def test_a_log_whose_times_cannot_be_read_is_not_taken_for_a_quiet_one(tmp_path):

@@ -11,8 +11,8 @@ from htcondor_medic.model import Finding
 from htcondor_medic.text import safe
 
 if TYPE_CHECKING:
-    from htcondor_medic.diagnose.ledger import Ledger, Line
     from htcondor_medic.diagnose.scene import Scene
+    from htcondor_medic.logs.history import Ledger, Line
 
     Handler = Callable[[Ledger, Line, dict[str, str]], bool | None]
     Rule = Callable[[Scene], Iterable[Finding]]

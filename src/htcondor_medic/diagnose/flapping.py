@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from htcondor_medic.diagnose.fault import Fault
+from htcondor_medic.diagnose.host_failures import Trouble, troubles
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.diagnose.troubles import Trouble, troubles
 from htcondor_medic.model import Finding, cluster_of
 
 EVERYWHERE = "FailsEverywhere"

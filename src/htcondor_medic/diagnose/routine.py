@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
-from htcondor_medic.address import Address, host_of
+from htcondor_medic.condor.address import Address, host_of
 from htcondor_medic.diagnose.fault import Messages
-from htcondor_medic.diagnose.ledger import Attempt, Ledger, Line
+from htcondor_medic.logs.history import Attempt, Ledger, Line
 
 LOG = Messages()
 

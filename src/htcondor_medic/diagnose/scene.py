@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from htcondor_medic.diagnose.ledger import Ledger
+from htcondor_medic.logs.history import Ledger
 from htcondor_medic.model import Ad
 
 IDLE, RUNNING, REMOVED = 1, 2, 3

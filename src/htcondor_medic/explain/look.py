@@ -8,20 +8,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from htcondor_medic.address import host_of
-from htcondor_medic.classads import any_of, literal
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.condor.classads import any_of, literal
+from htcondor_medic.condor.client import Daemon, Kind, client_for, failure, local_daemon
+from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.deadline import attempt, gather, within
 from htcondor_medic.errors import MedicError, TimedOut, describe
 from htcondor_medic.explain import queue as q
 from htcondor_medic.explain.answer import clock, number_in, text_in
 from htcondor_medic.explain.jobs import alike
 from htcondor_medic.explain.queue import JOB_ATTRIBUTES, Matching, Queue, job_id
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES
-from htcondor_medic.last_pass import LastPass
 from htcondor_medic.model import Ad, Finding, Report, Unchecked, cluster_of
-from htcondor_medic.observe.client import Daemon, Kind, client_for, failure, local_daemon
-from htcondor_medic.observe.config import Config
-from htcondor_medic.observe.deadline import attempt, gather, within
-from htcondor_medic.state import Store
+from htcondor_medic.store.last_pass import LastPass
+from htcondor_medic.store.state import Store
 
 DEADLINE = 15
 MAX_JOBS = 2000

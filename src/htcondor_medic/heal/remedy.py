@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from htcondor_medic.heal.journal import Entry
 from htcondor_medic.model import Finding
+from htcondor_medic.store.journal import Entry
 
 
 class Remedy(Protocol):

@@ -8,12 +8,12 @@ import pwd
 import re
 from pathlib import Path
 
-from htcondor_medic.address import master_of
+from htcondor_medic.condor.address import master_of
+from htcondor_medic.condor.client import local_daemon
+from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.scene import Lock, Process
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe import processes
-from htcondor_medic.observe.client import local_daemon
-from htcondor_medic.observe.config import Config
 
 _LOCK = re.compile(r"^\d+: (?:POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+) ", re.MULTILINE)
 

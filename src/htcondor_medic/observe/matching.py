@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from htcondor_medic.classads import is_job, literal
+from htcondor_medic.condor.by_tools import ByTools
+from htcondor_medic.condor.classads import is_job, literal
+from htcondor_medic.condor.deadline import within
 from htcondor_medic.model import job_id
-from htcondor_medic.observe.by_tools import ByTools
-from htcondor_medic.observe.deadline import within
-from htcondor_medic.observe.look import Look
+from htcondor_medic.observe.context import Look
 
 MAX_SLOTS = 200
 """A match among so many slots is proof. Without one the job is left alone, so the limit errs on the safe side."""

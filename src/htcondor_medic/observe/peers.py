@@ -8,17 +8,17 @@ import socket
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from htcondor_medic.address import Address, host_of
-from htcondor_medic.classads import literal
-from htcondor_medic.diagnose.ledger import Ledger
+from htcondor_medic.condor.address import Address, host_of
+from htcondor_medic.condor.classads import literal
+from htcondor_medic.condor.client import Client, Kind
+from htcondor_medic.condor.deadline import gather
 from htcondor_medic.diagnose.scene import Peer, PendingClaim, Reach
 from htcondor_medic.errors import Denied, MedicError, TimedOut
+from htcondor_medic.logs.history import Ledger
 from htcondor_medic.model import Ad, job_id, job_order, number
 from htcondor_medic.observe import schedd
-from htcondor_medic.observe.client import Client, Kind
-from htcondor_medic.observe.deadline import gather
-from htcondor_medic.observe.look import MAX_PEERS, Look
-from htcondor_medic.state import Memory
+from htcondor_medic.observe.context import MAX_PEERS, Look
+from htcondor_medic.store.state import Memory
 
 _CLOCK = ("Machine", "LastHeardFrom", "MyCurrentTime")
 _MAX_UNFILTERED_CLAIMS = 2000

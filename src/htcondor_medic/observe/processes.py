@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from htcondor_medic.address import master_of
+from htcondor_medic.condor.address import master_of
 from htcondor_medic.diagnose.scene import Process
 from htcondor_medic.diagnose.tracker import Moment
 

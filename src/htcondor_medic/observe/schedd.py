@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from htcondor_medic.classads import is_job, literal
-from htcondor_medic.diagnose.ledger import Ledger
+from htcondor_medic.condor.classads import is_job, literal
 from htcondor_medic.diagnose.scene import IDLE, Reach
 from htcondor_medic.errors import MedicError
+from htcondor_medic.logs.history import Ledger
 from htcondor_medic.model import Ad, job_id, job_order, number
-from htcondor_medic.observe.look import Look
+from htcondor_medic.observe.context import Look
 
 _OWN = ("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsRunning")
 _KIND = ("ClusterId", "ProcId", "AutoClusterId", "User")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from htcondor_medic import __version__
-from htcondor_medic.classads import Expression, literal, plain
+from htcondor_medic.condor.classads import Expression, literal, plain
 from htcondor_medic.model import Ad, Finding, Report, Status, Unchecked, merge, number, worst_first
 
 Attributes = dict[str, object]

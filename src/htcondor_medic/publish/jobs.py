@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from htcondor_medic.classads import is_job, literal
+from htcondor_medic.condor.classads import is_job, literal
+from htcondor_medic.condor.client import Client, Daemon
 from htcondor_medic.errors import Denied, MedicError, TimedOut
 from htcondor_medic.model import Ad, Finding, job_id, job_order
 from htcondor_medic.observe import schedd
-from htcondor_medic.observe.client import Client, Daemon
-from htcondor_medic.observe.look import Look
+from htcondor_medic.observe.context import Look
 from htcondor_medic.publish.ads import OF_ACTIONS, OF_FINDINGS, of_findings
 
 BATCH = 1000

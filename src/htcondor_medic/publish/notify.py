@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from htcondor_medic.diagnose.pool import View
-from htcondor_medic.diagnose.pool_groups import Group, by_cause
-from htcondor_medic.diagnose.pool_news import Announced, announced, news_in
+from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError, TimedOut, describe
 from htcondor_medic.files import give_to_folder_owner, write_atomically
-from htcondor_medic.observe.deadline import Budget
+from htcondor_medic.pool.changes import Announced, announced, news_in
+from htcondor_medic.pool.groups import Group, by_cause
+from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict, lot_to_text, place_phrase
 from htcondor_medic.publish.report import SCHEMA, wrap
 from htcondor_medic.text import safe, some

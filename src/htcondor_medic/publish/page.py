@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from htcondor_medic import __version__
-from htcondor_medic.diagnose.pool import Host, View
-from htcondor_medic.diagnose.pool_groups import Group, by_cause, loss_of
+from htcondor_medic.pool.groups import Group, by_cause, loss_of
+from htcondor_medic.pool.view import Host, View
 from htcondor_medic.publish.pool import (
     STATE_WORDS,
     census,

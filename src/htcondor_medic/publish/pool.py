@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from htcondor_medic.diagnose.pool import HOST_STATES, Host, Section, View
-from htcondor_medic.diagnose.pool_ads import Sight
-from htcondor_medic.diagnose.pool_groups import Group, Loss, by_cause, loss_of
+from htcondor_medic.pool.groups import Group, Loss, by_cause, loss_of
+from htcondor_medic.pool.reports import Sight
+from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
 from htcondor_medic.publish import report
 from htcondor_medic.publish.prometheus import Gauge
 from htcondor_medic.text import counted, some

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.faults import claim_failure
-from htcondor_medic.diagnose.ledger import Ledger, Line
+from htcondor_medic.diagnose.host_failures import troubles
 from htcondor_medic.diagnose.routine import parse_address, peer_host
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.diagnose.troubles import troubles
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Finding
 
 FAULT = Fault(

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Streak
+from htcondor_medic.diagnose.host_failures import Trouble, troubles
 from htcondor_medic.diagnose.routine import AT_ONCE
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.diagnose.troubles import Trouble, troubles
+from htcondor_medic.logs.history import Streak
 from htcondor_medic.model import Finding, Status, cluster_of, job_order
 
 _DRAIN = "Admin: take {host} out of service with START = false"

@@ -8,10 +8,10 @@ from typing import Any
 
 from htcondor_medic.diagnose import routine
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import JobFailures, Ledger, Line
+from htcondor_medic.diagnose.host_failures import Trouble, troubles
 from htcondor_medic.diagnose.routine import PEER, parse_address, peer_host
 from htcondor_medic.diagnose.scene import IDLE, Peer, Reach, Scene
-from htcondor_medic.diagnose.troubles import Trouble, troubles
+from htcondor_medic.logs.history import JobFailures, Ledger, Line
 from htcondor_medic.model import Finding
 
 _ADDRESS_KNOBS = "NETWORK_INTERFACE or TCP_FORWARDING_HOST there, or set CCB_ADDRESS if it is behind NAT"

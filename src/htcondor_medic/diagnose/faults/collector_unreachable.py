@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Ledger, Line
+from htcondor_medic.diagnose.host_failures import troubles
 from htcondor_medic.diagnose.routine import parse_address
 from htcondor_medic.diagnose.scene import Reach, Scene
-from htcondor_medic.diagnose.troubles import troubles
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Finding, Status, abridged
 
 FAULT = Fault(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Ledger, Line
+from htcondor_medic.diagnose.host_failures import troubles
 from htcondor_medic.diagnose.scene import Lock, Process, Scene
-from htcondor_medic.diagnose.troubles import troubles
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Evidence, Finding, Status
 
 _KEEP = "do not delete the lock file, which would let a second schedd onto the same spool"

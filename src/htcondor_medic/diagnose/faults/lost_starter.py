@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from htcondor_medic.diagnose import flapping
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Ledger, Line
 from htcondor_medic.diagnose.routine import PEER, peer_host
 from htcondor_medic.diagnose.scene import Scene
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Finding
 
 FAULT = Fault(

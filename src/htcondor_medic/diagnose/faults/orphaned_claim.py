@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Ledger, Line
+from htcondor_medic.diagnose.host_failures import troubles
 from htcondor_medic.diagnose.routine import parse_address
 from htcondor_medic.diagnose.scene import RUNNING, IdleClaim, Reach, Scene
-from htcondor_medic.diagnose.troubles import troubles
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Evidence, Finding
 
 _VACATE = "free the slot with condor_medic heal or condor_vacate -name (never -addr), or wait out CLAIM_WORKLIFE"

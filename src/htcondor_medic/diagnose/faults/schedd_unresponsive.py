@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.ledger import Ledger, Line
+from htcondor_medic.diagnose.host_failures import troubles
 from htcondor_medic.diagnose.routine import peer_host
 from htcondor_medic.diagnose.scene import Process, Scene
-from htcondor_medic.diagnose.troubles import troubles
+from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Finding, Status
 
 _KEEP = "do not delete job_queue.log, which would lose every job and cure nothing"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from htcondor_medic.address import host_of
+from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.scene import RemovedJob, Scene
 from htcondor_medic.model import Ad, Evidence, Finding, number

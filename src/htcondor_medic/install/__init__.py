@@ -1,0 +1,1 @@
+"""Installs the drop-in, and checks the installation."""

@@ -1,0 +1,134 @@
+"""Puts the drop-in into config.d, and takes it out again."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import htcondor_medic
+from htcondor_medic.condor.client import local_daemon
+from htcondor_medic.condor.config import Config
+from htcondor_medic.errors import MedicError
+from htcondor_medic.files import write_atomically
+from htcondor_medic.install.selfcheck import daemons_of, why_hooks_cannot_run
+from htcondor_medic.observe.lock import daemon_account
+from htcondor_medic.settings import Settings, state_folder
+from htcondor_medic.store.last_pass import passed_lately
+from htcondor_medic.store.state import Store, make_folder
+from htcondor_medic.text import duration
+
+DROP_IN = "50-medic.conf"
+POLICY = "99-medic-release.conf"
+_RETIRING = "zz-medic-retiring.conf"
+
+
+def shipped(name: str) -> str:
+    """The text of a file under etc/."""
+    return (Path(htcondor_medic.__file__).with_name("etc") / name).read_text()
+
+
+def drop_in() -> str:
+    """With this installation's Python."""
+    if re.search("[$'\"\n]", sys.executable):
+        raise MedicError(f"HTCondor's configuration cannot hold the path {sys.executable!r}; install elsewhere")
+    text = shipped(f"condor_config.d/{DROP_IN}")
+    return re.sub(r"(?m)^(CONDOR_MEDIC_PYTHON =).*", lambda line: f"{line[1]} {sys.executable}", text)
+
+
+def config_folder(config: Config) -> Path:
+    """The last of LOCAL_CONFIG_DIR, since packages keep their own files in the earlier ones."""
+    if not config.words("LOCAL_CONFIG_DIR"):
+        raise MedicError("LOCAL_CONFIG_DIR is not set; name a folder that HTCondor reads with --config-dir")
+    return Path(config.words("LOCAL_CONFIG_DIR")[-1])
+
+
+def install(config: Config, folder: Path, *, policy: bool) -> Iterator[str]:
+    """Yields a line for each thing done. Nothing is written unless the hooks could run."""
+    if why := why_hooks_cannot_run(config, sys.executable):
+        raise MedicError(why)
+    files = {DROP_IN: drop_in(), **({POLICY: shipped(f"optional/{POLICY}")} if policy else {})}
+    for name, text in files.items():
+        path = folder / name
+        if path.exists() and path.read_bytes() != text.encode():
+            yield _keep_copy(path)
+        write_atomically(path, text)
+        yield f"Wrote {path}"
+    state, account = state_folder(config), daemon_account(config)
+    if account and os.geteuid() == 0 and config.get("MEDIC_STATE_DIR") and not state.exists():
+        make_folder(state)
+        os.chown(state, account.pw_uid, account.pw_gid)
+
+
+def schedds_to_restart(config: Config) -> list[str]:
+    """The running schedds that do not run the hook yet, as `condor_restart -daemon` names them."""
+    schedds = [view for role, view in daemons_of(config) if role == "schedd" and local_daemon(view, role)]
+    return [view.local_name.lower() or "schedd" for view in schedds if not passed_lately(Store(view, "schedd").verdict)]
+
+
+def uninstall(config: Config, folder: Path, *, keep_files: bool = False) -> Iterator[str]:
+    """Has the running hooks take their attributes back first, since the schedd would keep them."""
+    paths = [folder / name for name in (DROP_IN, POLICY) if (folder / name).exists()]
+    if not paths:
+        yield f"There is no {DROP_IN} in {folder}"
+        return
+    running = [(role, view) for role, view in daemons_of(config) if local_daemon(view, role)]
+    write_atomically(folder / _RETIRING, _retirement(config))
+    try:
+        if running and _reconfig(config):
+            yield from _await_retirement(running)
+        else:
+            yield "No daemon could be reached, so any Medic* attributes stay on the jobs in the queue"
+        for path in () if keep_files else paths:
+            if path.name == DROP_IN and path.read_bytes() != drop_in().encode():
+                yield _keep_copy(path)
+            path.unlink()
+            yield f"Removed {path}"
+    finally:
+        (folder / _RETIRING).unlink()
+        if running and not keep_files:
+            _reconfig(config)
+    yield f"The state and the journal stay in {state_folder(config)}"
+
+
+def _retirement(config: Config) -> str:
+    """The startd starts a job under a new name at once. The schedd's hook finds this on its next pass."""
+    others = [job for job in config.words("STARTD_CRON_JOBLIST") if job.upper() not in ("MEDIC", "MEDIC_RETIRE")]
+    copied = ("EXECUTABLE", "ARGS", "PERIOD", "JOB_LOAD")
+    return f"CONDOR_MEDIC_RETIRED = true\nSTARTD_CRON_JOBLIST = {' '.join(others)} MEDIC_RETIRE\n" + "".join(
+        f"STARTD_CRON_MEDIC_RETIRE_{name} = $(STARTD_CRON_MEDIC_{name})\n" for name in copied
+    )
+
+
+def _await_retirement(running: list[tuple[str, Config]]) -> Iterator[str]:
+    for role, view in running:
+        store, name = Store(view, role), f"{role} {view.local_name}".strip()
+        if not passed_lately(store.verdict) and store.verdict.exists():
+            yield f"The {name}'s hook is not running, so its attributes may stay"
+            continue
+        patience = Settings.read(view).period + 60
+        if role == "schedd" and store.verdict.exists():
+            yield f"Waiting up to {duration(patience)} for the next pass of the {name}'s hook"
+        end = time.monotonic() + patience
+        while store.verdict.exists() and time.monotonic() < end:
+            time.sleep(0.2)
+        yield f"The {name}'s hook " + ("did not clear its attributes" if store.verdict.exists() else "has retired")
+    time.sleep(1)  # for the daemons to read the hooks' last output
+
+
+def _reconfig(config: Config) -> bool:
+    try:
+        return subprocess.run([config.tool("condor_reconfig")], capture_output=True, timeout=30).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _keep_copy(path: Path) -> str:
+    """HTCondor does not read a file whose name ends in "~"."""
+    copy = path.with_name(f"{path.name}.{time.strftime('%Y%m%dT%H%M%S')}~")
+    copy.write_bytes(path.read_bytes())
+    return f"Kept the earlier {path.name}, which differs, as {copy}"

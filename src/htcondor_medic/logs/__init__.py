@@ -1,0 +1,1 @@
+"""Reads HTCondor's logs, live or saved, into a history of failures."""

@@ -1,0 +1,1 @@
+"""The view of the whole pool, from what the hooks have published."""

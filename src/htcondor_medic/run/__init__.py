@@ -1,0 +1,1 @@
+"""The pass, and each way of running it."""
