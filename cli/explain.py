@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import click
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.faults import FAULTS
 from htcondor_medic.errors import MedicError
@@ -20,7 +21,7 @@ from htcondor_medic.explain.fault import describe_fault
 from htcondor_medic.explain.jobs import explain_jobs, explain_silence
 from htcondor_medic.explain.look import Look, ScheddSilent
 from htcondor_medic.explain.slots import explain_slots
-from htcondor_medic.model import Ad, Status
+from htcondor_medic.model import Status
 from htcondor_medic.text import safe
 
 _JOB_ID = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import click
 
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.condor.config import Config
 from htcondor_medic.heal.healer import Door
 from htcondor_medic.heal.planner import Decision, Step, subjects
 from htcondor_medic.install.selfcheck import daemons_of
-from htcondor_medic.model import Finding, cluster_of
+from htcondor_medic.model import Finding
 from htcondor_medic.observe.context import Look
 from htcondor_medic.run.host_check import recall
 from htcondor_medic.run.loop import examine

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import daemon_account
 from htcondor_medic.errors import MedicError
 from htcondor_medic.install import drop_in
 from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART
-from htcondor_medic.observe.lock import daemon_account
 
 _folder_option = click.option(
     "--config-dir",

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import click
 
-from htcondor_medic.condor.client import client_for
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
 from htcondor_medic.diagnose.faults import FAULTS
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import write_atomically

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import enum
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
-Ad = Mapping[str, Any]
-"""A ClassAd as plain values. An attribute that is undefined is absent."""
+from htcondor_medic.attributes import job_order
 
 
 class Status(enum.Enum):
@@ -31,6 +29,15 @@ class Status(enum.Enum):
 
 
 _STATUSES = list(Status)
+
+
+class Who(enum.Enum):
+    """Who must act. The members stand in the order in which answers are shown."""
+
+    ADMIN = "Admin"
+    OWNER = "Owner"
+    UNKNOWN = "Unknown"
+    NOBODY = "Nobody"
 
 
 @dataclass(frozen=True)
@@ -148,23 +155,3 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
         )
         for parts in groups.values()
     )
-
-
-def cluster_of(job: str) -> str:
-    return job.partition(".")[0]
-
-
-def job_order(job: str) -> tuple[int, int]:
-    """A job id such as "12.3" as numbers."""
-    cluster, _, proc = job.partition(".")
-    return int(cluster), int(proc or 0)
-
-
-def number(ad: Ad, name: str) -> float:
-    """An attribute that should be a number; 0 if it is absent, or its owner has made it something else."""
-    value = ad.get(name)
-    return value if isinstance(value, (int, float)) and abs(value) < 2**53 else 0
-
-
-def job_id(ad: Ad) -> str:
-    return f"{ad['ClusterId']}.{ad['ProcId']}"

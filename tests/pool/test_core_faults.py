@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from htcondor_medic import __version__
+from htcondor_medic.attributes import OF_ACTIONS, OF_FINDINGS
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from htcondor_medic.publish.ads import OF_ACTIONS, OF_FINDINGS
 from tests.pool.harness import (
     ALICE,
     await_hooks,

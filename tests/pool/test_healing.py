@@ -35,8 +35,8 @@ class Recovery:
         starter = pool.starter(healthy)
         (name,) = orphans(pool)
         (waiting,) = pool.submit()
-        medic(pool, "resume")
         self.make_ready(pool)
+        medic(pool, "resume")
 
         pool.starter(waiting)
         (outcome,) = wait_for(lambda: journal(pool, "outcome"), "the outcome")
@@ -72,9 +72,11 @@ class TestOn25(Recovery):
 class TestOn23(Recovery):
     version = "23"
 
+
+class TestByTheReleasePolicy(Recovery):
+    version = "23"
+
     def make_ready(self, pool):
-        wait_for(lambda: pool.slots('regexp("needs 99-medic-release.conf", MedicAdvice)'), "the advice")
-        assert not journal(pool, "intent")
         install(pool, "--release-policy")
         pool.reconfig()
 

@@ -168,7 +168,7 @@ class TestScheddsOnOtherHosts:
         faults.kill_schedd(network["forgets"])
         network["gone"].kill()
         network["walled"].firewall(f"ip saddr {network['ep'].ip} drop")
-        assert "condor_vacate -name" in self.orphan(network, "forgets", "Forgotten")["MedicAdvice"]
+        assert "condor_medic heal" in self.orphan(network, "forgets", "Forgotten")["MedicAdvice"]
         assert "start the schedd" in self.orphan(network, "gone", "ScheddGone")["MedicAdvice"]
         assert "firewall" in self.orphan(network, "walled", "ScheddUnreachable")["MedicAdvice"]
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from htcondor_medic import attributes as ads
 from htcondor_medic.diagnose.faults import FAULTS
-from htcondor_medic.publish import ads
 from htcondor_medic.settings import KNOBS
 
 ROOT = Path(__file__).parents[2]

@@ -2,10 +2,10 @@
 
 import classad2
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from htcondor_medic.condor.classads import is_job, literal, plain
+from htcondor_medic.condor.classads import is_job, literal, plain, quote, to_plain
 from htcondor_medic.model import Report, Status, Unchecked, merge
 from htcondor_medic.publish import ads, jobs, report
 from tests.unit.builders import T0, finding
@@ -109,3 +109,14 @@ def test_the_json_has_the_published_keys_and_counts_the_jobs_that_it_does_not_li
     )
     assert (len(data["findings"][0]["jobs"]), data["findings"][0]["job_count"], merged.since) == (100, 150, T0)
     assert report.to_dict(report.from_dict(data)) == data
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r")))
+@example('DOM\\kim "josé"\\')
+def test_text_in_a_constraint_stays_exact(text):
+    assert classad2.ExprTree(quote(text)).eval() == text
+
+
+def test_a_string_that_is_not_utf_8_is_kept():
+    ad = classad2.ClassAd(r'[HoldReason = "caf\351 is missing"]')
+    assert to_plain(ad, ["HoldReason", "Absent"]) == {"HoldReason": "caf\N{REPLACEMENT CHARACTER} is missing"}

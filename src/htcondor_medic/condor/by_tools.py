@@ -8,60 +8,49 @@ import subprocess
 from collections.abc import Sequence
 from typing import IO, Any
 
-from htcondor_medic.condor.client import Daemon, Kind, failure, to_plain
+from htcondor_medic.condor.client import Client, Kind, failure
 from htcondor_medic.condor.config import Config
-from htcondor_medic.errors import Denied, MedicError, describe
-from htcondor_medic.model import Ad
+from htcondor_medic.condor.daemons import Daemon
+from htcondor_medic.errors import MedicError, describe
 
-_VACATE_BY_NAME = (24, 12, 19)
+_OPTIONS = {"Startd": [], "Submitter": ["-submitters"]}
 
 
-class ByTools:
+class ByTools(Client):
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    def ads(self, kind: Kind, attributes: Sequence[str], constraint: str = "true", at: str | None = None) -> list[Ad]:
-        which = {"Startd": [], "Submitter": ["-submitters"]}.get(kind, [f"-{kind.lower()}"])
-        return self._query(["condor_status", *which, *(["-pool", at] if at else [])], attributes, constraint)
+    def classads(
+        self,
+        kind: Kind,
+        attributes: Sequence[str],
+        constraint: str = "true",
+        at: str | None = None,
+        *,
+        limit: int = -1,
+        statistics: str = "",
+    ) -> list[Any]:
+        command = ["condor_status", *_OPTIONS.get(kind, [f"-{kind.lower()}"])]
+        command += ["-pool", at] if at else []
+        command += ["-statistics", statistics] if statistics else []
+        return self._query(command, attributes, constraint, limit)
 
-    def jobs(self, schedd: Daemon, attributes: Sequence[str], constraint: str, limit: int = -1) -> list[Ad]:
-        limits = ["-limit", str(limit)] if limit >= 0 else []
-        return self._query(["condor_q", "-allusers", *limits], attributes, constraint, schedd)
-
-    def edit(self, schedd: Daemon, jobs: Sequence[str] | str, values: Sequence[tuple[str, str]]) -> None:
-        which = ["-constraint", jobs] if isinstance(jobs, str) else jobs
-        self._run("condor_qedit", *which, *(f"{name}={value}" for name, value in values), schedd=schedd)
-
-    def force_remove(self, schedd: Daemon, constraint: str, reason: str) -> None:
-        self._run("condor_rm", "-addr", schedd.address, "-forcex", "-reason", reason, "-constraint", constraint)
-
-    def vacate(self, startd: Daemon, slot: str) -> None:
-        if startd.release < _VACATE_BY_NAME:
-            raise MedicError("this version's condor_vacate cannot name one slot")
-        self._run("condor_vacate", "-name", slot)  # never with -addr, which vacates the whole host
-
-    def whole_ads(self, *command: str, schedd: Daemon | None = None) -> list[Any]:
-        """The ads that `condor_q` or `condor_status` lists, as `classad2.ClassAd`."""
-        import classad2
-
-        lines = self._run(*command, "-long:new", schedd=schedd).split("\n")  # one to a line, whatever its strings hold
-        return [classad2.ClassAd(line) for line in lines if line.startswith("[")]
-
-    def refusal(self, daemon: Daemon, level: str) -> Denied | None:
-        """The daemon's refusal of this account at an access level, if it does refuse."""
-        try:
-            self._run("condor_ping", "-verbose", "-address", daemon.address, level)
-        except MedicError as error:
-            return error if isinstance(error, Denied) else None
-        return None
+    def job_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str, limit: int = -1) -> list[Any]:
+        return self._query(["condor_q", "-allusers"], attributes, constraint, limit, schedd)
 
     def _query(
-        self, command: list[str], attributes: Sequence[str], constraint: str, schedd: Daemon | None = None
-    ) -> list[Ad]:
-        ads = self.whole_ads(*command, "-constraint", constraint, "-attributes", ",".join(attributes), schedd=schedd)
-        return [to_plain(ad, attributes) for ad in ads]
+        self, command: list[str], attributes: Sequence[str], constraint: str, limit: int, schedd: Daemon | None = None
+    ) -> list[Any]:
+        import classad2
 
-    def _run(self, tool: str, *arguments: str, schedd: Daemon | None = None) -> str:
+        options = ["-long:new", "-constraint", constraint]
+        options += ["-attributes", ",".join(attributes)] if attributes else []
+        options += ["-limit", str(limit)] if limit >= 0 else []
+        lines = self.run(*command, *options, schedd=schedd).split("\n")  # one ad to a line, whatever its strings hold
+        return [classad2.ClassAd(line) for line in lines if line.startswith("[")]
+
+    def run(self, tool: str, *arguments: str, schedd: Daemon | None = None) -> str:
+        """Runs one of HTCondor's tools, aimed at `schedd` if that is given. Gives its output."""
         left = signal.getitimer(signal.ITIMER_REAL)[0]
         # condor_q and condor_qedit take no address, and a name needs a collector. So they get an address file.
         with _nameless_file() as address:

@@ -1,13 +1,22 @@
-"""Writes values in ClassAd syntax, so that text stays text in every ad and constraint."""
+"""Between Python's values and ClassAds. Text stays text in every ad and constraint."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from htcondor_medic.model import job_order
+from htcondor_medic.attributes import Ad, job_order
 from htcondor_medic.text import printable, shorten
 
 MAX_TEXT = 700
+
+AS_TEXT = ("Requirements", "MachineMaxVacateTime", "MaxJobRetirementTime")
+"""`to_plain` gives these as the text of their expressions, since their values depend on the other ad of a match."""
+
+_BACKSLASH = r'substr("\\x", 0, 1)'
+"""One backslash in both ClassAd syntaxes. Daemons read constraints in the old one, and `classad2` reads the new."""
 
 
 class Expression(str):
@@ -20,7 +29,16 @@ def plain(text: str) -> str:
 
 
 def literal(value: object) -> str:
-    """A value to publish. Both ClassAd syntaxes, the old and the new, read the result alike."""
+    """A value to publish. Its text is made `plain`."""
+    return _write(value, lambda text: _string(plain(text)))
+
+
+def quote(value: object) -> str:
+    """A value to compare with in a constraint. Its text stays exact."""
+    return _write(value, _exact_string)
+
+
+def _write(value: object, write_text: Callable[[str], str]) -> str:
     if value is None:
         return "undefined"
     if isinstance(value, Expression):
@@ -28,14 +46,23 @@ def literal(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, (int, float)):
-        return repr(value)
+        return format(value)
     if isinstance(value, str):
-        return '"' + plain(value).replace('"', '\\"') + '"'
+        return write_text(value)
     if isinstance(value, Mapping):
-        return "[" + "; ".join(f"{name} = {literal(item)}" for name, item in value.items()) + "]"
+        return "[" + "; ".join(f"{name} = {_write(item, write_text)}" for name, item in value.items()) + "]"
     if isinstance(value, (list, tuple)):
-        return "{" + ", ".join(map(literal, value)) + "}"
+        return "{" + ", ".join(_write(item, write_text) for item in value) + "}"
     raise TypeError(f"no ClassAd literal for {type(value).__name__}")
+
+
+def _string(text: str) -> str:
+    return '"' + text.replace('"', '\\"') + '"'
+
+
+def _exact_string(text: str) -> str:
+    parts = [_string(part) for part in re.sub("[\0\n\r\ud800-\udfff]", "?", text).split("\\")]
+    return f"strcat({f', {_BACKSLASH}, '.join(parts)})" if parts[1:] else parts[0]
 
 
 def is_job(jobs: Iterable[str]) -> str:
@@ -63,3 +90,29 @@ def any_of(terms: Iterable[str]) -> str:
     while len(level) > 1:
         level = ["(" + " || ".join(level[at : at + 16]) + ")" for at in range(0, len(level), 16)]
     return level[0]
+
+
+def to_plain(ad: Any, attributes: Sequence[str]) -> Ad:
+    """The named attributes of a `classad2.ClassAd`, evaluated in that ad alone, as plain values."""
+    values = {}
+    for name in attributes:
+        with contextlib.suppress(Exception):  # it is absent, or the bindings have no Python value for it
+            value = str(ad.lookup(name)) if name in AS_TEXT else _evaluate(ad, name)
+            if value is not None:
+                values[name] = value
+    return values
+
+
+def _evaluate(ad: Any, name: str) -> object:
+    try:
+        return _plain_value(ad.eval(name))
+    except UnicodeDecodeError as error:  # the only way in which the bindings give a string's bytes
+        return error.object.decode(errors="replace")
+
+
+def _plain_value(value: Any) -> object:
+    if type(value) in (str, int, float, bool):  # not isinstance: the bindings' Undefined is an int
+        return value
+    if isinstance(value, list):
+        return [_plain_value(item) for item in value]
+    return to_plain(value, list(value.keys())) if hasattr(value, "keys") else None

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.diagnose.host_failures import Trouble, troubles
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.model import Finding, cluster_of
+from htcondor_medic.model import Finding
 
 EVERYWHERE = "FailsEverywhere"
 """The cause, in both faults, that blames the job and no host."""

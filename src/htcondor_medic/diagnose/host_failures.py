@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from htcondor_medic.attributes import job_order
 from htcondor_medic.diagnose import routine
 from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.logs.history import JobFailures, Ledger, Streak
-from htcondor_medic.model import MAX_EVIDENCE, Evidence, Finding, abridged, job_order
+from htcondor_medic.model import MAX_EVIDENCE, Evidence, Finding, abridged
 from htcondor_medic.text import duration
 
 LONE_FAILURE = 900

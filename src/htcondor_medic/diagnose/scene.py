@@ -6,8 +6,8 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.logs.history import Ledger
-from htcondor_medic.model import Ad
 
 IDLE, RUNNING, REMOVED = 1, 2, 3
 """Values of JobStatus."""

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from htcondor_medic import __version__
-from htcondor_medic.model import Ad, Evidence, Unchecked
+from htcondor_medic.attributes import Ad
+from htcondor_medic.model import Evidence, Unchecked
 from htcondor_medic.text import duration, safe
 
 

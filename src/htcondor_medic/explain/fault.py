@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.answer import paragraph, text_in
-from htcondor_medic.model import Ad
 from htcondor_medic.text import some
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.explain import queue as q
 from htcondor_medic.explain.answer import (
     Answer,
@@ -19,7 +20,7 @@ from htcondor_medic.explain.answer import (
     text_in,
 )
 from htcondor_medic.explain.queue import Matching, Queue, job_id
-from htcondor_medic.model import Ad, Evidence
+from htcondor_medic.model import Evidence
 from htcondor_medic.text import counted, some
 
 _STATES = {

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from htcondor_medic.attributes import Ad, job_order
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import queue as q
 from htcondor_medic.explain.answer import Answer, Explanation, Whose, number_in, text_in
 from htcondor_medic.explain.job import explain_job
 from htcondor_medic.explain.queue import Queue, is_dag, job_id
-from htcondor_medic.model import Ad, Status, job_order
+from htcondor_medic.model import Status
 from htcondor_medic.text import counted, some
 
 MAX_ANSWERS = 10

@@ -8,10 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from htcondor_medic.attributes import Ad, cluster_of
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.condor.classads import any_of, literal
-from htcondor_medic.condor.client import Daemon, Kind, client_for, failure, local_daemon
+from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.client import Kind, failure
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
+from htcondor_medic.condor.daemons import Daemon, local_daemon
 from htcondor_medic.condor.deadline import attempt, gather, within
 from htcondor_medic.errors import MedicError, TimedOut, describe
 from htcondor_medic.explain import queue as q
@@ -19,7 +22,7 @@ from htcondor_medic.explain.answer import clock, number_in, text_in
 from htcondor_medic.explain.jobs import alike
 from htcondor_medic.explain.queue import JOB_ATTRIBUTES, Matching, Queue, job_id
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES
-from htcondor_medic.model import Ad, Finding, Report, Unchecked, cluster_of
+from htcondor_medic.model import Finding, Report, Unchecked
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.store.state import Store
 
@@ -50,7 +53,7 @@ class Look:
 
     def slots(self, name: str) -> list[Ad]:
         """By a slot's name, with or without its host, or by a host's, with or without its domain."""
-        word = literal(name)
+        word = quote(name)
         parts = ("Name", "Machine", 'split(Name, "@")[0]', 'split(Machine, ".")[0]')
         return self._ads("Startd", SLOT_ATTRIBUTES, any_of(f"{part} == {word}" for part in parts))
 
@@ -64,7 +67,7 @@ class Look:
             return ()
 
     def sightings(self, fault: str) -> list[Ad]:
-        has_it = f"member({literal(fault)}, MedicFaults)"
+        has_it = f"member({quote(fault)}, MedicFaults)"
         return self._ads("Schedd", ["Name"], has_it) + self._ads("Startd", ["Name"], has_it)
 
     def schedd(self) -> Daemon:
@@ -81,7 +84,7 @@ class Look:
 
     def queue(self, schedd: Daemon, ids: Sequence[str], owners: Sequence[str], now: float) -> Queue:
         """The jobs with these ids or owners; with neither, all. An id is "12" or "12.3"."""
-        terms = [*map(_has_id, ids), *(f"Owner == {literal(owner)}" for owner in owners)]
+        terms = [*map(_has_id, ids), *(f"Owner == {quote(owner)}" for owner in owners)]
         jobs = self._with_nodes(schedd, self._jobs(schedd, any_of(terms) if terms else "true"))
         present = {name for job in jobs for name in (job_id(job), cluster_of(job_id(job)))}
         history = {name: self._history(schedd, name) for name in ids if name not in present}
@@ -129,9 +132,7 @@ class Look:
         return list(known.values())
 
     def _ahead(self, schedd: Daemon, waiting: list[Ad]) -> tuple[Ad, ...]:
-        lines = [
-            f"Owner == {literal(line[0])} && AutoClusterId == {line[1]}" for line in map(q.line_of, waiting) if line
-        ]
+        lines = [f"Owner == {quote(line[0])} && AutoClusterId == {line[1]}" for line in map(q.line_of, waiting) if line]
         return tuple(self._jobs(schedd, f"JobStatus == {q.IDLE} && {any_of(lines)}", [_FAULTY])) if lines else ()
 
     def _history(self, schedd: Daemon, name: str) -> Ad | None:
@@ -179,7 +180,7 @@ class Look:
                 except OSError:
                     pass
             names = ["MedicStatus", "MedicCheckedAt", "MedicUnchecked"]
-            ad = next(iter(self._ads("Schedd", names, f"Name == {literal(schedd.name)}")), {})
+            ad = next(iter(self._ads("Schedd", names, f"Name == {quote(schedd.name)}")), {})
         except MedicError as error:
             return Report(unchecked=(Unchecked(_HOOK, str(error)),))
         if "MedicStatus" not in ad:
@@ -227,4 +228,4 @@ def _has_id(name: str) -> str:
 
 
 def _is_schedd(name: str) -> str:
-    return any_of(f"{part} == {literal(name)}" for part in ("Name", 'split(Name, ".")[0]'))
+    return any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]'))

@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.explain.answer import number_in, text_in
-from htcondor_medic.model import Ad, Finding, Unchecked
+from htcondor_medic.model import Finding, Unchecked
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING, SUSPENDED = range(1, 8)
 SCHEDULER, GRID, PARALLEL, LOCAL = 7, 9, 11, 12

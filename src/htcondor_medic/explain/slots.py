@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.explain.answer import (
     Answer,
     Explanation,
@@ -17,7 +18,7 @@ from htcondor_medic.explain.answer import (
     other_faults_in,
     text_in,
 )
-from htcondor_medic.model import Ad, Finding
+from htcondor_medic.model import Finding
 from htcondor_medic.text import counted
 
 _TICKET_ATTRIBUTES = (

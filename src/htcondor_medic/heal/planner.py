@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.diagnose.tracker import Watch
-from htcondor_medic.model import Finding, cluster_of
+from htcondor_medic.model import Finding
 from htcondor_medic.settings import Settings
 
 HOUR = 3600

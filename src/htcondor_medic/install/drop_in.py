@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import htcondor_medic
-from htcondor_medic.condor.client import local_daemon
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import daemon_account, local_daemon
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import write_atomically
 from htcondor_medic.install.selfcheck import daemons_of, why_hooks_cannot_run
-from htcondor_medic.observe.lock import daemon_account
 from htcondor_medic.settings import Settings, state_folder
 from htcondor_medic.store.last_pass import passed_lately
 from htcondor_medic.store.state import Store, make_folder

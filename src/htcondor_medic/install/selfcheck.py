@@ -9,9 +9,9 @@ import subprocess
 from collections.abc import Iterator
 
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import daemon_account
 from htcondor_medic.errors import describe
 from htcondor_medic.model import Unchecked
-from htcondor_medic.observe.lock import daemon_account
 from htcondor_medic.settings import KNOBS, state_folder
 
 SCHEDD_NEEDS_RESTART = "a schedd reads its cron list only when it starts, and jobs on slots survive its restart"

@@ -38,8 +38,7 @@ class Demo:
     def _start(self) -> None:
         pool = self._pool
         self._heading(f"Setting up a pool in {pool.folder}, on loopback, from {pool.release}, with timers of seconds")
-        policy = ["--release-policy"] if "CondorVersion: 23." in pool.run("condor_version").stdout else []
-        self._show("condor_medic", "install", "--config-dir", str(pool.folder / "config.d"), *policy, check=True)
+        self._show("condor_medic", "install", "--config-dir", str(pool.folder / "config.d"), check=True)
 
     def _lock_out_the_master(self) -> None:
         self._heading("InstanceLock: another process holds the master's lock, so no daemon can start")

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.lab.pool import Pool, wait_for
-from htcondor_medic.model import cluster_of
 
 REFUSING = "START = TARGET.Unwelcome =!= true || TARGET.ScheddName =?= undefined\n"
 """With this, a job that has +Unwelcome matches and is then refused: only the claim request carries ScheddName."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from htcondor_medic.model import Evidence, cluster_of
+from htcondor_medic.attributes import cluster_of
+from htcondor_medic.model import Evidence
 from htcondor_medic.text import safe
 
 MAX_STREAKS = 1000

@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.address import Address
-from htcondor_medic.condor.client import Client, Daemon, Kind, client_for, local_daemon
+from htcondor_medic.condor.client import Client, Kind
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
+from htcondor_medic.condor.daemons import Daemon, local_daemon
 from htcondor_medic.condor.deadline import Budget, attempt, gather, within
 from htcondor_medic.condor.ports import knock
 from htcondor_medic.diagnose.scene import Reach
 from htcondor_medic.errors import Denied, MedicError, TimedOut, describe
-from htcondor_medic.model import Ad, Unchecked
+from htcondor_medic.model import Unchecked
 from htcondor_medic.settings import Settings
 from htcondor_medic.text import safe
 

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from htcondor_medic.condor.classads import literal
-from htcondor_medic.condor.client import Client, Daemon, Kind, local_daemon
+from htcondor_medic.attributes import Ad, job_id, number
+from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.client import Client, Kind
+from htcondor_medic.condor.daemons import Daemon, local_daemon
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.diagnose.faults.orphaned_claim import judge, subject
 from htcondor_medic.diagnose.scene import IdleClaim, Reach
 from htcondor_medic.errors import MedicError
-from htcondor_medic.model import Ad, job_id, number
 from htcondor_medic.observe.context import MAX_PEERS, Look
 from htcondor_medic.store.state import Memory
 
@@ -108,7 +109,7 @@ def _locate(look: Look, by_schedd: dict[str, list[Ad]], memory: Memory) -> dict[
     try:
         for kind, name, address in _WHERE_LISTED:
             if wanted := [schedd for schedd in by_schedd if schedd not in found]:
-                ads = look.collector(kind, (name, address, "LastHeardFrom"), f"member({name}, {literal(wanted)})")
+                ads = look.collector(kind, (name, address, "LastHeardFrom"), f"member({name}, {quote(wanted)})")
                 ads.sort(key=lambda ad: number(ad, "LastHeardFrom"))
                 found.update({ad[name]: ad[address] for ad in ads if ad.get(name) in wanted and address in ad})
     except MedicError as error:
@@ -149,7 +150,7 @@ def _greet(client: Client, address: str) -> Ad:
 def _compare(client: Client, schedd: Ad, claims: list[IdleClaim]) -> list[IdleClaim]:
     """Adds the schedd's view. An answer that breaks off raises, so half a list is never taken for a whole one."""
     parents = {claim.slot: re.sub(r"_\d+@", "@", claim.slot, count=1) for claim in claims}
-    names = literal(sorted({*parents, *parents.values()}))
+    names = quote(sorted({*parents, *parents.values()}))
     listed = {ad.get("Name") for ad in client.ads("Startd", ("Name",), f"member(Name, {names})", schedd["MyAddress"])}
     daemon = Daemon(schedd["MyAddress"], schedd["Name"], schedd.get("CondorVersion", ""))
     jobs = client.jobs(daemon, _JOB, f"JobStatus > 1 && JobUniverse != 11 && member(RemoteHost, {names})")

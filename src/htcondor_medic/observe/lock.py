@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 
 from htcondor_medic.condor.address import master_of
-from htcondor_medic.condor.client import local_daemon
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import daemon_account, local_daemon
 from htcondor_medic.diagnose.scene import Lock, Process
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe import processes
@@ -42,18 +42,6 @@ def inspect(config: Config) -> Lock:
     account = daemon_account(config)
     why = _why_unopenable(path, status, account) if account else ""
     return Lock(str(path), holder, why, account.pw_name if account else "condor", master if displaced else None)
-
-
-def daemon_account(config: Config) -> pwd.struct_passwd | None:
-    """The account that daemons and hooks run as: CONDOR_IDS, else the owner of the logs, else "condor"."""
-    with contextlib.suppress(KeyError, ValueError):
-        return pwd.getpwuid(int((os.environ.get("CONDOR_IDS") or config.get("CONDOR_IDS")).partition(".")[0]))
-    with contextlib.suppress(KeyError, OSError):
-        if owner := os.stat(config.get("LOG")).st_uid:
-            return pwd.getpwuid(owner)
-    with contextlib.suppress(KeyError):
-        return pwd.getpwnam("condor")
-    return None
 
 
 def _master(config: Config) -> Process | None:

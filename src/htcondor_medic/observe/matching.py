@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from htcondor_medic.condor.by_tools import ByTools
-from htcondor_medic.condor.classads import is_job, literal
+from htcondor_medic.attributes import job_id
+from htcondor_medic.condor.classads import is_job, quote
 from htcondor_medic.condor.deadline import within
-from htcondor_medic.model import job_id
 from htcondor_medic.observe.context import Look
 
 MAX_SLOTS = 200
@@ -19,17 +18,16 @@ def match_elsewhere(look: Look, avoided: Mapping[str, Collection[str]]) -> set[s
     """Those of these jobs that match a slot on some host other than the ones that each would avoid."""
 
     def match() -> set[str]:
-        tools = ByTools(look.config)
         slots: dict[str, list[Any]] = {}
         found = set()
-        for job in tools.whole_ads("condor_q", "-allusers", "-constraint", is_job(avoided), schedd=look.daemon):
+        for job in look.client.job_classads(look.daemon, (), is_job(avoided)):
             name = job_id(job)
             job["MedicAvoidUntil"] = 0
             constraint = (
-                f'SlotType =!= "Dynamic" && Offline =!= true && !member(Machine, {literal(sorted(avoided[name]))})'
+                f'SlotType =!= "Dynamic" && Offline =!= true && !member(Machine, {quote(sorted(avoided[name]))})'
             )
             if constraint not in slots:
-                ads = tools.whole_ads("condor_status", "-limit", str(MAX_SLOTS), "-constraint", constraint)
+                ads = look.client.classads("Startd", (), constraint, limit=MAX_SLOTS)
                 slots[constraint] = list(map(_as_if_free, ads))
             if any(job.symmetricMatch(slot) for slot in slots[constraint]):
                 found.add(name)
@@ -42,10 +40,9 @@ def match_requests(look: Look, jobs: Collection[str], startds: Collection[str]) 
     """For the startd at each address, those of these jobs that match a slot that the schedd is asking it for."""
 
     def match() -> dict[str, list[str]]:
-        tools = ByTools(look.config)
-        ads = tools.whole_ads("condor_q", "-allusers", "-constraint", is_job(jobs), schedd=look.daemon)
-        asked = f'State =!= "Claimed" && member(MyAddress, {literal(sorted(startds))})'
-        slots = tools.whole_ads("condor_status", "-pool", look.daemon.address, "-constraint", asked)[:MAX_SLOTS]
+        ads = look.client.job_classads(look.daemon, (), is_job(jobs))
+        asked = f'State =!= "Claimed" && member(MyAddress, {quote(sorted(startds))})'
+        slots = look.client.classads("Startd", (), asked, look.daemon.address)[:MAX_SLOTS]
         for slot in map(_as_if_free, slots):
             if "UnoptimizedRequirements" in slot:  # the schedd rewrites its copy in terms that only it can evaluate
                 slot["Requirements"] = slot.lookup("UnoptimizedRequirements")

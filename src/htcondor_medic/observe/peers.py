@@ -8,14 +8,14 @@ import socket
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from htcondor_medic.attributes import Ad, job_id, job_order, number
 from htcondor_medic.condor.address import Address, host_of
-from htcondor_medic.condor.classads import literal
+from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client, Kind
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.diagnose.scene import Peer, PendingClaim, Reach
 from htcondor_medic.errors import Denied, MedicError, TimedOut
 from htcondor_medic.logs.history import Ledger
-from htcondor_medic.model import Ad, job_id, job_order, number
 from htcondor_medic.observe import schedd
 from htcondor_medic.observe.context import MAX_PEERS, Look
 from htcondor_medic.store.state import Memory
@@ -39,7 +39,7 @@ def execute_points(look: Look, name: str, ledger: Ledger, pending: Sequence[Pend
     resolved = {host: ips for host, ips in gather(look.budget.up_to(2), calls).items() if isinstance(ips, tuple)}
     try:
         ads = sorted(look.collector("Startd", _CLOCK, _slots_on(hosts)), key=lambda ad: number(ad, "LastHeardFrom"))
-        own = next(iter(look.collector("Schedd", _CLOCK, f"Name == {literal(name)}")), None)
+        own = next(iter(look.collector("Schedd", _CLOCK, f"Name == {quote(name)}")), None)
     except MedicError:
         return {host: Peer(resolves_to=ips) for host, ips in resolved.items()}
     by_host = {str(ad.get("Machine")).lower(): ad for ad in ads}
@@ -69,7 +69,7 @@ def _other_pools(look: Look, ledger: Ledger, hosts: list[str]) -> dict[str, str]
 
 
 def _slots_on(hosts: list[str]) -> str:
-    return f'member(Machine, {literal(hosts)}) && SlotType =!= "Dynamic"'
+    return f'member(Machine, {quote(hosts)}) && SlotType =!= "Dynamic"'
 
 
 def _ahead(ad: Ad) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from htcondor_medic.condor.classads import literal
+from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.deadline import within
@@ -41,7 +41,7 @@ def pool_ads(client: Client, seconds: float, expected: str, extra: str | None = 
         wanted = f"MedicFault isnt undefined || ({_FIRST_SLOT} && {watched})"
         slots = client.ads("Startd", [*SLOT_ATTRIBUTES, *extras], wanted, at)
         hosts = hosts_complained_of(schedds)
-        idle = f'Activity is "Idle" && member(Machine, {literal(hosts)})'
+        idle = f'Activity is "Idle" && member(Machine, {quote(hosts)})'
         return PoolAds(schedds, slots, client.ads("Startd", IDLE_SLOT_ATTRIBUTES, idle, at) if hosts else ())
 
     return within(seconds, ask)

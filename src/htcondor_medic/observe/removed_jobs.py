@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from htcondor_medic.condor.classads import literal
+from htcondor_medic.attributes import Ad, job_id, number
+from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.config import constant
 from htcondor_medic.diagnose.faults.stuck_removal import DEFAULT_VACATE_TIME, is_dag
 from htcondor_medic.diagnose.scene import RemovedJob
 from htcondor_medic.errors import MedicError
-from htcondor_medic.model import Ad, job_id, number
 from htcondor_medic.observe.context import Look
 from htcondor_medic.observe.processes import Family
 from htcondor_medic.store.state import Memory
@@ -60,7 +60,7 @@ def backlog(look: Look, jobs: int) -> float:
 def _dags_with_nodes(look: Look, dags: list[int]) -> set[int]:
     if not dags:
         return set()
-    constraint = f"member(DAGManJobId, {literal(dags)}) && JobStatus != 4"
+    constraint = f"member(DAGManJobId, {quote(dags)}) && JobStatus != 4"
     return {ad["DAGManJobId"] for ad in look.own(lambda client: client.jobs(look.daemon, ("DAGManJobId",), constraint))}
 
 
@@ -71,10 +71,10 @@ def _vacate_times(look: Look, jobs: Sequence[Ad], known: dict[str, float]) -> di
     slots: dict[str, Ad] = {}
     if wanted:
         with contextlib.suppress(MedicError):
-            slots = {ad["Name"]: ad for ad in look.collector("Startd", _SLOT, f"member(Name, {literal(wanted)})")}
+            slots = {ad["Name"]: ad for ad in look.collector("Startd", _SLOT, f"member(Name, {quote(wanted)})")}
     if missing := [name for name in wanted if name not in slots]:
         with contextlib.suppress(MedicError):
-            constraint = f"member(Name, {literal(missing)})"
+            constraint = f"member(Name, {quote(missing)})"
             claims = look.own(lambda client: client.ads("Startd", _SLOT, constraint, look.daemon.address))
             slots = {**{ad["Name"]: ad for ad in claims}, **slots}
     for job in jobs:

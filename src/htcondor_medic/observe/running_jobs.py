@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+from htcondor_medic.attributes import Ad, job_id, number
 from htcondor_medic.condor.address import Address, host_of
-from htcondor_medic.condor.classads import is_job, literal
+from htcondor_medic.condor.classads import is_job, quote
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.diagnose.faults.orphaned_claim import subject
 from htcondor_medic.diagnose.scene import UnbackedJob
 from htcondor_medic.errors import MedicError
-from htcondor_medic.model import Ad, job_id, number
 from htcondor_medic.observe.context import MAX_PEERS, Look
 from htcondor_medic.observe.processes import Family
 from htcondor_medic.store.state import Memory
@@ -65,12 +65,12 @@ def _suspects(look: Look, name: str, family: Family, memory: Memory) -> list[Ad]
     with look.at("the slots of running jobs"):
         least = int(min(30, look.settings.grace_for(FAULT) / 4))
         constraint = (
-            f'Activity == "Idle" && State == "Claimed" && RemoteScheddName == {literal(name)}'
+            f'Activity == "Idle" && State == "Claimed" && RemoteScheddName == {quote(name)}'
             f" && time() - LastHeardFrom + MyCurrentTime - EnteredCurrentActivity >= {least}"
         )
         idle = [ad["Name"] for ad in look.collector("Startd", ("Name",), constraint)][:200]
     if not jobs and not idle:
         return []
-    which = f"({is_job(sorted(jobs)[:2000])} || member(RemoteHost, {literal(idle)}))"
+    which = f"({is_job(sorted(jobs)[:2000])} || member(RemoteHost, {quote(idle)}))"
     running = f"JobStatus == 2 && JobUniverse != 11 && isString(PublicClaimId) && isString(RemoteHost) && {which}"
     return [job for job in look.own(lambda client: client.jobs(look.daemon, _JOB, running)) if "ShadowBday" in job]

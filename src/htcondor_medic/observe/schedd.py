@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from htcondor_medic.condor.classads import is_job, literal
+from htcondor_medic.attributes import Ad, job_id, job_order, number
+from htcondor_medic.condor.classads import is_job, quote
 from htcondor_medic.diagnose.scene import IDLE, Reach
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs.history import Ledger
-from htcondor_medic.model import Ad, job_id, job_order, number
 from htcondor_medic.observe.context import Look
 
 _OWN = ("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsRunning")
@@ -92,4 +92,4 @@ def query(look: Look, attributes: tuple[str, ...], constraint: str, limit: int =
 
 
 def _values(jobs: Iterable[Ad], name: str) -> str:
-    return literal(sorted({number(ad, name) for ad in jobs}))
+    return quote(sorted({number(ad, name) for ad in jobs}))

@@ -9,8 +9,9 @@ import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.model import Ad, Status
+from htcondor_medic.model import Status
 from htcondor_medic.text import printable, safe, shorten
 
 _PUBLISHED = ("Status", "CheckedAt", "Unchecked", "Fault", "Faults", "Cause", "Reason", "Advice", "Since")

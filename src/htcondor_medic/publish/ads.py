@@ -10,16 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from htcondor_medic import __version__
+from htcondor_medic.attributes import OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, Ad, number
 from htcondor_medic.condor.classads import Expression, literal, plain
-from htcondor_medic.model import Ad, Finding, Report, Status, Unchecked, merge, number, worst_first
+from htcondor_medic.model import Finding, Report, Status, Unchecked, merge, worst_first
 
 Attributes = dict[str, object]
 
-OF_FINDINGS = ("MedicSince", "MedicCause", "MedicReason", "MedicAdvice", "MedicFaults", "MedicFault")
-"""In the order of writing, so that a job that has `MedicFault` has the others."""
-OF_ACTIONS = ("MedicLastAction", "MedicLastActionTime")
-OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked")
-OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
 MAX_FINDINGS = 8
 _SLOTS_PER_TAG = 200
 """A line of a cron job's output must stay under 64 KiB."""

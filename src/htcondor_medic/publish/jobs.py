@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from htcondor_medic.condor.classads import is_job, literal
-from htcondor_medic.condor.client import Client, Daemon
-from htcondor_medic.errors import Denied, MedicError, TimedOut
-from htcondor_medic.model import Ad, Finding, job_id, job_order
+from htcondor_medic.attributes import OF_ACTIONS, OF_FINDINGS, Ad, job_id, job_order
+from htcondor_medic.condor import actions
+from htcondor_medic.condor.classads import literal
+from htcondor_medic.condor.client import Client
+from htcondor_medic.model import Finding
 from htcondor_medic.observe import schedd
 from htcondor_medic.observe.context import Look
-from htcondor_medic.publish.ads import OF_ACTIONS, OF_FINDINGS, of_findings
+from htcondor_medic.publish.ads import of_findings
 
 BATCH = 1000
 Edit = tuple[list[str], list[tuple[str, str]]]
@@ -27,13 +28,13 @@ def marked(look: Look) -> dict[str, Ad]:
 
 def publish(look: Look, findings: Iterable[Finding], current: Mapping[str, Ad]) -> None:
     for batch in changes(findings, current, look.blind):
-        look.own(partial(_apply, look.daemon, batch))
+        look.own(partial(_apply, look, batch))
 
 
 def forget_actions(look: Look) -> None:
     jobs = [job_id(ad) for ad in schedd.query(look, ("ClusterId", "ProcId"), "MedicLastAction isnt undefined")]
     for at in range(0, len(jobs), BATCH):
-        look.own(partial(_apply, look.daemon, [(jobs[at : at + BATCH], [(name, "undefined") for name in OF_ACTIONS])]))
+        look.own(partial(_apply, look, [(jobs[at : at + BATCH], [(name, "undefined") for name in OF_ACTIONS])]))
 
 
 def changes(findings: Iterable[Finding], current: Mapping[str, Ad], blind: Collection[str]) -> list[list[Edit]]:
@@ -69,23 +70,6 @@ def _edits(changed: Sequence[tuple[str, dict[str, object]]]) -> list[Edit]:
     return edits
 
 
-def _apply(daemon: Daemon, edits: Sequence[Edit], client: Client) -> None:
+def _apply(look: Look, edits: Sequence[Edit], client: Client) -> None:
     for jobs, values in edits:
-        edit_those_left(client, daemon, jobs, values)
-
-
-def edit_those_left(client: Client, daemon: Daemon, jobs: Sequence[str], values: Sequence[tuple[str, str]]) -> None:
-    """One job that has left the queue fails a whole edit, so a failed edit is tried again on those that remain."""
-    for _ in range(5):
-        try:
-            return client.edit(daemon, jobs, values)
-        except (Denied, TimedOut):
-            raise
-        except MedicError:
-            left = [job_id(ad) for ad in client.jobs(daemon, ("ClusterId", "ProcId"), is_job(jobs))]
-            if len(left) == len(jobs):
-                raise
-            if not left:
-                return None
-            jobs = left
-    return client.edit(daemon, is_job(jobs), values)
+        actions.edit_jobs(look.config, look.daemon, jobs, values)

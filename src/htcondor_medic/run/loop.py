@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field, replace
 
+from htcondor_medic.attributes import Ad, number
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.diagnose import host_failures
@@ -13,7 +14,7 @@ from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.diagnose.tracker import Moment, track
 from htcondor_medic.logs import tail
 from htcondor_medic.logs.scanner import Scanner
-from htcondor_medic.model import Ad, Finding, number
+from htcondor_medic.model import Finding
 from htcondor_medic.observe import idle_claims, lock, peers, processes, removed_jobs, running_jobs, schedd
 from htcondor_medic.observe.context import Look
 from htcondor_medic.store.state import Memory

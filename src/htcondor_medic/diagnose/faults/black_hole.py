@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from htcondor_medic.attributes import cluster_of, job_order
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.host_failures import Trouble, troubles
 from htcondor_medic.diagnose.routine import AT_ONCE
 from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.logs.history import Streak
-from htcondor_medic.model import Finding, Status, cluster_of, job_order
+from htcondor_medic.model import Finding, Status
 
 _DRAIN = "Admin: take {host} out of service with START = false"
 

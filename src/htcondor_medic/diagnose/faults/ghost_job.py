@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic.attributes import number
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.model import Evidence, Finding, number
+from htcondor_medic.model import Evidence, Finding
 
 _KILL = "Admin: kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again; vacating it does not help."
 

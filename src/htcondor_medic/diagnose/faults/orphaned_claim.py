@@ -11,7 +11,7 @@ from htcondor_medic.diagnose.scene import RUNNING, IdleClaim, Reach, Scene
 from htcondor_medic.logs.history import Ledger, Line
 from htcondor_medic.model import Evidence, Finding
 
-_VACATE = "free the slot with condor_medic heal or condor_vacate -name (never -addr), or wait out CLAIM_WORKLIFE"
+_VACATE = "free the slot with condor_medic heal on {host}, or wait until CLAIM_WORKLIFE ends"
 
 FAULT = Fault(
     name="OrphanedClaim",

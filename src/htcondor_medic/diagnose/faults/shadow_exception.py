@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from htcondor_medic.attributes import Ad, number
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose import flapping
 from htcondor_medic.diagnose.fault import Cause, Fault
@@ -13,7 +14,7 @@ from htcondor_medic.diagnose.faults import lost_starter
 from htcondor_medic.diagnose.routine import peer_host
 from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Ad, Finding, number
+from htcondor_medic.model import Finding
 
 FAULT = Fault(
     name="ShadowException",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic.attributes import Ad, number
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.scene import RemovedJob, Scene
-from htcondor_medic.model import Ad, Evidence, Finding, number
+from htcondor_medic.model import Evidence, Finding
 
 SCHEDULER, GRID, LOCAL = 7, 9, 12
 """Values of JobUniverse."""

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from htcondor_medic.attributes import cluster_of
+from htcondor_medic.condor import actions
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.classads import is_job, literal
 from htcondor_medic.condor.client import Client
@@ -15,10 +17,10 @@ from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.heal.remedy import unchanged
 from htcondor_medic.logs.history import Ledger
-from htcondor_medic.model import Finding, cluster_of
+from htcondor_medic.model import Finding
 from htcondor_medic.observe import processes, removed_jobs, schedd
 from htcondor_medic.observe.context import MAX_PEERS, Look
-from htcondor_medic.publish.jobs import BATCH, edit_those_left
+from htcondor_medic.publish.jobs import BATCH
 from htcondor_medic.store.journal import Entry
 from htcondor_medic.store.state import Memory
 from htcondor_medic.text import counted, some
@@ -61,8 +63,8 @@ class ForceOut:
         note = [("MedicLastAction", literal(reason)), ("MedicLastActionTime", literal(int(intent["time"])))]
 
         def force(client: Client, jobs: Sequence[str]) -> None:
-            edit_those_left(client, daemon, jobs, note)  # so that it reaches the history
-            client.force_remove(daemon, f"{is_job(jobs)} && {_SAFE_TO_FORCE}", reason)
+            actions.edit_jobs(self._look.config, daemon, jobs, note)  # so that it reaches the history
+            actions.force_remove(self._look.config, daemon, f"{is_job(jobs)} && {_SAFE_TO_FORCE}", reason)
 
         try:
             for at in range(0, len(intent["jobs"]), BATCH):

@@ -12,14 +12,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from htcondor_medic.attributes import OF_STEERING, Ad, job_id, job_order, number
+from htcondor_medic.condor import actions
 from htcondor_medic.condor.classads import is_job, literal
-from htcondor_medic.condor.client import Client, Daemon
-from htcondor_medic.errors import Denied, MedicError, TimedOut
-from htcondor_medic.model import Ad, Finding, job_id, job_order, number
+from htcondor_medic.condor.client import Client
+from htcondor_medic.errors import MedicError
+from htcondor_medic.model import Finding
 from htcondor_medic.observe import schedd
 from htcondor_medic.observe.context import Look
 from htcondor_medic.observe.matching import match_elsewhere
-from htcondor_medic.publish.jobs import BATCH, edit_those_left
+from htcondor_medic.publish.jobs import BATCH
 from htcondor_medic.store.journal import Entry
 from htcondor_medic.text import counted, some
 
@@ -69,11 +71,11 @@ class Steer:
             groups.setdefault((ad["Requirements"], ",".join(sorted({host, *_avoided(ad)}))), []).append(job)
 
         def steer(client: Client, jobs: list[str], requirements: str, hosts: str) -> None:
-            edit_those_left(
-                client, look.daemon, jobs, [("MedicAvoid", literal(hosts)), ("MedicAvoidUntil", str(until)), *note]
+            actions.edit_jobs(
+                look.config, look.daemon, jobs, [("MedicAvoid", literal(hosts)), ("MedicAvoidUntil", str(until)), *note]
             )
             if original(requirements) is None:
-                _swap(client, look.daemon, jobs, requirements, f"({requirements}) && {CLAUSE}")
+                _swap(look, jobs, requirements, f"({requirements}) && {CLAUSE}")
 
         for (requirements, hosts), jobs in groups.items():
             for at in range(0, len(jobs), BATCH):
@@ -103,8 +105,8 @@ def restore(look: Look, now: float, *, everything: bool) -> None:
 
     def free(client: Client, jobs: list[str], requirements: str) -> None:
         if before := original(requirements):
-            _swap(client, look.daemon, jobs, requirements, before)
-        edit_those_left(client, look.daemon, jobs, [("MedicAvoidUntil", "undefined"), ("MedicAvoid", "undefined")])
+            _swap(look, jobs, requirements, before)
+        actions.edit_jobs(look.config, look.daemon, jobs, [(name, "undefined") for name in OF_STEERING[::-1]])
 
     for requirements, jobs in groups.items():
         for at in range(0, len(jobs), BATCH):
@@ -123,16 +125,10 @@ def _with_another_host(look: Look, jobs: Sequence[Ad], also_avoid: Collection[st
     return [ad for job in matching for ad in asked[job]]
 
 
-def _swap(client: Client, daemon: Daemon, jobs: list[str], old: str, new: str) -> None:
+def _swap(look: Look, jobs: list[str], old: str, new: str) -> None:
     """Sets Requirements only where they still are `old`, so that an owner's edit is never lost."""
     same = f"[Old = {old}; Text = unparse(Old)].Text =?= unparse(Requirements)"
-    try:
-        client.edit(daemon, f"{is_job(jobs)} && {same}", [("Requirements", new)])
-    except (Denied, TimedOut):
-        raise
-    except MedicError:  # matching no job is an error too
-        if client.jobs(daemon, ("ProcId",), f"{is_job(jobs)} && {same}", 1):
-            raise
+    actions.edit_matching(look.config, look.daemon, f"{is_job(jobs)} && {same}", [("Requirements", new)])
 
 
 def _avoided(ad: Ad) -> list[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from htcondor_medic.attributes import Ad
+from htcondor_medic.condor import actions
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.faults import symptoms
@@ -12,7 +14,7 @@ from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.heal.remedy import unchanged
 from htcondor_medic.logs.history import Ledger
-from htcondor_medic.model import Ad, Finding
+from htcondor_medic.model import Finding
 from htcondor_medic.observe import idle_claims
 from htcondor_medic.observe.context import Look
 from htcondor_medic.store.journal import Entry
@@ -36,14 +38,6 @@ class Vacate:
 
     def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], dict[str, object]]:
         look, by_policy = self._look, has_policy(self._look.config)
-        if not by_policy and look.daemon.release < (24,):
-            dropped = (
-                "a later START or IS_OWNER has dropped its clause" if look.config.get("CONDOR_MEDIC_RELEASE") else ""
-            )
-            raise MedicError(
-                "this HTCondor cannot vacate one slot by name, and needs 99-medic-release.conf in config.d: "
-                + (dropped or "condor_medic install --release-policy writes it")
-            )
         slots = [slot for slot in idle_claims.slots(look) if self._is_orphan(slot, findings[0].subject)]
         claims = idle_claims.question(look, slots, replace(self._memory)) if slots else []
         fresh = symptoms(Scene(Ledger(live=True), host=look.host, idle_claims=claims))
@@ -63,7 +57,7 @@ class Vacate:
             same = [slot["Name"] for slot in slots if self._is_orphan(slot, intent["claim"])]
             if same != intent["slots"]:
                 raise MedicError("the slot changed at the last moment, and was left alone")
-            client.vacate(daemon, same[0])
+            actions.vacate(self._look.config, daemon, same[0])
 
         try:
             self._look.own(look_and_vacate)

@@ -1,0 +1,79 @@
+"""The names and values of ClassAd attributes, and the typed reading of an ad.
+
+A job's owner, or any daemon of the pool, can give an attribute any type. A value of the wrong type counts as absent.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from typing import Any
+
+Ad = Mapping[str, Any]
+"""A ClassAd as plain values. An attribute that is undefined is absent."""
+
+OF_FINDINGS = ("MedicSince", "MedicCause", "MedicReason", "MedicAdvice", "MedicFaults", "MedicFault")
+"""In the order of writing, so that a job that has `MedicFault` has the others."""
+OF_ACTIONS = ("MedicLastAction", "MedicLastActionTime")
+OF_STEERING = ("MedicAvoid", "MedicAvoidUntil")
+OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING)
+"""The drop-in keeps users from setting these."""
+OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked")
+OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
+
+
+class JobStatus(enum.IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    TRANSFERRING_OUTPUT = 6
+    SUSPENDED = 7
+    BLOCKED = 9
+    """It has a slot, and waits for the files that it shares with other jobs there."""
+    PREPARING = 10
+
+
+class Universe(enum.IntEnum):
+    VANILLA = 5
+    SCHEDULER = 7
+    GRID = 9
+    PARALLEL = 11
+    LOCAL = 12
+
+
+def number(ad: Ad, name: str) -> float:
+    """0 if it is absent."""
+    value = ad.get(name)
+    return value if isinstance(value, (int, float)) and abs(value) < 2**53 else 0
+
+
+def integer(ad: Ad, name: str) -> int:
+    """0 if it is absent."""
+    return int(number(ad, name))
+
+
+def string(ad: Ad, name: str) -> str:
+    """Empty if it is absent."""
+    value = ad.get(name)
+    return value if isinstance(value, str) else ""
+
+
+def job_id(job: Ad) -> str:
+    return f"{integer(job, 'ClusterId')}.{integer(job, 'ProcId')}"
+
+
+def cluster_of(job: str) -> str:
+    return job.partition(".")[0]
+
+
+def job_order(job: str) -> tuple[int, int]:
+    """A job id such as "12.3" as numbers."""
+    cluster, _, proc = job.partition(".")
+    return int(cluster), int(proc or 0)
+
+
+def is_dag(job: Ad) -> bool:
+    """Needs `Cmd` and `DAG_NodesTotal`."""
+    return "DAG_NodesTotal" in job or "dagman" in string(job, "Cmd").lower()
