@@ -46,6 +46,17 @@ class ByBindings(Client):
         with medic_errors():
             return list(self._htcondor.Schedd(location(schedd)).query(constraint, list(attributes), limit=limit))
 
+    def group_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        return self._query(schedd, attributes, constraint, self._htcondor.QueryOpt.GroupBy)
+
+    def factory_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        constraint = f"ProcId is undefined && JobMaterializeDigestFile isnt undefined && ({constraint})"
+        return self._query(schedd, attributes, constraint, self._htcondor.QueryOpt.IncludeClusterAd)
+
+    def _query(self, schedd: Daemon, attributes: Sequence[str], constraint: str, options: object) -> list[Any]:
+        with medic_errors():
+            return list(self._htcondor.Schedd(location(schedd)).query(constraint, list(attributes), opts=options))
+
     def _has_tools(self) -> bool:
         tool = self._config.tool("condor_status")
         return any(os.access(os.path.join(directory, tool), os.X_OK) for directory in os.get_exec_path())

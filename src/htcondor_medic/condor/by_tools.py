@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import MedicError, describe
 
-_OPTIONS = {"Startd": [], "Submitter": ["-submitters"]}
+_OPTIONS = {"Startd": [], "Submitter": ["-submitters"], "Accounting": ["-subsystem", "accounting"]}
 
 
 class ByTools(Client):
@@ -37,6 +38,29 @@ class ByTools(Client):
 
     def job_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str, limit: int = -1) -> list[Any]:
         return self._query(["condor_q", "-allusers"], attributes, constraint, limit, schedd)
+
+    def group_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        return self._query(["condor_q", "-allusers", "-group-by"], attributes, constraint, -1, schedd)
+
+    def factory_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        return self._query(["condor_q", "-allusers", "-factory"], attributes, constraint, -1, schedd)
+
+    def history(self, attributes: Sequence[str], constraint: str, limit: int, *options: str) -> list[dict[str, Any]]:
+        """Jobs that have left the queue, newest first, as JSON gives them. The options are condor_history's."""
+        shape = ("-limit", str(limit), "-json", "-attributes", ",".join(attributes))
+        output = self.run("condor_history", *options, "-constraint", constraint, *shape)
+        ads: list[dict[str, Any]] = json.loads(output.strip() or "[]", strict=False)
+        return ads
+
+    def knob(self, address: str, name: str) -> str | None:
+        """A knob's value in the daemon at that address. None if it is not set."""
+        try:
+            value = self.run("condor_config_val", "-address", address, name).strip()
+        except MedicError as error:
+            if "Not defined" not in str(error):
+                raise
+            return None
+        return None if value.startswith("Not defined") else value
 
     def _query(
         self, command: list[str], attributes: Sequence[str], constraint: str, limit: int, schedd: Daemon | None = None

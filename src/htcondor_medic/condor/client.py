@@ -43,6 +43,17 @@ class Client(abc.ABC):
     def job_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str, limit: int = -1) -> list[Any]:
         """Jobs' ads. With no `attributes` they are whole."""
 
+    @abc.abstractmethod
+    def group_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        """One ad for all the jobs in which these attributes are equal, with `JobCount` and the first and last `JobIds`.
+
+        The schedd applies the constraint to the jobs and then again to these ads, which have only those attributes.
+        """
+
+    @abc.abstractmethod
+    def factory_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
+        """The cluster ads of job factories."""
+
     def ads(
         self,
         kind: Kind,
