@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.rows import Row
-from htcondor_medic.diagnose.faults import MESSAGES
+from htcondor_medic.diagnose.catalog import MESSAGES
 from htcondor_medic.errors import MedicError
 
 RUNS = 5
@@ -154,7 +154,7 @@ _EVENTS = """\
 
 def measure(size: int = 10**9) -> list[Row]:
     """Times are CPU times, with the files in the page cache. grep runs in the C locale, where it is fastest."""
-    phrases = "|".join(re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", message.phrase) for message in MESSAGES)
+    phrases = "|".join(re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", message.phrase) for message in MESSAGES.messages)
     with tempfile.TemporaryDirectory(prefix="medic-logs-") as folder:
         write_logs(Path(folder), size)
         grep, diagnose = ("grep", "-rcE", phrases), (sys.executable, "-m", "htcondor_medic", "diagnose", "--json")

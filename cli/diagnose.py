@@ -6,11 +6,9 @@ import sys
 
 import click
 
-from htcondor_medic.diagnose.faults import symptoms
-from htcondor_medic.diagnose.scene import Scene
 from htcondor_medic.logs import saved
-from htcondor_medic.model import Report, Unchecked, merge
-from htcondor_medic.text import safe
+from htcondor_medic.observe.saved_logs import SavedInput
+from htcondor_medic.run import saved_logs
 
 from .output import json_option, show
 
@@ -30,8 +28,7 @@ def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
     size = sum(log.size for log in logs)
     if size > _WORTH_A_BAR and sys.stderr.isatty():
         with click.progressbar(length=size, label="Reading", file=sys.stderr, update_min_steps=size // 200) as bar:
-            ledger, unread = saved.read(logs, bar.update)
+            result = saved_logs.diagnose(SavedInput(logs, bar.update), missing)
     else:
-        ledger, unread = saved.read(logs)
-    gaps = tuple(Unchecked(safe(gap.what), safe(gap.why)) for gap in (missing + unread if logs else missing or unread))
-    return show(Report(tuple(merge(symptoms(Scene(ledger)))), gaps), as_json)
+        result = saved_logs.diagnose(SavedInput(logs), missing)
+    return show(result.report, as_json)

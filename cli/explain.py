@@ -14,7 +14,7 @@ import click
 
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.faults import FAULTS
+from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.answer import to_text
 from htcondor_medic.explain.fault import describe_fault

@@ -13,27 +13,31 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.install import drop_in
 from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART
 
-_folder_option = click.option(
+_directory_option = click.option(
     "--config-dir",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of config files. Default: the last one in LOCAL_CONFIG_DIR.",
+    help="The directory of config files. Default: the last one in LOCAL_CONFIG_DIR.",
 )
 
 
-def _config(folder: Path | None) -> Config:
-    """With the folder given, HTCondor need not be installed yet, as when an image is built."""
+def _config(directory: Path | None) -> Config:
+    """With the directory given, HTCondor need not be installed yet, as when an image is built."""
     try:
         return Config.load()
     except MedicError:
-        if folder is None:
+        if directory is None:
             raise
         return Config({})
 
 
 @click.command()
-@_folder_option
+@_directory_option
 @click.option("--print", "only_print", is_flag=True, help="Print the file and write nothing, for Puppet and the like.")
-@click.option("--release-policy", is_flag=True, help="Also write the policy that HTCondor 23 needs to heal a claim.")
+@click.option(
+    "--release-policy",
+    is_flag=True,
+    help="Also write the policy by which the startd itself releases an orphaned claim.",
+)
 def install(config_dir: Path | None, only_print: bool, release_policy: bool) -> None:
     """Write the drop-in that starts the hooks.
 
@@ -45,7 +49,7 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool) -> 
         click.echo(policy if release_policy else drop_in.drop_in(), nl=False)
         return
     config = _config(config_dir)
-    for line in drop_in.install(config, config_dir or drop_in.config_folder(config), policy=release_policy):
+    for line in drop_in.install(config, config_dir or drop_in.config_directory(config), policy=release_policy):
         click.echo(line)
     account = daemon_account(config)
     if account and os.geteuid() not in (0, account.pw_uid):
@@ -56,13 +60,13 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool) -> 
 
 
 @click.command()
-@_folder_option
+@_directory_option
 @click.option("--keep-files", is_flag=True, hidden=True, help="For a package, which removes its files itself.")
 def uninstall(config_dir: Path | None, keep_files: bool) -> None:
     """Have the hooks clear their attributes, then remove the drop-in.
 
-    It runs condor_reconfig itself. The state folder and the journal stay.
+    It runs condor_reconfig itself. The state directory and the journal stay.
     """
     config = _config(config_dir)
-    for line in drop_in.uninstall(config, config_dir or drop_in.config_folder(config), keep_files=keep_files):
+    for line in drop_in.uninstall(config, config_dir or drop_in.config_directory(config), keep_files=keep_files):
         click.echo(line)

@@ -9,10 +9,10 @@ import time
 import click
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.install.selfcheck import daemons_of
-from htcondor_medic.settings import state_folder
+from htcondor_medic.condor.daemons import daemons_with_hooks
+from htcondor_medic.settings import state_directory
 from htcondor_medic.store.journal import Entry, Journal
-from htcondor_medic.text import counted, printable
+from htcondor_medic.text import counted, date_and_time, printable
 
 from .output import json_option, seconds_in
 
@@ -23,29 +23,32 @@ from .output import json_option, seconds_in
 def journal(since: str | None, as_json: bool) -> int:
     """Show when each finding on this host opened and closed, and each action with its evidence and outcome."""
     start, config = _moment(since) if since else 0, Config.load()
-    roots = {state_folder(view) for _, view in [*daemons_of(config), ("", config)]}
-    folders = sorted(folder for root in roots if root.exists() for folder in root.iterdir() if folder.is_dir())
-    entries, status = [], 0
-    for folder in folders:
-        record = Journal(folder)
-        entries += [{"hook": folder.name, **entry} for entry in record.everything() if entry["time"] >= start]
+    roots = {state_directory(view) for view in [*daemons_with_hooks(config), config]}
+    directories = sorted(
+        directory for root in roots if root.exists() for directory in root.iterdir() if directory.is_dir()
+    )
+    entries: list[tuple[str, Entry]] = []
+    status = 0
+    for directory in directories:
+        record = Journal(directory)
+        entries += [(directory.name, entry) for entry in record.everything() if entry["time"] >= start]
         if record.damaged:
-            click.echo(f"{folder}: passed over {counted(record.damaged, 'damaged line')}", err=True)
+            click.echo(f"{directory}: skipped {counted(record.damaged, 'damaged line')}", err=True)
         if record.newer:
-            click.echo(f"{folder}: some entries are from a newer release, and are not shown", err=True)
+            click.echo(f"{directory}: some entries are from a newer release, and are not shown", err=True)
             status = 3
-    entries.sort(key=lambda entry: entry["time"])
+    entries.sort(key=lambda item: item[1]["time"])
     if as_json:
-        click.echo(json.dumps({"schema": 1, "entries": entries}, indent=2))
+        click.echo(json.dumps({"schema": 1, "entries": [{"hook": hook, **entry} for hook, entry in entries]}, indent=2))
     else:
-        click.echo("\n".join(line for entry in entries for line in map(printable, _lines(entry))) or "No entries.")
+        click.echo("\n".join(line for item in entries for line in map(printable, _lines(*item))) or "No entries.")
     return status
 
 
-def _lines(entry: Entry) -> list[str]:
-    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry["time"]))
+def _lines(hook: str, entry: Entry) -> list[str]:
+    when = date_and_time(entry["time"])
     verdict = {True: "worked: ", False: "failed: ", None: ""}[entry.get("worked")]
-    lines = [f"{when}  {entry['hook']:<6}  {entry['event']:<7}  {entry['id']}  {verdict}{entry['text']}"]
+    lines = [f"{when}  {hook:<6}  {entry['event']:<7}  {entry['id']}  {verdict}{entry['text']}"]
     if "reason" in entry:
         lines.append(
             f"    {entry['fault']} ({entry.get('cause')}){', by hand' * bool(entry.get('by_hand'))}: {entry['reason']}"

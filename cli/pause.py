@@ -8,20 +8,20 @@ from pathlib import Path
 
 import click
 
+from htcondor_medic.clock import read_clock
 from htcondor_medic.condor.config import Config
-from htcondor_medic.install.selfcheck import daemons_of
-from htcondor_medic.observe.processes import this_moment
-from htcondor_medic.settings import state_folder
+from htcondor_medic.condor.daemons import daemons_with_hooks
+from htcondor_medic.settings import state_directory
 from htcondor_medic.store import pause as switch
 from htcondor_medic.text import duration
 
 from .output import seconds_in
 
 
-def _folders() -> list[Path]:
-    """Two daemons share a state folder, unless one has a LOG of its own."""
+def _directories() -> list[Path]:
+    """Two daemons share a state directory, unless one has a LOG of its own."""
     config = Config.load()
-    return list(dict.fromkeys(state_folder(view) for _, view in daemons_of(config) or [("", config)]))
+    return list(dict.fromkeys(state_directory(view) for view in daemons_with_hooks(config) or [config]))
 
 
 @click.command()
@@ -32,13 +32,13 @@ def pause(reason: str, length: str | None) -> None:
     seconds = None if length is None else seconds_in(length)
     if length is not None and not seconds:
         raise click.BadParameter("give a duration such as 90m or 2h", param_hint="--for")
-    for folder in _folders():
-        switch.pause(folder, reason, os.environ.get("SUDO_USER") or getpass.getuser(), seconds, this_moment())
+    for directory in _directories():
+        switch.pause(directory, reason, os.environ.get("SUDO_USER") or getpass.getuser(), seconds, read_clock())
     click.echo(f"Healing is paused {f'for {duration(seconds)}' if seconds else 'until condor_medic resume'}.")
 
 
 @click.command()
 def resume() -> None:
     """Let healing on this host go on after a pause."""
-    ended = [switch.resume(folder) for folder in _folders()]
+    ended = [switch.resume(directory) for directory in _directories()]
     click.echo("The pause is over." if any(ended) else "Healing was not paused.")

@@ -14,18 +14,18 @@ from pathlib import Path
 import click
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.condor.connect import client_for
-from htcondor_medic.diagnose.faults import FAULTS
+from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import write_atomically
 from htcondor_medic.model import Status, Unchecked
-from htcondor_medic.observe.pool_ads import NO_PILOT, constraint_from, pool_ads
-from htcondor_medic.pool.view import View, survey
+from htcondor_medic.observe.pool_ads import NO_PILOT, PoolQuery
+from htcondor_medic.pool.view import View
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.notify import notify
 from htcondor_medic.publish.page import to_page
-from htcondor_medic.settings import state_folder
+from htcondor_medic.run.pool_view import survey
+from htcondor_medic.settings import state_directory
 from htcondor_medic.text import safe
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -70,7 +70,7 @@ def _command(_context: click.Context, _option: click.Parameter, text: str | None
     help="Run this with each new or cleared group of findings, once, as JSON on stdin.",
 )
 @click.option(
-    "--notify-memory", "memory", type=_FILE, help="Remember what was delivered here, not in the state folder."
+    "--notify-memory", "memory", type=_FILE, help="Remember what was delivered here, not in the state directory."
 )
 @click.option(
     "--timeout",
@@ -97,7 +97,7 @@ def pool(
     """
     if memory and not command:
         raise click.UsageError("--notify-memory needs --notify")
-    view, name = _look(collector, expect, group_by, timeout)
+    view, name = _survey(collector, expect, group_by, timeout)
 
     problems: list[str] = []
     if metrics:
@@ -114,21 +114,19 @@ def pool(
     return (Status.UNKNOWN if problems else view.report.status).exit_code
 
 
-def _look(collector: str | None, expect: str, group_by: str | None, timeout: int) -> tuple[View, str]:
+def _survey(collector: str | None, expect: str, group_by: str | None, timeout: int) -> tuple[View, str]:
     """The view and the pool's name. A pool that cannot be seen is a view too, so that monitoring hears of it."""
     name = collector or ""
     try:
         config = Config.load()
         name = collector or config.get("COLLECTOR_HOST")
-        ads = pool_ads(client_for(config), timeout, _expected(expect), group_by, collector)
     except MedicError as error:
-        gap = Unchecked("the pool", f"the collector{name and ' at '}{name} could not be asked: {error}")
-        return View(time.time(), unchecked=(gap,)), name
-    return survey(ads, FAULTS, time.time(), group_by), name
+        return View(time.time(), unchecked=(Unchecked("the pool", str(error)),)), name
+    return survey(config, PoolQuery(collector, _expected(expect), group_by, timeout)), name
 
 
 def _expected(text: str) -> str:
-    if (constraint := constraint_from(text)) is None:
+    if (constraint := as_one_term(text)) is None:
         raise click.BadParameter(f"{text!r} is not a ClassAd expression", param_hint="'--expect'")
     return constraint
 
@@ -145,7 +143,7 @@ def _notify(view: View, command: list[str], memory: Path | None, collector: str 
     """Each pair of pool and program has a memory of its own, so that each program hears everything."""
     pair = zlib.crc32(json.dumps([collector, command]).encode())
     try:
-        return notify(view, command, memory or state_folder(Config.load()) / f"notify-{pair:08x}.json", timeout)
+        return notify(view, command, memory or state_directory(Config.load()) / f"notify-{pair:08x}.json", timeout)
     except OSError as error:
         return [f"cannot keep the memory of deliveries: {describe(error)}. Name a writable file with --notify-memory"]
     except MedicError as error:

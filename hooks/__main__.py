@@ -15,33 +15,36 @@ import sys
 import termios
 import time
 
+from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
+from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import describe
-from htcondor_medic.model import Unchecked
+from htcondor_medic.model import Role, Unchecked
 from htcondor_medic.publish import ads
-from htcondor_medic.run import hook
-from htcondor_medic.settings import Settings
+from htcondor_medic.run.hook import retire, run_hook_pass
+from htcondor_medic.run.roles import HOOKS
 
-_WATCHDOG = 300
-"""A pass keeps to its own deadlines. This ends one that a dead file server holds, so that the next can start."""
+_MOST_SECONDS = 300
+"""A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
 _ONE_READ = 8192
 """A daemon reads little more than this from a job that has already exited."""
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) not in (1, 3) or arguments[0] not in ("startd", "schedd"):
+    if len(arguments) not in (1, 3) or arguments[0] not in (role.value for role in HOOKS):
         print(__doc__, file=sys.stderr)
         return 3
     role, local_name, every = (*arguments, "", "")[:3]
     started, daemon = time.monotonic(), os.getppid()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    signal.alarm(_WATCHDOG)
+    signal.alarm(_MOST_SECONDS)
     try:
-        output, again_after = _run(role, Config.load(try_first=False).of(role, local_name), int(every or 0))
+        output, again_after = _run(Config.load(try_first=False).of(role, local_name), int(every or 0))
     except Exception as error:
+        debug.log("The pass failed", traceback=True)
         verdict = ads.Verdict((), [Unchecked("anything", describe(error))], int(time.time()), 0)
-        output, again_after = ads.for_startd(verdict, ()) if role == "startd" else ads.for_schedd(verdict), None
+        output, again_after = HOOKS[Role(role)].output(verdict, None), None
     with contextlib.suppress(BrokenPipeError):
         _deliver(output.encode())
         if again_after:
@@ -52,13 +55,14 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _run(role: str, config: Config, every: int) -> tuple[str, float | None]:
+def _run(config: Config, every: int) -> tuple[str, float | None]:
     """The output, and the time until the next pass if the daemon would start that too late."""
     if every and (config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON")):
-        return hook.retire(config, role), None
-    period = Settings.read(config).period
-    rest = period - every / 2 if 0 < every < int(period) else 0
-    return hook.make_round(config, role, rest), period if period < every and role == "schedd" else None
+        return retire(config), None
+    settings = read_settings(config)
+    period = settings.period
+    output = run_hook_pass(config, settings, at_least_after=period - every / 2 if 0 < every < int(period) else 0)
+    return output, period if period < every and config.subsystem == "SCHEDD" else None
 
 
 def _deliver(output: bytes) -> None:
@@ -71,4 +75,4 @@ def _deliver(output: bytes) -> None:
 
 
 if __name__ == "__main__":
-    os._exit(main(sys.argv[1:]))  # taking the bindings down in order costs more than the rest of a quiet pass
+    os._exit(main(sys.argv[1:]))  # an orderly exit from the bindings costs more than the rest of a quiet pass

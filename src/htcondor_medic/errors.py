@@ -13,6 +13,10 @@ class Denied(MedicError):
     """A daemon would not authenticate or authorize us."""
 
 
+class Busy(MedicError):
+    """Another process holds a lock."""
+
+
 def describe(error: BaseException) -> str:
     """Any exception as a phrase that can follow "because"."""
     if isinstance(error, MedicError):

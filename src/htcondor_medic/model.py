@@ -1,4 +1,4 @@
-"""The vocabulary that all four stages share."""
+"""The vocabulary that all stages of a pass share."""
 
 from __future__ import annotations
 
@@ -40,6 +40,30 @@ class Who(enum.Enum):
     NOBODY = "Nobody"
 
 
+class Role(enum.Enum):
+    """What a pass looks at."""
+
+    STARTD = "startd"
+    SCHEDD = "schedd"
+    MASTER = "master"
+    """A host, apart from its startd and its schedds."""
+    POOL = "pool"
+    SAVED_LOGS = "saved logs"
+
+
+HOST_ROLES = (Role.STARTD, Role.SCHEDD, Role.MASTER)
+
+
+class Blame(enum.Enum):
+    """Whom the pool view blames for what the hosts report."""
+
+    HOST = "the host"
+    SCHEDD = "the schedd"
+    HOST_OR_SCHEDD = "the host, unless one schedd alone fails on many hosts"
+    CLAIMING_SCHEDD = "the schedd that has the claims, unless one host alone cannot reach several schedds"
+    COLLECTOR = "the collector's host"
+
+
 @dataclass(frozen=True)
 class Evidence:
     source: str
@@ -49,7 +73,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Unchecked:
-    """Something that could not be looked at, and so is not known to be healthy."""
+    """Something that could not be checked, and so is not known to be healthy."""
 
     what: str
     why: str
@@ -60,8 +84,8 @@ class Finding:
     """One fault with one cause in one place.
 
     A rule gives a finding for each `subject`, such as a claim or a job, so that each is aged and healed on its own.
-    `merge` joins those that share an `id` for people to read. The reason and the advice hold no number that changes
-    from pass to pass, since each change is a write to the job queue.
+    `merge` joins those that share an `id` for people to read. The reason and the advice of a finding on jobs hold no
+    number that changes from pass to pass, since each change is a write to the job queue.
     """
 
     fault: str
@@ -69,6 +93,7 @@ class Finding:
     host: str | None
     reason: str
     advice: str
+    who: Who = Who.ADMIN
     daemon: str | None = None
     severity: Status = Status.WARNING
     schedd: str | None = None
@@ -81,18 +106,26 @@ class Finding:
     resolved: bool = False
     evidence: tuple[Evidence, ...] = ()
 
-    discreet_reason: str = ""
-    """Where `reason` quotes a job's own words: the reason without them, for ads that are not that job's."""
+    command: str = ""
+    """The part of `advice` that can be run as it is."""
+    unmarked_jobs: frozenset[str] = frozenset()
+    """Those of `jobs` that have left the queue or run elsewhere, and so get no attributes and no healing."""
+    similar_jobs: tuple[str, ...] = ()
+    """Idle jobs that would fail next. Healing covers them too."""
+    advice_for_jobs: str = ""
+    """Where `advice` changes from pass to pass: the advice for job ads."""
+    reason_without_quote: str = ""
+    """Where `reason` quotes a job's own error: the reason for ads that are not that job's."""
     subject: str = ""
-    """Tells this from the same fault's other cases, and changes when the symptom starts anew. Empty: the `id`."""
-    owed: float = 0
+    """Tells this from the same fault's other cases, and changes when the symptom starts again. Empty: the `id`."""
+    htcondor_timeout: float = 0
     """Seconds after `since` that HTCondor itself may take. The grace starts when they end."""
     certain: bool = False
-    """One look proves it, so `check` needs no grace."""
-    treatable: bool = False
-    """The fault's remedy applies to this case."""
-    proven: bool = False
-    """The evidence for this case stands on its own, whatever else goes wrong at the same time."""
+    """One pass proves it, so `check` does not wait for the grace."""
+    healable: bool = False
+    """The fault's remedy is safe for this case."""
+    heals_in_mass_failure: bool = False
+    """The evidence for this case is enough even when many others fail at the same time."""
 
     @property
     def id(self) -> str:
@@ -119,6 +152,28 @@ class Report:
         verdicts = [finding.severity for finding in self.findings if not finding.resolved]
         verdicts.append(Status.UNKNOWN if self.unchecked else Status.OK)
         return max(verdicts, key=lambda status: status.rank)
+
+
+class Unknown:
+    """The faults, or the subjects of a fault, about which a pass could not learn everything."""
+
+    def __init__(self) -> None:
+        self._whole: set[str] = set()
+        self._subjects: dict[str, set[str]] = {}
+
+    def add(self, fault: str, subjects: Iterable[str] | None = None) -> None:
+        if subjects is None:
+            self._whole.add(fault)
+        else:
+            self._subjects.setdefault(fault, set()).update(subjects)
+
+    def covers(self, fault: str, subject: str) -> bool:
+        return fault in self._whole or subject in self._subjects.get(fault, ())
+
+    @property
+    def faults(self) -> set[str]:
+        """Those that are unknown in whole or in part."""
+        return {*self._whole, *self._subjects}
 
 
 MAX_EVIDENCE = 8

@@ -1,73 +1,104 @@
-"""The MEDIC_* knobs. A bad value is reported and gives way to the default, and nothing is healed meanwhile."""
+"""The MEDIC_* knobs. A bad value is reported and the default is used, and nothing is healed until it is fixed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.faults import FAULTS
 from htcondor_medic.model import Unchecked
 from htcondor_medic.text import safe
 
-SAFE = ("OrphanedClaim", "StuckRemoval")
-KNOBS = (
-    *("MEDIC_PERIOD", "MEDIC_GRACE", "MEDIC_DISABLE", "MEDIC_STATE_DIR"),
-    *("MEDIC_HEAL", "MEDIC_HEAL_DRY_RUN", "MEDIC_HEAL_AFTER", "MEDIC_HEAL_LIMIT"),
-    *(f"MEDIC_GRACE_{fault.upper()}" for fault in FAULTS),
+
+class Knob(NamedTuple):
+    """The manual, the man page and the drop-in's comment are generated from these."""
+
+    name: str
+    default: str
+    sets: str
+
+
+PERIOD = Knob("MEDIC_PERIOD", "60", "The time between passes. A change needs `condor_reconfig`")
+GRACE = Knob("MEDIC_GRACE", "120", "How long a symptom must last, after HTCondor's own timeouts, to be a finding")
+GRACE_OF_FAULT = Knob("MEDIC_GRACE_<FAULT>", "$(MEDIC_GRACE)", "The same, for one fault")
+DISABLE = Knob("MEDIC_DISABLE", "", "Faults not to look for. With `ALL` the status is Unknown")
+HEAL = Knob("MEDIC_HEAL", "", "Faults to heal. `SAFE` means `OrphanedClaim, StuckRemoval`, and never grows")
+DRY_RUN = Knob("MEDIC_HEAL_DRY_RUN", "false", "Decide and write the journal, but take no action")
+HEAL_AFTER = Knob("MEDIC_HEAL_AFTER", "300", "How old a finding must be before it is healed")
+HEAL_LIMIT = Knob("MEDIC_HEAL_LIMIT", "10", "The most actions that one hook takes in an hour")
+STATE_DIR = Knob(
+    "MEDIC_STATE_DIR", "$(LOG)/medic", "Where the state and the journal are kept. `condor_preen` does not clean it"
 )
+DEBUG = Knob("MEDIC_DEBUG", "false", "Each hook writes `debug.log`, with tracebacks, in its state directory")
+KNOBS = (PERIOD, GRACE, GRACE_OF_FAULT, DISABLE, HEAL, DRY_RUN, HEAL_AFTER, HEAL_LIMIT, STATE_DIR, DEBUG)
+
+
+class FaultNames(NamedTuple):
+    """What the knobs may name."""
+
+    all: Sequence[str]
+    healable: Sequence[str]
+    safe: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Settings:
-    period: float = 60
-    grace: float = 120
+    period: float = int(PERIOD.default)
+    grace: float = int(GRACE.default)
     graces: Mapping[str, float] = field(default_factory=dict)
     disabled: frozenset[str] = frozenset()
     heal: frozenset[str] = frozenset()
     dry_run: bool = False
-    heal_after: float = 300
-    heal_limit: int = 10
+    heal_after: float = int(HEAL_AFTER.default)
+    heal_limit: int = int(HEAL_LIMIT.default)
+    debug: bool = False
     problems: tuple[Unchecked, ...] = ()
 
     @staticmethod
-    def read(config: Config) -> Settings:
-        knobs = _Knobs(config)
-        grace = knobs.number("MEDIC_GRACE", Settings.grace)
-        healable = [name for name, fault in FAULTS.items() if fault.remedy]
+    def read(config: Config, faults: FaultNames) -> Settings:
+        knobs = _KnobReader(config)
+        grace = knobs.number(GRACE.name, Settings.grace)
         return Settings(
-            period=knobs.number("MEDIC_PERIOD", Settings.period, least=1),
+            period=knobs.number(PERIOD.name, Settings.period, least=1),
             grace=grace,
-            graces={fault: knobs.number(f"MEDIC_GRACE_{fault.upper()}", grace) for fault in FAULTS},
-            disabled=knobs.faults("MEDIC_DISABLE", list(FAULTS), ALL=tuple(FAULTS)),
-            heal=knobs.faults("MEDIC_HEAL", healable, SAFE=SAFE),
-            dry_run=knobs.flag("MEDIC_HEAL_DRY_RUN"),
-            heal_after=knobs.number("MEDIC_HEAL_AFTER", Settings.heal_after),
-            heal_limit=int(knobs.number("MEDIC_HEAL_LIMIT", Settings.heal_limit)),
+            graces={fault: knobs.number(grace_knob(fault), grace) for fault in faults.all},
+            disabled=knobs.faults(DISABLE.name, faults.all, ALL=faults.all),
+            heal=knobs.faults(HEAL.name, faults.healable, SAFE=faults.safe),
+            dry_run=knobs.flag(DRY_RUN.name),
+            heal_after=knobs.number(HEAL_AFTER.name, Settings.heal_after),
+            heal_limit=int(knobs.number(HEAL_LIMIT.name, Settings.heal_limit)),
+            debug=knobs.flag(DEBUG.name),
             problems=tuple(knobs.problems),
         )
+
+    @property
+    def shortest_grace(self) -> float:
+        """A probe may leave out what is much younger than this."""
+        return min(self.graces.values(), default=self.grace)
 
     def grace_for(self, fault: str) -> float:
         return self.graces.get(fault, self.grace)
 
-    def wants(self, *faults: str) -> bool:
-        return not self.disabled.issuperset(faults)
+
+def grace_knob(fault: str) -> str:
+    return GRACE_OF_FAULT.name.replace("<FAULT>", fault.upper())
 
 
-def state_folder(config: Config) -> Path:
-    """Holds the pause, and a folder for each daemon's hook."""
-    chosen = config.path("MEDIC_STATE_DIR")
+def state_directory(config: Config) -> Path:
+    """Holds the pause, and a directory for each daemon's hook."""
+    chosen = config.path(STATE_DIR.name)
     return chosen if chosen and chosen.is_absolute() else Path(config.get("LOG", "/var/log/condor")) / "medic"
 
 
-class _Knobs:
+class _KnobReader:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.problems: list[Unchecked] = []
-        if config.get("MEDIC_STATE_DIR", "/")[:1] not in ("/", ""):
-            self._reject("MEDIC_STATE_DIR", "an absolute path")
+        if config.get(STATE_DIR.name, "/")[:1] not in ("/", ""):
+            self._reject(STATE_DIR.name, "an absolute path")
 
     def number(self, name: str, default: float, least: int = 0) -> float:
         value = self._config.evaluate(name)
@@ -83,7 +114,7 @@ class _Knobs:
             self._reject(name, "true or false")
         return bool(value)
 
-    def faults(self, name: str, allowed: list[str], **groups: tuple[str, ...]) -> frozenset[str]:
+    def faults(self, name: str, allowed: Sequence[str], **groups: Sequence[str]) -> frozenset[str]:
         known = {**{fault.upper(): (fault,) for fault in allowed}, **groups}
         words = re.findall(r'[^\s,"]+', self._config.get(name).upper())
         if not set(words) <= set(known):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
+import time
+from collections.abc import Iterable
 
 _KEY = r"(?:\s+[0-9a-f]+\b)*"
 """The pieces of a key that a wrapped line has set apart."""
@@ -15,7 +18,8 @@ _SECRET = re.compile(
     | \#[0-9a-f]{{16,}}{_KEY}                         # a file transfer's key
     | eyJ[\w.-]{{8,}}(?:\s+(?=[\w.-]{{0,40}}[\da-z][A-Z])[\w.-]+)*     # an IDTOKEN or a SciToken, wrapped or not
     | (?:(?<=Bearer\ )|(?<=Bearer%20)|(?<=_token=))[\w.~+/%=-]{{8,}}   # any other token
-    | [0-9a-fA-F]{{32,}}(?:\s+[0-9a-f]{{4,}}\b)*      # a bare key
+    | (?<![0-9a-fA-F])(?![\w-]{{32,63}}\.[A-Za-z])      # a bare key, but not a part of a host's name
+      [0-9a-fA-F]{{32,}}(?:\s+[0-9a-f]{{4,}}\b)*
     """,
     re.VERBOSE,
 )
@@ -27,15 +31,20 @@ def redact(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: white space becomes a space, and other control characters "?"."""
+    """One line that cannot control a terminal: white space becomes a space, and other control characters "?"."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char in "\t\r\n" else "?" for char in text)
 
 
 def safe(text: str, limit: int = 600) -> str:
-    """Foreign text as it may be quoted: no secrets, no control characters, and no longer than `limit`."""
+    """Text from a log or a user as it may be quoted: no secrets, no control characters, and no longer than `limit`."""
     return shorten(printable(redact(text[: limit + 4000])), limit)
+
+
+def safe_name(name: str, limit: int = 255) -> str:
+    """The name of a host, a slot or a daemon. It is no secret, even if it looks like a key."""
+    return shorten(printable(name), limit)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -57,6 +66,40 @@ def duration(seconds: float) -> str:
     if seconds < 2 * 86400:
         return f"{round(seconds / 3600)} h"
     return f"{round(seconds / 86400)} days"
+
+
+def job_runs(jobs: Iterable[str]) -> list[tuple[int, int, int]]:
+    """Job ids as runs, each a cluster with its first and last proc."""
+    runs: list[tuple[int, int, int]] = []
+    for cluster, proc in sorted({tuple(map(int, job.split("."))) for job in jobs}):
+        if runs and runs[-1][::2] == (cluster, proc - 1):
+            runs[-1] = cluster, runs[-1][1], proc
+        else:
+            runs.append((cluster, proc, proc))
+    return runs
+
+
+def job_ranges(jobs: Iterable[str]) -> list[str]:
+    """Job ids as condor_q shortens them: "12.0-29"."""
+    return [f"{cluster}.{low}" + (f"-{high}" if high > low else "") for cluster, low, high in job_runs(jobs)]
+
+
+def date_and_time(moment: float) -> str:
+    """ "2026-01-31 14:02:09", in this host's time zone."""
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+    except (OverflowError, OSError, ValueError):
+        return "an unknown time"
+
+
+def with_errno_text(error: str) -> str:
+    """ "errno = 28" becomes "errno = 28 (No space left on device)", unless the error says that already."""
+
+    def explained(match: re.Match[str]) -> str:
+        text = os.strerror(int(match[1]))
+        return match[0] if text in error else f"{match[0]} ({text})"
+
+    return re.sub(r"errno[ =:]{1,3}([1-9]\d{0,2})\b", explained, error)
 
 
 def some(names: list[str] | tuple[str, ...], limit: int = 4) -> str:

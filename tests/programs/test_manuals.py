@@ -13,8 +13,9 @@ import pytest
 from htcondor_medic.cli import cq
 from htcondor_medic.cli.cq.arguments import OPTIONS
 from htcondor_medic.cli.main import COMMANDS, condor_medic
+from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.install.drop_in import shipped
-from htcondor_medic.settings import FAULTS, KNOBS
+from htcondor_medic.settings import KNOBS
 
 LONG_OPTION = r"(?<![\w-])--[a-z][a-z-]*"
 
@@ -54,7 +55,7 @@ def test_the_man_page_has_each_command_with_just_its_options():
 
 
 def test_the_man_page_names_every_fault_and_knob():
-    knobs = {knob for knob in KNOBS if not knob.startswith("MEDIC_GRACE_")}
+    knobs = {knob.name for knob in KNOBS if not knob.name.startswith("MEDIC_GRACE_")}
     assert knobs | set(FAULTS) <= set(re.findall(r"\w+", page("condor_medic")))
 
 

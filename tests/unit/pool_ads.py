@@ -1,12 +1,15 @@
 """Ads as the hooks publish them, for the tests of the pool's view."""
 
-from htcondor_medic.diagnose.fault import Fault
+from htcondor_medic.condor.config import Config
+from htcondor_medic.model import Role
+from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, PoolQuery
 from htcondor_medic.pool.reports import PoolAds
-from htcondor_medic.pool.view import survey
+from htcondor_medic.run.loop import new_context
+from htcondor_medic.run.pool_view import view_from
+from htcondor_medic.store.state import State
 
 NOW = 1_800_000_000
 HOUR_AGO = NOW - 3600
-FAULTS = {"StuckRemoval": Fault("StuckRemoval", "In X after every wait that it is owed", "", {})}
 
 
 def verdict(fault, cause, since=HOUR_AGO):
@@ -51,4 +54,6 @@ def failing(name, hosts, cause="Dropped", **more):
 
 
 def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None):
-    return survey(PoolAds(schedds, slots, idle_slots), FAULTS, now, group_by)
+    context = new_context(Role.POOL, Config({}), State(), by_hand=True)
+    context.now = context.now._replace(wall=now)
+    return view_from(context, {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_QUERY: PoolQuery(group_by=group_by)})

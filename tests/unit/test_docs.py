@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from htcondor_medic import attributes as ads
-from htcondor_medic.diagnose.faults import FAULTS
+from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.settings import KNOBS
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +25,7 @@ def test_each_fault_has_a_section_with_all_its_causes(fault):
 def test_each_attribute_and_knob_is_listed():
     attributes = {*ads.OF_FINDINGS, *ads.OF_ACTIONS, *ads.OF_DAEMONS, *ads.OF_SCHEDDS}
     assert attributes <= set(re.findall(r"`(\w+)`", page("attributes.md")))
-    assert {knob for knob in KNOBS if "GRACE_" not in knob} <= set(re.findall(r"`(\w+)`", page("knobs.md")))
+    assert {knob.name for knob in KNOBS if "GRACE_" not in knob.name} <= set(re.findall(r"`(\w+)`", page("knobs.md")))
 
 
 def test_the_readme_leads_to_every_page_and_no_link_is_broken():

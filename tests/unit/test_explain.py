@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.diagnose.faults import FAULTS
+from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.answer import Whose, to_text
 from htcondor_medic.explain.fault import describe_fault

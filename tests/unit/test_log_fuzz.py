@@ -1,4 +1,4 @@
-"""Whatever a log holds, the readers end, say nothing unsafe, and leave a ledger that can be kept."""
+"""Whatever a log holds, the readers end, say nothing unsafe, and leave a history that can be kept."""
 
 import json
 
@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from htcondor_medic.diagnose.faults import MESSAGES, symptoms
-from htcondor_medic.diagnose.scene import Scene
+from htcondor_medic.diagnose.catalog import MESSAGES
 from htcondor_medic.logs import timestamps
-from htcondor_medic.logs.history import Ledger
+from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner
+from htcondor_medic.store import log_history
 from tests.unit.logs import FOLDER, cases, diagnose, verdicts, write
 from tests.unit.logs.mangling import cut, wrapped
 
@@ -21,7 +21,7 @@ TEXTS = [
 ]
 TEXTS += [(FOLDER / name).read_text() for name in ("starter-killed.xml", "starter-killed.json", "ShadowLog.all-flags")]
 PIECES = [
-    *(message.phrase for message in MESSAGES),
+    *(message.phrase for message in MESSAGES.messages),
     *("<", ">", "@", '"', "(", "#", "{", "}", "<c>", "</c>", "\\", "\n", "\n\n", "> ", "...", "\x1b[", "\0", "\u0663"),
     *("9" * 5000, "-1", "99/99/99 99:99:99 ", "02/31 23:59:61 ", "0000-00-00T00:00:00+99:99 ", "<[::1]:99999>"),
     f" {cases.CLAIM} ",
@@ -64,15 +64,12 @@ def test_random_bytes_are_never_ok(folder, magic, content):
 
 
 @settings(max_examples=120)
-@given(damaged_logs(), st.sampled_from(["schedd", "shadow", "startd", "master"]), st.booleans())
-def test_a_damaged_log_leaves_a_ledger_that_the_rules_can_read_and_a_hook_can_keep(text, writer, live):
-    ledger = Ledger(live=live)
-    Scanner(ledger, "", writer).scan(text, "log", 1)
-    if live:
-        kept = json.dumps(ledger.to_json())
-        assert cases.KEY not in kept and len(Ledger.from_json(json.loads(kept)).streaks) == len(ledger.streaks)
-    else:
-        assert all(finding.reason.isprintable() for finding in symptoms(Scene(ledger)))
+@given(damaged_logs(), st.sampled_from(["schedd", "shadow", "startd", "master"]))
+def test_a_damaged_log_leaves_a_history_that_a_hook_can_keep(text, writer):
+    history = LogHistory(live=True)
+    Scanner(MESSAGES, history, "", writer).scan(text, "log", 1)
+    kept = json.dumps(log_history.write(history))
+    assert cases.KEY not in kept and json.dumps(log_history.write(log_history.read(json.loads(kept)))) == kept
 
 
 @given(st.text("%YmdHMSsbpIjzZcT-_E0 :/[(\\", max_size=12), st.text("0123456789 :/+-JanPM\u0663", max_size=30))

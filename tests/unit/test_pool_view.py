@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool.groups import Loss
 from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
@@ -83,7 +84,7 @@ def test_a_group_takes_the_commonest_known_cause_and_keeps_its_id_when_that_shif
         return view_of([failing(f"ap{n}", ["ep7"], cause) for n, cause in enumerate(causes)], HEALTHY).groups[0]
 
     first, later = group("Unknown", "Unknown", "Dropped"), group("Reset", "Reset", "Dropped")
-    assert (first.finding.cause, later.finding.cause) == ("Dropped", "Reset")
+    assert (first.cause, later.cause) == ("Dropped", "Reset")
     assert first.id == later.id
 
 
@@ -122,8 +123,8 @@ def test_critical_comes_first_then_what_costs_most():
     ("ad", "what"),
     [
         (slot("ep1", MedicStatus=None), "1 host without hooks"),
-        (slot("ep1", MedicStatus="Unknown"), "1 host with stale hooks"),
-        (orphan("ep1", "ap1", MedicStatus="Unknown", MedicUnchecked="a log"), "1 host with stale hooks"),
+        (slot("ep1", MedicStatus="Unknown"), "1 host with no recent check"),
+        (orphan("ep1", "ap1", MedicStatus="Unknown", MedicUnchecked="a log"), "1 host with no recent check"),
         (slot("ep1", MedicStatus="Unknown", MedicUnchecked="a log"), "part of 1 host"),
         (slot("ep1", MedicStatus="Critical"), "part of 1 host"),
     ],
@@ -144,10 +145,10 @@ def test_what_a_schedds_ad_leaves_out_is_said():
 
 def test_lesser_faults_get_general_words_even_from_a_newer_version():
     ad = schedd("ap1", ("GhostJob", "ShadowHung", None), ("StuckRemoval", "Novel", None), ("Novelty", "Novel", None))
-    reasons = {group.finding.fault: group.finding.reason for group in view_of([ad]).groups}
+    reasons = {group.fault: group.reason for group in view_of([ad]).groups}
     assert reasons == {
         "GhostJob": "The facts of GhostJob.",
-        "StuckRemoval": "In X after every wait that it is owed.",
+        "StuckRemoval": FAULTS["StuckRemoval"].means,
         "Novelty": "This version of htcondor-medic does not know the fault.",
     }
 

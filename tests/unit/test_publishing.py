@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from htcondor_medic.condor.classads import is_job, literal, plain, quote, to_plain
 from htcondor_medic.model import Report, Status, Unchecked, merge
-from htcondor_medic.publish import ads, jobs, report
+from htcondor_medic.publish import ads, jobs
+from htcondor_medic.store import report_json
 from tests.unit.builders import T0, finding
 
-SLOT = {"Name": "slot1_1@ep", "EnteredCurrentActivity": 5, "MedicStatus": "OK"}
+SLOT = {"Name": "slot1_1@ep", "Activity": "Idle", "EnteredCurrentActivity": 5, "MedicStatus": "OK"}
 
 
 def blocks(output):
@@ -60,6 +61,14 @@ def test_a_slots_finding_is_aimed_at_its_idle_spell_and_tags_no_longer_needed_ar
     assert [ad["SlotMergeConstraint"] for _, ad in output[2:]] == [False, False]
 
 
+def test_a_slot_shows_the_worst_of_its_findings_whatever_its_activity():
+    busy = {**SLOT, "Activity": "Busy"}
+    both = finding("a", "DiskFull", slots=(SLOT["Name"],), severity=Status.CRITICAL), finding(slots=(SLOT["Name"],))
+    (_, (_, ad)) = blocks(ads.for_startd(verdict(*both), [busy]))
+    assert (ad["MedicFault"], ad["MedicFaults"]) == ("DiskFull", ["DiskFull", "OrphanedClaim"])
+    assert ad.lookup("SlotMergeConstraint").eval(classad2.ClassAd(busy)) is True
+
+
 def test_slots_that_are_alike_share_a_tag():
     slots = [{**SLOT, "Name": f"slot1_{at}@ep"} for at in range(300)]
     output = ads.for_startd(verdict(*(finding(slots=(slot["Name"],), since=3) for slot in slots)), slots)
@@ -67,7 +76,9 @@ def test_slots_that_are_alike_share_a_tag():
 
 
 def test_the_schedds_ad_stays_small_and_quotes_no_job():
-    many = [finding(host=f"ep{at}", jobs=(f"{at}.0",), reason="x: secret", discreet_reason="x.") for at in range(500)]
+    many = [
+        finding(host=f"ep{at}", jobs=(f"{at}.0",), reason="x: secret", reason_without_quote="x.") for at in range(500)
+    ]
     output = ads.for_schedd(verdict(*many))
     ((_, ad),) = blocks(output)
     assert (ad["MedicNumJobs"], ad["MedicNumFindings"], len(ad["MedicFindings"])) == (500, 500, ads.MAX_FINDINGS)
@@ -76,13 +87,13 @@ def test_the_schedds_ad_stays_small_and_quotes_no_job():
 
 def test_only_what_differs_is_written_to_jobs_and_a_half_done_job_can_be_found_again():
     stuck = finding(jobs=("1.0", "1.1"), since=3)
-    current = {"1.0": ads.of_findings([stuck]), "2.0": ads.of_findings([stuck])}
-    (edits,) = jobs.changes([stuck], current, blind=())
+    current = {"1.0": ads.of_findings([stuck], on_job=True), "2.0": ads.of_findings([stuck], on_job=True)}
+    (edits,) = jobs.changes([stuck], current, unknown=())
     written = {
         job: [name for ids, values in edits if job in ids for name, _ in values] for job in ("1.0", "1.1", "2.0")
     }
     assert written == {"1.0": [], "1.1": list(ads.OF_FINDINGS), "2.0": list(reversed(ads.OF_FINDINGS))}
-    assert jobs.changes([], current, blind={"OrphanedClaim"}) == []
+    assert jobs.changes([], current, unknown={"OrphanedClaim"}) == []
 
 
 @pytest.mark.parametrize(
@@ -102,13 +113,14 @@ def test_the_status_is_the_worst(findings, unchecked, status, code):
 
 def test_the_json_has_the_published_keys_and_counts_the_jobs_that_it_does_not_list():
     (merged,) = merge(finding(str(at), jobs=(f"1.{at}",), since=T0 + at) for at in range(150))
-    data = report.to_dict(Report((merged,)))
+    data = report_json.to_dict(Report((merged,)))
     assert list(data) == ["schema", "status", "findings", "unchecked"]
     assert " ".join(data["findings"][0]) == (
         "id fault cause severity host daemon slots schedd jobs job_count since count resolved reason advice evidence"
+        " who command"
     )
     assert (len(data["findings"][0]["jobs"]), data["findings"][0]["job_count"], merged.since) == (100, 150, T0)
-    assert report.to_dict(report.from_dict(data)) == data
+    assert report_json.to_dict(report_json.from_dict(data)) == data
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r")))

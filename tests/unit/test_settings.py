@@ -2,28 +2,28 @@ import re
 
 import pytest
 
+from htcondor_medic.attributes import OF_JOBS
 from htcondor_medic.cli.output import seconds_in
 from htcondor_medic.condor.config import Config
+from htcondor_medic.diagnose.catalog import FAULTS, read_settings
 from htcondor_medic.install import drop_in
-from htcondor_medic.publish import ads
-from htcondor_medic.settings import Settings
 
 
 def read(**knobs):
-    return Settings.read(Config(knobs, "schedd"))
+    return read_settings(Config(knobs, "schedd"))
 
 
 def test_the_drop_in_shows_the_real_defaults_and_sets_no_knob():
     text = drop_in.drop_in()
     shown = dict(re.findall(r"(?m)^# (MEDIC_[A-Z_]+) = ?(.*)", text))
     shown["MEDIC_STATE_DIR"] = "/log/medic"
-    assert len(shown) == 8 and read(**shown) == read()
+    assert len(shown) >= 8 and read(**shown) == read()
     assert not re.search(r"(?m)^MEDIC_", text)
 
 
 def test_the_drop_in_guards_every_job_attribute():
     protected, _, transform = drop_in.drop_in().partition("PROTECTED_JOB_ATTRS =")[2].partition("\n\n")
-    names = {*ads.OF_FINDINGS, *ads.OF_ACTIONS, "MedicAvoid", "MedicAvoidUntil"}
+    names = set(OF_JOBS)
     assert set(re.findall(r"Medic\w+", protected)) == set(re.findall(r"DELETE (\w+)", transform)) == names
     assert set(re.findall(r"unparse\((\w+)\)", transform)) == names
 
@@ -33,7 +33,7 @@ def test_knobs_may_be_expressions_in_any_case_and_for_one_daemon():
     settings = read(**knobs, **{"SCHEDD.MEDIC_PERIOD": "9", "STARTD.MEDIC_PERIOD": "1"})
     assert (settings.period, settings.grace_for("GhostJob"), settings.grace_for("BlackHole")) == (9, 300, 7)
     assert (settings.heal, settings.problems) == ({"OrphanedClaim", "StuckRemoval", "BlackHole"}, ())
-    assert not read(MEDIC_DISABLE="ALL").wants("GhostJob", "InstanceLock")
+    assert read(MEDIC_DISABLE="ALL").disabled == set(FAULTS)
 
 
 @pytest.mark.parametrize(

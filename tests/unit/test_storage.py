@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.errors import MedicError
+from htcondor_medic.logs.routine import MATCHED_IN_POOL, STOPPING
 from htcondor_medic.store import journal, pause, state
 from htcondor_medic.store.journal import Journal
-from htcondor_medic.store.last_pass import LastPass, passed_lately
+from htcondor_medic.store.last_pass import LastPass, ran_recently
 from tests.unit.builders import moment
 
 FIRST_FORMAT = Path(__file__).with_name("format-1")
@@ -23,9 +25,26 @@ STATE = (FIRST_FORMAT / "schedd/state.jsonl").read_bytes()
 @pytest.mark.parametrize("hook", ["schedd", "startd"])
 def test_the_first_format_opens_whole(hook):
     stored = (FIRST_FORMAT / hook / "state.jsonl").read_bytes()
-    memory = state.decode(stored)
-    assert memory.watches and memory.ledger.streaks and memory.positions and memory.open_findings
-    assert state.decode(state.encode(memory).encode()).watches == memory.watches
+    old, opened = json.loads(stored.splitlines()[1]), state.decode(stored)
+    assert {key: (age.since, age.cause, age.confirmed_for) for key, age in opened.ages.items()} == {
+        key: (row[0], row[1], row[5]) for key, row in old["watches"].items()
+    }
+    assert [
+        (one.key, one.count, one.bursts, list(one.jobs), [quote.text for quote in one.quotes])
+        for one in opened.memory.history.failures.series.values()
+    ] == [
+        (
+            "|".join(str(one[name]) for name in ("fault", "cause", "log", "host", "daemon")),
+            one["count"],
+            one["rounds"],
+            list(one["jobs"]),
+            [row[2] for row in one["lines"]],
+        )
+        for one in old["ledger"]["streaks"]
+    ]
+    assert {log: list(position) for log, position in opened.memory.positions.items()} == old["positions"]
+    assert (opened.open_findings, opened.clock.to_json()) == (old["open_findings"], old["moment"])
+    assert state.encode(state.decode(state.encode(opened).encode())) == state.encode(opened)
 
     record = Journal(FIRST_FORMAT / hook)
     entries = record.everything()
@@ -37,6 +56,22 @@ def test_the_first_format_opens_whole(hook):
     assert LastPass.read(FIRST_FORMAT / hook / "verdict.json").report.findings
 
 
+def test_the_first_formats_notes_attempts_and_probe_memory_carry_over():
+    old = json.loads(STATE.splitlines()[1])
+    exits = {**old["ledger"]["streaks"][1], "fault": "BlackHole", "cause": "JobsExitAtOnce", "log": ":shadow"}
+    old["ledger"]["streaks"] += [exits, {**exits, "fault": "ShadowException", "cause": "Evicted"}]
+    old["ledger"]["notes"] += [[":master", "stopping 77", [5.0]], ["pools", "far.example.org", True]]
+    body = json.dumps({**old, "ghosts": ["9.0"], "addresses": {"#1#2 5": "<192.0.2.1:9618>"}}).encode()
+    memory = state.decode(json.dumps({"format": 1, "crc32": zlib.crc32(body)}).encode() + b"\n" + body).memory
+    history, host = memory.history, "node.example.org"
+    assert [attempt.job for attempt in history.attempts.hosts[host].failed] == ["4.0"]
+    assert [eviction.line.job for eviction in history.evictions] == ["4.0"]
+    assert history.attempts.running_well() == {host} and history.host_at("127.0.0.1") == host
+    assert history.notes.of_log(":master", STOPPING, "77")
+    assert history.notes.of_log(":schedd", MATCHED_IN_POOL, "far.example.org")
+    assert memory.of("running_jobs")["suspects"] == ["9.0"] and memory.of("idle_claims")["addresses"]
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [({"format": 2}, "newer version"), ({"report": []}, "damaged"), ({"checked_at": 10**400}, "damaged")],
@@ -44,10 +79,10 @@ def test_the_first_format_opens_whole(hook):
 def test_a_verdict_that_is_not_understood_is_not_believed(tmp_path, change, complaint):
     path = tmp_path / "verdict.json"
     LastPass(LastPass.read(FIRST_FORMAT / "schedd/verdict.json").report, time.time(), 600).write(path)
-    assert passed_lately(path)
+    assert ran_recently(path)
 
     path.write_text(json.dumps({**json.loads(path.read_text()), **change}))
-    assert not passed_lately(path)
+    assert not ran_recently(path)
     with pytest.raises(MedicError, match=complaint):
         LastPass.read(path)
 

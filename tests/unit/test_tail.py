@@ -8,9 +8,10 @@ import time
 import pytest
 
 from htcondor_medic.condor.deadline import Budget
+from htcondor_medic.diagnose.catalog import MESSAGES
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs import tail, timestamps
-from htcondor_medic.logs.history import Ledger
+from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner
 
 NOW = int(time.time()) - 30
@@ -22,7 +23,7 @@ class Log:
 
     def __init__(self, folder, time_format=""):
         self.path, self.time_format = folder / "ShadowLog", time_format
-        self.ledger, self.position = Ledger(live=True), None
+        self.history, self.position = LogHistory(live=True), None
         self._jobs, self._clock = itertools.count(1), itertools.count(NOW)
         self.path.touch()
 
@@ -42,19 +43,19 @@ class Log:
         self.path.touch()
 
     def follow(self, seconds=60):
-        scanner = Scanner(self.ledger, "", "shadow", self.time_format)
+        scanner = Scanner(MESSAGES, self.history, "", "shadow", self.time_format)
         self.position, skipped = tail.follow(self.path, self.position, scanner, Budget(seconds))
         return skipped
 
     @property
-    def streak(self):
-        (streak,) = self.ledger.streaks.values()
-        return streak
+    def series(self):
+        (series,) = self.history.failures.series.values()
+        return series
 
     @property
     def seen(self):
         """Each job as often as it was read."""
-        return [int(float(job)) for job, failures in self.streak.jobs.items() for _ in range(failures.times)]
+        return [int(float(job)) for job, failures in self.series.jobs.items() for _ in range(failures.times)]
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_each_line_is_read_once_and_cited_by_its_number(log):
     log.fail(2)
     assert log.follow() == ""
     assert log.seen == [1, 2, 3, 4, 5, 6]
-    assert log.streak.lines[-1][:2] == ["ShadowLog", 6]
+    assert log.series.quotes[-1][:2] == ("ShadowLog", 6)
 
 
 def test_a_half_written_line_waits_for_its_end(log):
@@ -125,7 +126,7 @@ def test_lines_that_were_rotated_away_unread_are_owned_up_to(log):
     for _ in range(2):
         log.fail(5)
         log.rotate(".old")
-    assert "rotated away" in log.follow()
+    assert "rotated and deleted" in log.follow()
     assert log.seen == [1, 2, 3, 4, 10, 11, 12, 13, 14]
 
 
@@ -185,13 +186,13 @@ def test_any_time_format_is_read_with_any_debug_flags(tmp_path, time_format, fla
     log = Log(tmp_path, time_format)
     log.append(log.line(time.strftime(time_format, time.localtime(NOW)) + flags))
     assert log.follow() == ""
-    assert log.seen == [1] and log.streak.last == NOW
+    assert log.seen == [1] and log.series.last == NOW
 
 
 @pytest.mark.parametrize("time_format", ["", *FORMATS])
 @pytest.mark.parametrize("header", [f"{NOW}", f"({NOW})", f"{NOW}.250 (pid:77)"], ids=["bare", "brackets", "fraction"])
 def test_logs_use_timestamp_overrides_the_time_format(header, time_format):
-    assert timestamps.read(f"{header} Started", time_format) == (NOW, True)
+    assert timestamps.read(f"{header} Started", time_format)[:2] == (NOW, True)
 
 
 def test_a_log_whose_times_cannot_be_read_is_not_taken_for_a_quiet_one(tmp_path):
@@ -201,7 +202,7 @@ def test_a_log_whose_times_cannot_be_read_is_not_taken_for_a_quiet_one(tmp_path)
 
 
 def test_a_daemon_in_another_time_zone_has_its_new_lines_dated_by_the_pass():
-    scanner = Scanner(Ledger(live=True), "", "startd")
+    scanner = Scanner(MESSAGES, LogHistory(live=True), "", "startd")
     scanner.window = (NOW + 7000, NOW + 7100)
     scanner.scan(f"{STAMP} Starter pid 9 died on signal 11\n", "StartLog", 1)
-    assert [streak.last for streak in scanner.ledger.streaks.values()] == [NOW + 7100]
+    assert [series.last for series in scanner.history.failures.series.values()] == [NOW + 7100]

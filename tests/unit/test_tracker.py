@@ -1,24 +1,25 @@
 import pytest
 
 from htcondor_medic.diagnose.tracker import track
-from tests.unit.builders import T0, finding, moment
+from htcondor_medic.settings import Settings
+from tests.unit.builders import T0, finding, moment, unknown_of
 
 
 class Passes:
     def __init__(self):
-        self.watches, self.before = {}, None
+        self.ages, self.before = {}, None
 
-    def __call__(self, now, *symptoms, **options):
+    def __call__(self, now, *symptoms, unknown=(), **options):
         now = now.after(self.before)
-        found, self.watches = track(
-            symptoms, self.watches, now=now, before=self.before, period=60, grace_for=lambda _: 120, **options
+        found, self.ages = track(
+            symptoms, self.ages, unknown_of(*unknown), Settings(), now=now, elapsed=now.elapsed(self.before), **options
         )
         self.before = now
         return found
 
     @property
-    def stood(self):
-        return self.watches[finding().key].stood
+    def confirmed_for(self):
+        return self.ages[finding().key].confirmed_for
 
 
 @pytest.fixture
@@ -31,14 +32,14 @@ def test_a_symptom_becomes_a_finding_after_its_grace_and_keeps_its_start(run):
     assert [found.since for at in (119.5, 180) for found in run(moment(at), finding())] == [T0, T0]
 
 
-def test_a_symptom_that_misses_a_pass_starts_anew(run):
+def test_a_symptom_that_misses_a_pass_starts_again(run):
     run(moment(0), finding())
     run(moment(60))
     assert not run(moment(120), finding())
 
 
-def test_the_grace_starts_after_the_wait_that_is_owed(run):
-    leaving = finding(since=T0, owed=600)
+def test_the_grace_starts_after_htcondors_own_timeout(run):
+    leaving = finding(since=T0, htcondor_timeout=600)
     assert [at for at in range(0, 800, 60) if run(moment(at), leaving)] == [720, 780]
 
 
@@ -53,29 +54,36 @@ def test_a_clock_jump_neither_ages_a_symptom_nor_holds_it_up(run, jump):
     assert seen == [False, False, True]
 
 
-def test_one_look_waives_the_grace_only_for_what_is_certain(run):
-    found = run(moment(0), finding("a", certain=True), finding("b"), one_look=True)
+def test_one_pass_waives_the_grace_only_for_what_is_certain(run):
+    found = run(moment(0), finding("a", certain=True), finding("b"), one_pass=True)
     assert [each.subject for each in found] == ["a"]
 
 
 @pytest.mark.parametrize(
     "interruption",
     [
-        pytest.param(lambda run: run(moment(240), blind={"OrphanedClaim"}), id="a pass that could not look"),
+        pytest.param(lambda run: run(moment(240), unknown=["OrphanedClaim"]), id="a pass that could not look"),
         pytest.param(lambda run: run(moment(240), finding(cause="ScheddHung")), id="another cause"),
         pytest.param(lambda run: run(moment(240, boot="boot-2"), finding()), id="a reboot"),
+        pytest.param(lambda run: run(moment(240), finding(), unknown=["OrphanedClaim"]), id="seen, but not all of it"),
     ],
 )
-def test_a_finding_keeps_its_start_but_stands_anew_after(run, interruption):
+def test_a_finding_keeps_its_start_but_is_confirmed_again_after(run, interruption):
     for at in (0, 60, 120, 180):
         run(moment(at), finding())
-    assert run.stood == 60
+    assert run.confirmed_for == 60
     interruption(run)
     assert [found.since for found in run(moment(300), finding())] == [T0]
-    assert run.stood == 0
+    assert run.confirmed_for == 0
 
 
-def test_time_in_which_no_pass_ran_does_not_count_as_standing(run):
+def test_time_in_which_no_pass_ran_does_not_count_as_confirmed(run):
     for at in (0, 60, 120, 4000):
         run(moment(at), finding())
-    assert run.stood == 0
+    assert run.confirmed_for == 0
+
+
+def test_a_gap_about_another_subject_does_not_hold_a_finding_back(run):
+    for at in (0, 60, 120, 180):
+        run(moment(at), finding(), unknown=["OrphanedClaim", ["another"]])
+    assert run.confirmed_for == 60

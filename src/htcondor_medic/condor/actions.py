@@ -6,6 +6,7 @@ Each blocks, so callers run it under a deadline.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from htcondor_medic.attributes import job_id
 from htcondor_medic.condor.by_bindings import location, medic_errors
@@ -16,8 +17,17 @@ from htcondor_medic.condor.connect import bindings_fit, client_for
 from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import Denied, MedicError, TimedOut
 
+T = TypeVar("T")
+
+BATCH = 1000
+
 Values = Sequence[tuple[str, str]]
 """Attributes and the expressions to give them, in order."""
+
+
+def batches(jobs: Sequence[T]) -> list[list[T]]:
+    """An edit blocks the schedd, so one call takes only so many jobs."""
+    return [list(jobs[at : at + BATCH]) for at in range(0, len(jobs), BATCH)]
 
 
 def edit_matching(config: Config, schedd: Daemon, constraint: str, values: Values) -> None:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from htcondor_medic.attributes import Ad, job_order
-from htcondor_medic.text import printable, shorten
+from htcondor_medic.attributes import Ad
+from htcondor_medic.text import job_runs, printable, shorten
 
 MAX_TEXT = 700
 
-AS_TEXT = ("Requirements", "MachineMaxVacateTime", "MaxJobRetirementTime")
+AS_TEXT = ("Requirements", "MachineMaxVacateTime", "JobMaxVacateTime", "KillSigTimeout")
 """`to_plain` gives these as the text of their expressions, since their values depend on the other ad of a match."""
 
 _BACKSLASH = r'substr("\\x", 0, 1)'
@@ -67,17 +67,11 @@ def _exact_string(text: str) -> str:
 
 def is_job(jobs: Iterable[str]) -> str:
     """A constraint for just these jobs, which costs the schedd about the same however many they are."""
-    ids = sorted(set(map(job_order, jobs)))
-    runs: list[list[int]] = []
-    for cluster, proc in ids:
-        if runs and runs[-1][0] == cluster and runs[-1][2] == proc - 1:
-            runs[-1][2] = proc
-        else:
-            runs.append([cluster, proc, proc])
+    runs = job_runs(jobs)
     if len(runs) > 8:  # a nested ad is a hash table
-        table = ";".join(f"j{cluster}_{proc}=1" for cluster, proc in ids)
+        table = ";".join(f"j{cluster}_{proc}=1" for cluster, low, high in runs for proc in range(low, high + 1))
         listed = f'[{table}][strcat("j", ClusterId, "_", ProcId)] =?= 1'
-        return f"(ClusterId >= {ids[0][0]} && ClusterId <= {ids[-1][0]} && {listed})"
+        return f"(ClusterId >= {runs[0][0]} && ClusterId <= {runs[-1][0]} && {listed})"
     return any_of(
         f"ClusterId == {cluster} && " + (f"ProcId == {low}" if low == high else f"ProcId >= {low} && ProcId <= {high}")
         for cluster, low, high in runs

@@ -46,7 +46,7 @@ class Config:
         if named not in ("ONLY_ENV", "") and not named.endswith("|") and not os.path.exists(named):
             raise MedicError(f"CONDOR_CONFIG names {named}, which does not exist")  # the bindings would use defaults
         if try_first and "htcondor2" not in sys.modules and isinstance(attempt(20, _survives_import), MedicError):
-            raise MedicError(f"HTCondor's configuration cannot be read: {_complaint()}")
+            raise MedicError(f"HTCondor's configuration cannot be read: {_parse_error()}")
         try:
             values = bindings().param
         except MedicError as error:
@@ -83,7 +83,7 @@ class Config:
 
     def evaluate(self, name: str) -> object:
         """A knob's value, since `5 * 60` arrives as text."""
-        return constant(self.get(name))
+        return evaluate(self.get(name))
 
     def number(self, name: str, default: float) -> float:
         value = self.evaluate(name)
@@ -94,12 +94,12 @@ class Config:
 
     def tool(self, name: str) -> str:
         """The path of one of this installation's own programs."""
-        paths = (os.path.join(self.get(folder), name) for folder in ("BIN", "SBIN") if self.get(folder))
+        paths = (os.path.join(self.get(knob), name) for knob in ("BIN", "SBIN") if self.get(knob))
         return next((path for path in paths if os.access(path, os.X_OK)), name)
 
 
-def constant(expression: str) -> bool | int | float | None:
-    """The value of a ClassAd expression that is a number or a truth value all by itself."""
+def evaluate(expression: str) -> bool | int | float | None:
+    """The value of a ClassAd expression with no ad, if that is a number or a truth value."""
     if re.fullmatch(r"-?\d{1,18}", expression):
         return int(expression)
     if expression.lower() in ("", "true", "false"):
@@ -118,7 +118,7 @@ def _survives_import() -> None:
         bindings()
 
 
-def _complaint() -> str:
+def _parse_error() -> str:
     import subprocess
 
     command = [sys.executable, "-c", "import htcondor2"]

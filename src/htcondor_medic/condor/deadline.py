@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NoReturn, TypeVar
 
+from htcondor_medic import debug
 from htcondor_medic.errors import MedicError, TimedOut, describe
 
 K = TypeVar("K")
@@ -100,6 +101,7 @@ def _serve(call: Callable[[], object], writer: int, seconds: float) -> NoReturn:
         except MedicError as error:
             result = error
         except Exception as error:
+            debug.log("A call failed", traceback=True)
             result = MedicError(describe(error))
         with open(writer, "wb") as pipe:
             pickle.dump(result, pipe)

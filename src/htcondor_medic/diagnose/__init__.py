@@ -1,1 +1,1 @@
-"""The rules. Pure: observations, memory and the time go in, and findings come out."""
+"""The faults, and the stages that turn what the probes saw into findings. Nothing here does input or output."""

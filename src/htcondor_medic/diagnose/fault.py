@@ -1,58 +1,69 @@
-"""What a fault's file defines: its causes and their words, the log messages that show it, and its rule."""
+"""A fault's declaration: everything that the pass needs to know of it."""
 
 from __future__ import annotations
 
+import enum
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from htcondor_medic.model import Finding
-from htcondor_medic.text import safe
+from htcondor_medic.logs.message import Messages
+from htcondor_medic.model import Blame, Finding, Role, Who
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.text import safe, safe_name
 
-if TYPE_CHECKING:
-    from htcondor_medic.diagnose.scene import Scene
-    from htcondor_medic.logs.history import Ledger, Line
-
-    Handler = Callable[[Ledger, Line, dict[str, str]], bool | None]
-    Rule = Callable[[Scene], Iterable[Finding]]
+Symptoms = Callable[[Observations], Iterable[Finding]]
+_NAMES = ("host", "schedd", "slot")
 
 
-@dataclass(frozen=True)
-class Cause:
-    """Two templates. The advice opens with who should act: "Admin:" or "Owner:"."""
+class Cause(NamedTuple):
+    """The texts are templates, whose blanks a rule fills with facts."""
 
     reason: str
     advice: str
+    who: Who = Who.ADMIN
 
     def outline(self) -> Cause:
-        """The words with "<host>" and so on where the facts go, for describing a cause in general."""
-        return Cause(self.reason.format_map(_Blanks()), self.advice.format_map(_Blanks()))
+        """With "<host>" and so on where the facts go, for describing the cause in general."""
+        advice = f"{self.who.value}: {self.advice}"
+        return Cause(self.reason.format_map(_Blanks()), advice.format_map(_Blanks()), self.who)
 
 
-@dataclass(frozen=True)
-class Message:
-    """A kind of log line.
-
-    `phrase` is literal text that finds it, fastest if it starts with a capital. Of several phrases in a line, the
-    first counts. `pattern` must then be found in the line too, and its named groups go to the handler.
-    A handler may return True to say that it needs no more lines like this one, which spares reading them.
-    """
-
-    phrase: str
-    pattern: str
-    handler: Handler
+class Rule(NamedTuple):
+    roles: Sequence[Role]
+    needs: Sequence[Probe[Any]]
+    symptoms: Symptoms
+    """A pure function of the values of `needs`."""
+    tracked: bool
+    """False where a symptom is a finding at once, as in saved logs, or when a host has already waited for its grace."""
 
 
-class Messages(list[Message]):
-    def on(self, phrase: str, pattern: str = "") -> Callable[[Handler], Handler]:
-        """Registers a function that enters a kind of log line in the ledger."""
+class Unit(enum.Enum):
+    """What one action covers, and what its attempts are counted against."""
 
-        def register(handler: Handler) -> Handler:
-            self.append(Message(phrase, pattern, handler))
-            return handler
+    FINDING = enum.auto()
+    CLUSTER = enum.auto()
+    """One action for all the findings of a cluster."""
+    JOB = enum.auto()
+    """One action for the finding, and attempts of its own for each job."""
 
-        return register
+
+class Remedy(NamedTuple):
+    module: str
+    """The file in `heal/remedies`. It is imported only when healing is on."""
+    does: str
+    unit: Unit = Unit.FINDING
+    safe: bool = False
+    """`MEDIC_HEAL = SAFE` includes it. That list never grows."""
+
+
+class Explains(NamedTuple):
+    """One root cause is one finding: this fault's finding takes the place of others."""
+
+    applies: Callable[[Finding, Finding], bool]
+    """Given this fault's finding and another."""
+    takes_jobs: bool = False
 
 
 @dataclass
@@ -61,16 +72,23 @@ class Fault:
     means: str
     quiet_for: str
     causes: Mapping[str, Cause]
-    """The most telling first: where two logs give two causes for one trouble, the earlier one stands."""
-    remedy: str = ""
-    """What healing does; empty where there is only advice."""
+    """The most telling first: where two logs give two causes for one failure, the earlier one is used."""
+    blames: Blame = Blame.HOST
+    explains: Explains | None = None
+    remedies: Mapping[Role, Remedy] = field(default_factory=dict)
+    details: str = ""
+    """More for the manual, in Markdown: the thresholds and the limits."""
     log: Messages = field(default_factory=Messages)
     rules: list[Rule] = field(default_factory=list)
 
-    def rule(self, rule: Rule) -> Rule:
-        """Registers a function from a scene to findings."""
-        self.rules.append(rule)
-        return rule
+    def rule(self, *roles: Role, needs: Sequence[Probe[Any]], tracked: bool = True) -> Callable[[Symptoms], Symptoms]:
+        """Registers a rule. If a probe that it needs fails or is incomplete, the fault is unknown."""
+
+        def register(symptoms: Symptoms) -> Symptoms:
+            self.rules.append(Rule(roles, needs, symptoms, tracked and Role.SAVED_LOGS not in roles))
+            return symptoms
+
+        return register
 
     def finding(
         self, cause: str, host: str | None, facts: Mapping[str, object], *, quote: str = "", also: str = "", **rest: Any
@@ -80,19 +98,19 @@ class Fault:
         `also` adds a clause to the reason, and `quote` ends it with the error that a job itself was given.
         """
         known = {"host": host or "the host of this log", **facts}
-        told = _Unknowns({name: _safe(str(value)) for name, value in known.items() if value not in (None, "")})
+        filled = _Unknowns({name: _safe(name, str(value)) for name, value in known.items() if value not in (None, "")})
         words = self.causes[cause]
-        reason = words.reason.format_map(told)
+        reason, advice = words.reason.format_map(filled), f"{words.who.value}: {words.advice.format_map(filled)}"
         if also:
-            reason = f"{reason[:-1]}; {_safe(also)}."
+            reason = f"{reason[:-1]}; {safe(also, 240)}."
         if quote:
-            rest["discreet_reason"], reason = reason, f'{reason[:-1]}: "{_safe(quote)}".'
-        return Finding(self.name, cause, host and _safe(host), reason, words.advice.format_map(told), **rest)
+            rest["reason_without_quote"], reason = reason, f'{reason[:-1]}: "{safe(quote, 240)}".'
+        return Finding(self.name, cause, host and safe_name(host), reason, advice, words.who, **rest)
 
 
 @functools.lru_cache(maxsize=1024)
-def _safe(fact: str) -> str:
-    return safe(fact, 240)
+def _safe(name: str, fact: str) -> str:
+    return safe_name(fact) if name in _NAMES else safe(fact, 240)
 
 
 class _Blanks(dict[str, str]):

@@ -1,92 +1,76 @@
-"""Ages each symptom from pass to pass, and makes a finding of it once it has outlasted its grace."""
+"""Ages each symptom from pass to pass, and makes a finding of it once it has lasted longer than its grace."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from htcondor_medic.model import Finding
+from htcondor_medic.clock import ClockReading
+from htcondor_medic.model import Finding, Unknown
+from htcondor_medic.settings import Settings
 
-JUMP = 5
-"""The wall clock has jumped if it parts from the uptime by more seconds than this between two passes."""
 
+class SymptomAge(NamedTuple):
+    """The spans are measured by uptime."""
 
-class Watch(NamedTuple):
-    """What is remembered of one symptom. The spans are measured by uptime, so no clock can stretch them."""
-
-    since: int
+    fault: str
+    subject: str
     cause: str
-    owed: float
+    since: int
+    htcondor_timeout: float
     age: float
-    watched: float
+    observed_for: float
     """The part of `age` that passes saw for themselves."""
-    stood: float | None
-    """How long it has been a finding, with this cause, on every pass. None until it is one; -1 while unseen."""
-
-
-@dataclass(frozen=True)
-class Moment:
-    wall: float
-    uptime: float
-    boot: str
-    steady: float = float(2**31)
-    """Seconds since the wall clock last jumped."""
-
-    def elapsed(self, earlier: Moment | None) -> float | None:
-        """None if there is no telling, as after a reboot."""
-        return max(0.0, self.uptime - earlier.uptime) if earlier and earlier.boot == self.boot else None
-
-    def after(self, earlier: Moment | None) -> Moment:
-        """This moment, knowing whether the clock has jumped since the earlier one."""
-        elapsed = self.elapsed(earlier)
-        if earlier is None or elapsed is None:
-            return self
-        return replace(self, steady=0 if abs(self.wall - earlier.wall - elapsed) > JUMP else earlier.steady + elapsed)
+    confirmed_for: float | None
+    """How long it has been a finding, with this cause, on every pass. None until it is one."""
+    unknown: bool = False
+    """The last pass could not check everything about it, so `confirmed_for` starts again."""
 
 
 def track(
     symptoms: Iterable[Finding],
-    watches: Mapping[str, Watch],
+    ages: Mapping[str, SymptomAge],
+    unknown: Unknown,
+    settings: Settings,
     *,
-    now: Moment,
-    before: Moment | None,
-    period: float,
-    grace_for: Callable[[str], float],
-    blind: Collection[str] = (),
-    one_look: bool = False,
-) -> tuple[list[Finding], dict[str, Watch]]:
-    """The symptoms that are findings by now, and the watches for the next pass.
+    now: ClockReading,
+    elapsed: float | None,
+    one_pass: bool = False,
+) -> tuple[list[Finding], dict[str, SymptomAge]]:
+    """The symptoms that are findings by now, and the ages for the next pass.
 
-    `blind` names the faults that could not be looked for in full: their watches are kept, and stand anew.
-    With `one_look`, what is certain needs no grace.
+    With `one_pass` no other pass will follow, so what is certain needs no grace.
     """
-    elapsed = now.elapsed(before)
-    unbroken = elapsed is not None and elapsed <= 2 * period + 60
-    step = (elapsed or 0) if unbroken else 0
+    step = elapsed if elapsed is not None and elapsed <= 2 * settings.period + 60 else None
+    kept = {key: age._replace(unknown=True) for key, age in ages.items() if unknown.covers(age.fault, age.subject)}
     findings = []
-    kept = {
-        key: watch._replace(stood=None if watch.stood is None else -1)
-        for key, watch in watches.items()
-        if key.replace("-", " ", 1).split()[0] in blind
-    }
     for symptom in symptoms:
-        # The symptom's own start counts, but no further back than the clock can be trusted.
-        credit = 0.0 if symptom.since is None else min(max(0.0, now.wall - symptom.since), now.steady)
-        since = int(now.wall if symptom.since is None else min(symptom.since, now.wall))
-        watch = Watch(since, symptom.cause, symptom.owed, credit, 0, None)
-        if old := watches.get(symptom.key):
-            same = unbroken and old.cause == symptom.cause and old.stood is not None and old.stood >= 0
-            stood = (old.stood or 0) + step if same else None if old.stood is None else 0
-            age = max(old.age + step, credit)
-            watch = Watch(old.since, symptom.cause, max(old.owed, symptom.owed), age, old.watched + step, stood)
-        # Passes never come quite a period apart, and a hair's breadth should not cost a whole one.
-        due = watch.age + min(period / 10, watch.watched) >= watch.owed + grace_for(symptom.fault)
-        if not due:
-            watch = watch._replace(stood=None)
-        elif watch.stood is None:
-            watch = watch._replace(stood=0)
-        kept[symptom.key] = watch
-        if due or (one_look and symptom.certain):
-            findings.append(symptom if symptom.since == watch.since else replace(symptom, since=watch.since))
+        age = _aged(symptom, ages.get(symptom.key), now, step)
+        # Passes come slightly less than a period apart, which must not delay a finding by a whole period.
+        tolerance = min(settings.period / 10, age.observed_for)
+        due = age.age + tolerance >= age.htcondor_timeout + settings.grace_for(symptom.fault)
+        is_unknown = unknown.covers(symptom.fault, symptom.subject)
+        confirmed_for = None if not due else 0 if is_unknown else age.confirmed_for or 0
+        kept[symptom.key] = age._replace(confirmed_for=confirmed_for, unknown=is_unknown)
+        if due or (one_pass and symptom.certain):
+            findings.append(symptom if symptom.since == age.since else replace(symptom, since=age.since))
     return findings, kept
+
+
+def _aged(symptom: Finding, old: SymptomAge | None, now: ClockReading, step: float | None) -> SymptomAge:
+    """`step` is None if passes were missed since the last one."""
+    # The symptom's own start counts, but no further back than the clock can be trusted.
+    own_age = 0.0 if symptom.since is None else min(max(0.0, now.wall - symptom.since), now.steady_for)
+    since = int(now.wall if symptom.since is None else min(symptom.since, now.wall))
+    new = SymptomAge(symptom.fault, symptom.subject, symptom.cause, since, symptom.htcondor_timeout, own_age, 0, None)
+    if not old:
+        return new
+    unbroken = step is not None and old.cause == symptom.cause and not old.unknown
+    return new._replace(
+        since=old.since,
+        htcondor_timeout=max(old.htcondor_timeout, symptom.htcondor_timeout),
+        age=max(old.age + (step or 0), own_age),
+        observed_for=old.observed_for + (step or 0),
+        confirmed_for=old.confirmed_for + (step or 0) if unbroken and old.confirmed_for is not None else None,
+    )

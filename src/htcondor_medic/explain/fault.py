@@ -19,7 +19,8 @@ def describe_fault(fault: Fault, sightings: Sequence[Ad] | MedicError, width: in
         now = f"reported by {some(sorted(text_in(ad, 'Name') for ad in sightings), 8)}. See: condor_medic pool"
     else:
         now = "no slot or schedd reports it."
-    healing = f"{fault.remedy} (only if MEDIC_HEAL names it)" if fault.remedy else "none; there is only advice."
+    does = "; ".join(remedy.does for remedy in fault.remedies.values())
+    healing = f"{does} (only if MEDIC_HEAL names it)" if does else "none; there is only advice."
     fields = {"Means:": fault.means, "Quiet for:": fault.quiet_for, "Healing:": healing, "In this pool:": now}
     lines = [fault.name, *(paragraph(text, width, f"  {label:15}", " " * 17) for label, text in fields.items())]
     for name, cause in fault.causes.items():

@@ -23,8 +23,8 @@ from htcondor_medic.explain.jobs import alike
 from htcondor_medic.explain.queue import JOB_ATTRIBUTES, Matching, Queue, job_id
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES
 from htcondor_medic.model import Finding, Report, Unchecked
+from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
-from htcondor_medic.store.state import Store
 
 DEADLINE = 15
 MAX_JOBS = 2000
@@ -190,7 +190,7 @@ class Look:
         return _stopped(number_in(ad, "MedicCheckedAt")) if ad["MedicStatus"] == "Unknown" else Report()
 
     def _last_pass(self, role: str) -> LastPass:
-        return LastPass.read(Store(self._config.of(role), role).verdict)
+        return LastPass.read(HookDirectory(self._config.of(role)).verdict)
 
     def _ads(self, kind: Kind, attributes: Sequence[str], constraint: str) -> list[Ad]:
         try:

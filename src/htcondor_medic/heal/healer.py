@@ -1,57 +1,49 @@
-"""The one way to an action, for the hooks and for healing by hand: a fresh look, the intent on disk, then the act."""
+"""The one way to an action, for the hooks and by hand: a second check, the intent on disk, and then the action."""
 
 from __future__ import annotations
 
+import importlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from htcondor_medic import debug
+from htcondor_medic.clock import read_clock
+from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.tracker import SymptomAge
 from htcondor_medic.errors import MedicError, describe
-from htcondor_medic.heal.planner import (
-    STEERED,
-    Choice,
-    Decision,
-    PastAction,
-    Situation,
-    Step,
-    everything,
-    plan,
-    subjects,
-)
-from htcondor_medic.heal.remedies.force_remove import ForceOut
-from htcondor_medic.heal.remedies.steer import Steer
-from htcondor_medic.heal.remedies.vacate import Vacate
-from htcondor_medic.heal.remedy import Remedy
+from htcondor_medic.heal import planner
+from htcondor_medic.heal.planner import Choice, Decision, PastAction, Reason, Situation, Step
+from htcondor_medic.heal.remedy import Action, Outcome
 from htcondor_medic.model import Finding
-from htcondor_medic.observe.context import Look
-from htcondor_medic.observe.processes import this_moment
-from htcondor_medic.run.loop import Examination
+from htcondor_medic.observe.context import PassContext
 from htcondor_medic.store import journal, pause
-from htcondor_medic.store.journal import Entry, Journal
-from htcondor_medic.store.state import Memory, Store
+from htcondor_medic.store.journal import Details, Entry, Journal
+from htcondor_medic.store.report_json import EVIDENCE
 from htcondor_medic.text import safe
 
 _TIME_TO_ACT = 8
 """An action is not begun with less of the pass left than this."""
 
 
-class Door:
-    """The caller holds the store's lock for as long as it acts through this."""
+class Healer:
+    """The caller holds the lock on the hook's directory for as long as it acts through this."""
 
-    def __init__(self, look: Look, store: Store, memory: Memory, exam: Examination) -> None:
-        self._look, self._store, self._memory, self._exam = look, store, memory, exam
-        self._journal = Journal(store.folder)
+    def __init__(self, context: PassContext, directory: Path, findings: Sequence[Finding]) -> None:
+        self._context, self._directory, self._findings = context, directory, findings
+        self._journal = Journal(directory)
         self._entries = self._journal.actions()
-        steer = Steer(look, {finding.host or "" for finding in exam.findings if finding.fault in STEERED})
-        self._remedies: dict[str, Remedy] = {"OrphanedClaim": Vacate(look, memory)}
-        if look.role == "schedd":
-            self._remedies = {"StuckRemoval": ForceOut(look, memory), **dict.fromkeys(STEERED, steer)}
+        self._remedies = {
+            name: fault.remedies[context.role] for name, fault in FAULTS.items() if context.role in fault.remedies
+        }
+        self._actions: dict[str, Action] = {}
 
     @property
-    def unsettled(self) -> list[Entry]:
+    def without_outcome(self) -> list[Entry]:
         """The intents whose outcome is not yet known."""
-        settled = {entry["id"] for entry in self._entries if entry["event"] == "outcome"}
-        return [entry for entry in self._entries if entry["event"] == "intent" and entry["id"] not in settled]
+        done = {entry["id"] for entry in self._entries if entry["event"] == "outcome"}
+        return [entry for entry in self._entries if entry["event"] == "intent" and entry["id"] not in done]
 
     @property
     def last_action(self) -> tuple[str, int] | None:
@@ -61,25 +53,29 @@ class Door:
         outcome = self._outcome_of(intent)
         return intent["text"] + (f": {outcome['text']}" if outcome else ""), int(intent["time"])
 
-    def settle(self) -> list[Entry]:
-        """Checks what came of earlier actions, including one whose pass was killed before it could act."""
-        now, written = this_moment(), []
-        for intent in self.unsettled:
+    def check_outcomes(self) -> list[Entry]:
+        """Of earlier actions, including one whose pass was killed before it could act."""
+        now, written = read_clock(), []
+        for intent in self.without_outcome:
             age = journal.age(intent, now)
             try:
-                outcome = self._remedies[intent["fault"]].outcome(intent, age)
+                outcome = self._action(intent["fault"]).outcome(intent, age)
             except (MedicError, KeyError, TypeError) as error:
-                outcome = None if age < 3600 else (False, f"it could not be checked: {describe(error)}")
+                outcome = None if age < planner.HOUR else Outcome(False, f"it could not be checked: {describe(error)}")
             if outcome:
-                written.append(self._conclude(intent, *outcome))
+                written.append(self._write_outcome(intent, outcome))
         return written
 
     def plan(
-        self, findings: Sequence[Finding], obstacle: str | None = None, choose: Choice = everything
+        self,
+        ages: Mapping[str, SymptomAge],
+        population: int,
+        obstacle: str | None = None,
+        choose: Choice = planner.everything,
     ) -> list[Decision]:
-        now, settings, open_ids = this_moment(), self._look.settings, {entry["id"] for entry in self.unsettled}
+        now, settings, pending = read_clock(), self._context.settings, {entry["id"] for entry in self.without_outcome}
         history = [
-            PastAction(journal.age(entry, now), frozenset(entry.get("subjects", ())), entry["id"] not in open_ids)
+            PastAction(journal.age(entry, now), frozenset(entry.get("subjects", ())), entry["id"] not in pending)
             for entry in self._entries
             if entry["event"] == "intent"
         ]
@@ -87,88 +83,101 @@ class Door:
             obstacle = f"{settings.problems[0].what} has a bad value"
         if self._journal.newer:
             obstacle = "the journal is from a newer release"
-        situation = Situation(settings, history, self._exam.population, self._paused() or obstacle, self._look.by_hand)
-        curable = [finding for finding in findings if finding.fault in self._remedies]
-        return [self._explained(decision) for decision in plan(curable, self._memory.watches, situation, choose)]
+        situation = Situation(
+            settings, self._remedies, history, population, self._paused() or obstacle, self._context.by_hand
+        )
+        return [self._with_last_failure(one) for one in planner.plan(self._findings, ages, situation, choose)]
 
     def describe(self, decision: Decision) -> str:
-        return self._remedies[decision.findings[0].fault].describe(decision.findings)
+        return self._action(decision.findings[0].fault).describe(decision.findings)
+
+    def subjects(self, findings: Sequence[Finding]) -> list[str]:
+        return [subject for one in findings for subject in planner.subjects(one, self._remedies[one.fault])]
 
     def carry_out(self, decision: Decision) -> Decision:
-        """Acts, or rehearses. Gives the decision as it turned out."""
-        remedy = self._remedies[decision.findings[0].fault]
-        if self._look.budget.left < _TIME_TO_ACT:
-            return replace(decision, step=Step.WAIT, sentence="Healing leaves this to the next pass.")
+        """Acts, or for a dry run only checks again. Gives the decision as it turned out."""
+        action = self._action(decision.findings[0].fault)
+        if self._context.daemons.budget.left < _TIME_TO_ACT:
+            return replace(decision, reason=Reason.NO_TIME)
         try:
-            findings, facts = remedy.confirm(decision.findings)
+            findings, details = action.confirm(decision.findings)
             if not findings:
-                return replace(decision, step=Step.WAIT, sentence="Healing found it changed, and left it alone.")
+                return replace(decision, reason=Reason.CHANGED)
             if paused := self._paused():
                 raise MedicError(paused)
-            if decision.step is Step.REHEARSE:
+            if decision.step is Step.DRY_RUN:
                 return replace(decision, findings=tuple(findings))
-            intent = self._record("intent", os.urandom(6).hex(), findings, facts)
+            intent = self._write("intent", os.urandom(6).hex(), findings, details)
         except (MedicError, OSError) as error:
             because = "the journal cannot be written: " * isinstance(error, OSError) + describe(error)
-            return replace(decision, step=Step.HOLD, sentence=f"Healing holds back: {because}.")
+            return replace(decision, reason=Reason.BLOCKED, detail=because)
         self._entries.append(intent)
+        debug.log(f"Action: {intent['text']}")
         try:
-            remedy.act(findings, intent)
+            action.act(findings, intent)
         except MedicError as error:
-            self._conclude(intent, False, str(error))
-            return replace(decision, step=Step.HOLD, sentence=f"Healing failed: {str(error).rstrip('.')}.")
+            self._write_outcome(intent, Outcome(False, str(error)))
+            return replace(decision, reason=Reason.FAILED, detail=str(error))
         return replace(decision, findings=tuple(findings))
 
-    def rehearse(self, decision: Decision) -> Decision:
-        """A dry run goes through the same fresh look, and into the journal, once for each finding."""
-        fresh = tuple(finding for finding in decision.findings if finding.key not in self._memory.rehearsed)
-        if not fresh:
+    def dry_run(self, decision: Decision, already_done: list[str]) -> Decision:
+        """It gets the same second check, and goes into the journal once for each finding."""
+        new = tuple(finding for finding in decision.findings if finding.key not in already_done)
+        if not new:
             return decision
-        result = self.carry_out(replace(decision, findings=fresh))
-        if result.step is not Step.REHEARSE:
+        result = self.carry_out(replace(decision, findings=new))
+        if result.step is not Step.DRY_RUN:
             return result
-        self._record("dry-run", fresh[0].id, result.findings, {})
-        self._memory.rehearsed += [finding.key for finding in result.findings]
+        self._write("dry-run", new[0].id, result.findings, {})
+        already_done += [finding.key for finding in result.findings]
         return decision
 
-    def _record(self, event: str, name: str, findings: Sequence[Finding], facts: dict[str, object]) -> Entry:
+    def _action(self, fault: str) -> Action:
+        module = self._remedies[fault].module
+        if module not in self._actions:
+            own = [
+                one
+                for one in self._findings
+                if one.fault in self._remedies and self._remedies[one.fault].module == module
+            ]
+            self._actions[module] = importlib.import_module(f"{__package__}.remedies.{module}").Action(
+                self._context, own
+            )
+        return self._actions[module]
+
+    def _write(self, event: str, name: str, findings: Sequence[Finding], more: Details) -> Entry:
         first = findings[0]
-        return self._journal.write(
-            this_moment(),
-            event,
-            name,
-            first.fault,
-            self._remedies[first.fault].describe(findings),
+        details = Details(
             finding=first.id,
             cause=first.cause,
             reason=first.reason,
-            evidence=[vars(item) for finding in findings[:8] for item in finding.evidence][:8],
+            evidence=[EVIDENCE.write(item) for finding in findings[:8] for item in finding.evidence][:8],
             slots=[slot for finding in findings for slot in finding.slots],
             jobs=[job for finding in findings for job in finding.jobs],
-            subjects=[subject for finding in findings for subject in subjects(finding)],
-            by_hand=self._look.by_hand,
-            **facts,
+            subjects=self.subjects(findings),
+            by_hand=self._context.by_hand,
         )
+        details.update(more)
+        text = self._action(first.fault).describe(findings)
+        return self._journal.write(read_clock(), event, name, first.fault, text, details)
 
-    def _conclude(self, intent: Entry, worked: bool, text: str) -> Entry:
-        entry = self._journal.write(
-            this_moment(), "outcome", intent["id"], intent["fault"], safe(text).rstrip("."), worked=worked
-        )
-        self._entries.append(entry)
-        return entry
+    def _write_outcome(self, intent: Entry, outcome: Outcome) -> Entry:
+        text, details = safe(outcome.text).rstrip("."), Details(worked=outcome.worked)
+        self._entries.append(self._journal.write(read_clock(), "outcome", intent["id"], intent["fault"], text, details))
+        return self._entries[-1]
 
     def _outcome_of(self, intent: Entry) -> Entry | None:
         return next((e for e in reversed(self._entries) if e["event"] == "outcome" and e["id"] == intent["id"]), None)
 
-    def _explained(self, decision: Decision) -> Decision:
+    def _with_last_failure(self, decision: Decision) -> Decision:
         """Where healing has given up, says how its last attempt failed, since that may name a missing setting."""
-        if "given up" in decision.sentence:
-            subject = subjects(decision.findings[0])[0]
-            tried = next(entry for entry in reversed(self._entries) if subject in entry.get("subjects", ()))
-            if outcome := self._outcome_of(tried):
-                return replace(decision, sentence=f"{decision.sentence[:-1]}: {outcome['text']}.")
+        if decision.reason is Reason.GAVE_UP:
+            subject = self.subjects(decision.findings)[0]
+            tried = next((entry for entry in reversed(self._entries) if subject in entry.get("subjects", ())), None)
+            if outcome := tried and self._outcome_of(tried):
+                return replace(decision, detail=outcome["text"])
         return decision
 
     def _paused(self) -> str | None:
-        why = pause.why_paused(self._store.folder.parent, this_moment())
+        why = pause.why_paused(self._directory.parent, read_clock())
         return why and f"it is paused ({why})"

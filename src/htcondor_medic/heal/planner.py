@@ -1,4 +1,4 @@
-"""Decides what to heal. Pure: every decision is a sentence, doing nothing included."""
+"""Decides what to heal. It is pure, and every decision has a reason, doing nothing included."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ import enum
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Optional
+from typing import NamedTuple, Optional
 
-from htcondor_medic.attributes import cluster_of
-from htcondor_medic.diagnose.tracker import Watch
+from htcondor_medic.attributes import cluster_of, job_order
+from htcondor_medic.diagnose.fault import Remedy, Unit
+from htcondor_medic.diagnose.tracker import SymptomAge
 from htcondor_medic.model import Finding
 from htcondor_medic.settings import Settings
 
 HOUR = 3600
 MAX_ATTEMPTS = 3
-STORM = 5
-STEERED = ("ClaimFailure", "BlackHole")
+MASS_FAILURE = 5
 
 Choice = Callable[[Finding], Optional[Finding]]
 """Gives the part of a finding that is to be healed."""
@@ -24,45 +24,69 @@ Choice = Callable[[Finding], Optional[Finding]]
 
 class Step(enum.Enum):
     ACT = enum.auto()
-    REHEARSE = enum.auto()
-    """A dry run: this would have been done."""
+    DRY_RUN = enum.auto()
     WAIT = enum.auto()
     """It is not time yet."""
     HOLD = enum.auto()
-    """It is time, or never will be, and something stands in the way that the admin should know of."""
+    """Something is in the way that the admin should know of."""
+
+
+class Reason(enum.Enum):
+    """Each has its step and its sentence."""
+
+    DUE = Step.ACT, "Healing is acting on this"
+    DRY_RUN = Step.DRY_RUN, "Dry run: healing would act now, and takes no action because of MEDIC_HEAL_DRY_RUN"
+    NO_SAFE_REMEDY = Step.WAIT, "Healing has no safe remedy for this case"
+    UNKNOWN = Step.WAIT, "Healing waits, because not everything about this fault could be checked"
+    OUTCOME_PENDING = Step.WAIT, "Healing waits for the outcome of its last action"
+    TOO_YOUNG = Step.WAIT, "Healing waits until the finding is as old as MEDIC_HEAL_AFTER"
+    NO_TIME = Step.WAIT, "Healing leaves this to the next pass"
+    CHANGED = Step.WAIT, "Healing found that it has changed, and left it alone"
+    GAVE_UP = Step.HOLD, f"Healing has given up after {MAX_ATTEMPTS} attempts"
+    BLOCKED = Step.HOLD, "Healing takes no action"
+    MASS_FAILURE = Step.HOLD, "Healing takes no action: so many fail at once that the cause is probably elsewhere"
+    LIMIT = Step.HOLD, "Healing takes no action: MEDIC_HEAL_LIMIT is used up for this hour"
+    FAILED = Step.HOLD, "Healing failed"
 
 
 @dataclass(frozen=True)
 class Decision:
-    step: Step
+    reason: Reason
     findings: tuple[Finding, ...]
     """What one action would cover."""
-    sentence: str
+    detail: str = ""
+
+    @property
+    def step(self) -> Step:
+        return self.reason.value[0]
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.reason.value[1]}{self.detail and ': '}{self.detail.rstrip('.')}."
 
 
-@dataclass(frozen=True)
-class PastAction:
+class PastAction(NamedTuple):
     age: float
     subjects: frozenset[str]
-    settled: bool
-    """Its outcome is known."""
+    has_outcome: bool
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     settings: Settings
+    remedies: Mapping[str, Remedy]
+    """By fault, for this pass's role."""
     history: Sequence[PastAction] = ()
     population: int = 0
     """The host's claims, or the queue's running jobs."""
     obstacle: str | None = None
     """Why nothing at all may be done now, such as a pause."""
     by_hand: bool = False
-    """An admin asks for it, and so stands in for MEDIC_HEAL and for the wait."""
+    """An admin asks for it, so MEDIC_HEAL and MEDIC_HEAL_AFTER are ignored."""
 
 
-def subjects(finding: Finding) -> list[str]:
-    """What attempts are counted against. Steering is done to jobs, so each job has its own three."""
-    return [f"{finding.key} {job}" for job in finding.jobs] if finding.fault in STEERED else [finding.key]
+def subjects(finding: Finding, remedy: Remedy) -> list[str]:
+    """What attempts are counted against."""
+    return [f"{finding.key} {job}" for job in finding.jobs] if remedy.unit is Unit.JOB else [finding.key]
 
 
 def everything(finding: Finding) -> Finding:
@@ -70,55 +94,64 @@ def everything(finding: Finding) -> Finding:
 
 
 def plan(
-    findings: Sequence[Finding], watches: Mapping[str, Watch], situation: Situation, choose: Choice = everything
+    findings: Sequence[Finding], ages: Mapping[str, SymptomAge], situation: Situation, choose: Choice = everything
 ) -> list[Decision]:
-    """`findings` are all those of this pass, so nothing that is unknown or healthy can be among them."""
-    settings = situation.settings
-    stricken = Counter(finding.fault for finding in findings)
+    """`findings` are all those of this pass, so that a mass failure shows even if only one is chosen."""
+    settings, counts = situation.settings, Counter(finding.fault for finding in findings)
     attempts = Counter(subject for action in situation.history for subject in action.subjects)
-    unsettled = {subject for action in situation.history if not action.settled for subject in action.subjects}
+    pending = {subject for action in situation.history if not action.has_outcome for subject in action.subjects}
+    wanted = [
+        one for one in findings if one.fault in situation.remedies and (situation.by_hand or one.fault in settings.heal)
+    ]
 
     decisions = []
-    ready: dict[object, list[Finding]] = {}
-    for finding in filter(None, map(choose, findings)):
-        if finding.fault not in settings.heal and not situation.by_hand:
-            continue
-        if finding.fault in STEERED:
-            pairs = zip(finding.jobs, subjects(finding))
-            left = tuple(job for job, name in pairs if attempts[name] < MAX_ATTEMPTS and name not in unsettled)
+    due: dict[str, list[Finding]] = {}
+    for finding in filter(None, (choose(_with_its_jobs(one)) for one in wanted)):
+        remedy = situation.remedies[finding.fault]
+        if remedy.unit is Unit.JOB:
+            pairs = zip(finding.jobs, subjects(finding, remedy))
+            left = tuple(job for job, name in pairs if attempts[name] < MAX_ATTEMPTS and name not in pending)
             finding = replace(finding, jobs=left or finding.jobs)
-        names, count = subjects(finding), stricken[finding.fault]
-        storm = count >= STORM and count > situation.population / 4
-        if not finding.treatable or not names:
-            step, sentence = Step.WAIT, "Healing has no safe remedy for this case."
-        elif unsettled.intersection(names):
-            step, sentence = Step.WAIT, "Healing is waiting for the outcome of its last action."
+        names, age, count = subjects(finding, remedy), ages.get(finding.key), counts[finding.fault]
+        if not finding.healable or not names:
+            reason = Reason.NO_SAFE_REMEDY
+        elif age and age.unknown:
+            reason = Reason.UNKNOWN
+        elif pending.intersection(names):
+            reason = Reason.OUTCOME_PENDING
         elif any(attempts[name] >= MAX_ATTEMPTS for name in names):
-            step, sentence = Step.HOLD, f"Healing has given up after {MAX_ATTEMPTS} attempts."
-        elif not (situation.by_hand or _has_stood(watches.get(finding.key), settings.heal_after)):
-            step, sentence = Step.WAIT, "Healing is waiting until the finding has stood for MEDIC_HEAL_AFTER."
+            reason = Reason.GAVE_UP
+        elif not (situation.by_hand or _is_old_enough(age, settings.heal_after)):
+            reason = Reason.TOO_YOUNG
         elif situation.obstacle:
-            step, sentence = Step.HOLD, f"Healing holds back: {situation.obstacle}."
-        elif storm and not finding.proven:
-            step, sentence = Step.HOLD, "Healing holds back: this is a storm, so the cause is likelier elsewhere."
+            reason = Reason.BLOCKED
+        elif count >= MASS_FAILURE and count > situation.population / 4 and not finding.heals_in_mass_failure:
+            reason = Reason.MASS_FAILURE
         else:
-            cluster = cluster_of(finding.jobs[0]) if finding.fault == "StuckRemoval" else None
-            ready.setdefault(cluster or finding.key, []).append(finding)
+            action = cluster_of(finding.jobs[0]) if remedy.unit is Unit.CLUSTER else finding.key
+            due.setdefault(action, []).append(finding)
             continue
-        decisions.append(Decision(step, (finding,), sentence))
+        decisions.append(Decision(reason, (finding,), (situation.obstacle or "") if reason is Reason.BLOCKED else ""))
 
     room = settings.heal_limit - sum(action.age < HOUR for action in situation.history)
-    for at, group in enumerate(sorted(ready.values(), key=lambda group: group[0].since or 0)):
-        if room <= (0 if settings.dry_run else at):  # a dry run uses none of it
-            step, sentence = Step.HOLD, "Healing holds back: MEDIC_HEAL_LIMIT is used up for this hour."
-        elif settings.dry_run:
-            step, sentence = Step.REHEARSE, "Healing would act on this now, but for MEDIC_HEAL_DRY_RUN."
-        else:
-            step, sentence = Step.ACT, "Healing is acting on this."
-        decisions.append(Decision(step, tuple(group), sentence))
+    for at, group in enumerate(sorted(due.values(), key=lambda group: group[0].since or 0)):
+        used_up = room <= (0 if settings.dry_run else at)  # a dry run uses none of it
+        decisions.append(
+            Decision(Reason.LIMIT if used_up else Reason.DRY_RUN if settings.dry_run else Reason.DUE, tuple(group))
+        )
     return decisions
 
 
-def _has_stood(watch: Watch | None, heal_after: float) -> bool:
-    """A wait that HTCondor owes must also have been seen to pass, since a clock could have been wrong about it."""
-    return bool(watch and watch.stood is not None and watch.stood >= heal_after and watch.watched >= watch.owed)
+def _with_its_jobs(finding: Finding) -> Finding:
+    if not (finding.unmarked_jobs or finding.similar_jobs):
+        return finding
+    return replace(
+        finding, jobs=tuple(sorted({*finding.jobs} - finding.unmarked_jobs | {*finding.similar_jobs}, key=job_order))
+    )
+
+
+def _is_old_enough(age: SymptomAge | None, heal_after: float) -> bool:
+    """Passes must also have seen HTCondor's own timeout go by, since a clock could have been wrong about it."""
+    if not age or age.confirmed_for is None:
+        return False
+    return age.confirmed_for >= heal_after and age.observed_for >= age.htcondor_timeout

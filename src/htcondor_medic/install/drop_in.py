@@ -12,13 +12,14 @@ from pathlib import Path
 
 import htcondor_medic
 from htcondor_medic.condor.config import Config
-from htcondor_medic.condor.daemons import daemon_account, local_daemon
+from htcondor_medic.condor.daemons import daemon_account, daemons_with_hooks, local_daemon
+from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import MedicError
-from htcondor_medic.files import write_atomically
-from htcondor_medic.install.selfcheck import daemons_of, why_hooks_cannot_run
-from htcondor_medic.settings import Settings, state_folder
-from htcondor_medic.store.last_pass import passed_lately
-from htcondor_medic.store.state import Store, make_folder
+from htcondor_medic.files import make_directory, write_atomically
+from htcondor_medic.install.selfcheck import why_hooks_cannot_run
+from htcondor_medic.settings import state_directory
+from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.last_pass import ran_recently
 from htcondor_medic.text import duration
 
 DROP_IN = "50-medic.conf"
@@ -39,48 +40,48 @@ def drop_in() -> str:
     return re.sub(r"(?m)^(CONDOR_MEDIC_PYTHON =).*", lambda line: f"{line[1]} {sys.executable}", text)
 
 
-def config_folder(config: Config) -> Path:
+def config_directory(config: Config) -> Path:
     """The last of LOCAL_CONFIG_DIR, since packages keep their own files in the earlier ones."""
     if not config.words("LOCAL_CONFIG_DIR"):
-        raise MedicError("LOCAL_CONFIG_DIR is not set; name a folder that HTCondor reads with --config-dir")
+        raise MedicError("LOCAL_CONFIG_DIR is not set; name a directory that HTCondor reads with --config-dir")
     return Path(config.words("LOCAL_CONFIG_DIR")[-1])
 
 
-def install(config: Config, folder: Path, *, policy: bool) -> Iterator[str]:
+def install(config: Config, directory: Path, *, policy: bool) -> Iterator[str]:
     """Yields a line for each thing done. Nothing is written unless the hooks could run."""
     if why := why_hooks_cannot_run(config, sys.executable):
         raise MedicError(why)
     files = {DROP_IN: drop_in(), **({POLICY: shipped(f"optional/{POLICY}")} if policy else {})}
     for name, text in files.items():
-        path = folder / name
+        path = directory / name
         if path.exists() and path.read_bytes() != text.encode():
             yield _keep_copy(path)
         write_atomically(path, text)
         yield f"Wrote {path}"
-    state, account = state_folder(config), daemon_account(config)
+    state, account = state_directory(config), daemon_account(config)
     if account and os.geteuid() == 0 and config.get("MEDIC_STATE_DIR") and not state.exists():
-        make_folder(state)
+        make_directory(state)
         os.chown(state, account.pw_uid, account.pw_gid)
 
 
 def schedds_to_restart(config: Config) -> list[str]:
     """The running schedds that do not run the hook yet, as `condor_restart -daemon` names them."""
-    schedds = [view for role, view in daemons_of(config) if role == "schedd" and local_daemon(view, role)]
-    return [view.local_name.lower() or "schedd" for view in schedds if not passed_lately(Store(view, "schedd").verdict)]
+    schedds = [view for view in _running(config) if view.subsystem == "SCHEDD"]
+    return [view.local_name.lower() or "schedd" for view in schedds if not ran_recently(HookDirectory(view).verdict)]
 
 
-def uninstall(config: Config, folder: Path, *, keep_files: bool = False) -> Iterator[str]:
+def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> Iterator[str]:
     """Has the running hooks take their attributes back first, since the schedd would keep them."""
-    paths = [folder / name for name in (DROP_IN, POLICY) if (folder / name).exists()]
+    paths = [directory / name for name in (DROP_IN, POLICY) if (directory / name).exists()]
     if not paths:
-        yield f"There is no {DROP_IN} in {folder}"
+        yield f"There is no {DROP_IN} in {directory}"
         return
-    running = [(role, view) for role, view in daemons_of(config) if local_daemon(view, role)]
-    write_atomically(folder / _RETIRING, _retirement(config))
+    running = _running(config)
+    write_atomically(directory / _RETIRING, _retirement(config))
     try:
         if running and _reconfig(config):
             yield from _await_retirement(running)
-        else:
+        elif any(view.subsystem == "SCHEDD" for view in daemons_with_hooks(config)):
             yield "No daemon could be reached, so any Medic* attributes stay on the jobs in the queue"
         for path in () if keep_files else paths:
             if path.name == DROP_IN and path.read_bytes() != drop_in().encode():
@@ -88,10 +89,14 @@ def uninstall(config: Config, folder: Path, *, keep_files: bool = False) -> Iter
             path.unlink()
             yield f"Removed {path}"
     finally:
-        (folder / _RETIRING).unlink()
+        (directory / _RETIRING).unlink()
         if running and not keep_files:
             _reconfig(config)
-    yield f"The state and the journal stay in {state_folder(config)}"
+    yield f"The state and the journal stay in {state_directory(config)}"
+
+
+def _running(config: Config) -> list[Config]:
+    return [view for view in daemons_with_hooks(config) if local_daemon(view, view.subsystem.lower())]
 
 
 def _retirement(config: Config) -> str:
@@ -103,19 +108,21 @@ def _retirement(config: Config) -> str:
     )
 
 
-def _await_retirement(running: list[tuple[str, Config]]) -> Iterator[str]:
-    for role, view in running:
-        store, name = Store(view, role), f"{role} {view.local_name}".strip()
-        if not passed_lately(store.verdict) and store.verdict.exists():
+def _await_retirement(running: list[Config]) -> Iterator[str]:
+    for view in running:
+        store, name = HookDirectory(view), f"{view.subsystem.lower()} {view.local_name}".strip()
+        if not ran_recently(store.verdict) and store.verdict.exists():
             yield f"The {name}'s hook is not running, so its attributes may stay"
             continue
-        patience = Settings.read(view).period + 60
-        if role == "schedd" and store.verdict.exists():
-            yield f"Waiting up to {duration(patience)} for the next pass of the {name}'s hook"
-        end = time.monotonic() + patience
+        timeout = read_settings(view).period + 60
+        if view.subsystem == "SCHEDD" and store.verdict.exists():
+            yield f"Waiting up to {duration(timeout)} for the next pass of the {name}'s hook"
+        end = time.monotonic() + timeout
         while store.verdict.exists() and time.monotonic() < end:
             time.sleep(0.2)
-        yield f"The {name}'s hook " + ("did not clear its attributes" if store.verdict.exists() else "has retired")
+        yield f"The {name}'s hook " + (
+            "did not clear its attributes" if store.verdict.exists() else "has cleared its attributes"
+        )
     time.sleep(1)  # for the daemons to read the hooks' last output
 
 

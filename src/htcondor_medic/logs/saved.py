@@ -1,4 +1,4 @@
-"""Reads saved logs into a ledger: files, folders, rotated and compressed files, and standard input."""
+"""Reads saved logs into a history: files, folders, rotated and compressed files, and standard input."""
 
 from __future__ import annotations
 
@@ -16,12 +16,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from htcondor_medic.diagnose import routine
 from htcondor_medic.errors import MedicError, describe
-from htcondor_medic.logs import timestamps
-from htcondor_medic.logs.history import MAX_JOBS, MAX_STREAKS, Ledger
+from htcondor_medic.logs import routine, timestamps
+from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.paste import excerpts
-from htcondor_medic.logs.scanner import MAX_LINE, Scanner
+from htcondor_medic.logs.scanner import MAX_LINE, MessageIndex, Scanner
 from htcondor_medic.model import Unchecked
 
 BLOCK = 1 << 19
@@ -68,15 +67,17 @@ def find(paths: Sequence[str]) -> tuple[list[SavedLog], list[Unchecked]]:
     return sorted(found.values(), key=_order), gaps
 
 
-def read(logs: Sequence[SavedLog], advance: Callable[[int], None] = lambda _: None) -> tuple[Ledger, list[Unchecked]]:
-    """The ledger, and what could not be read. `advance` is told of each stretch of bytes that is done."""
+def read(
+    index: MessageIndex, logs: Sequence[SavedLog], advance: Callable[[int], None]
+) -> tuple[LogHistory, list[Unchecked]]:
+    """The history, and what could not be read. `advance` is told of each stretch of bytes that is done."""
     _keep_freed_memory()
-    ledger, gaps, any_log = Ledger(live=False), [], False
+    history, gaps, any_log = LogHistory(live=False), [], False
     scanners: dict[str, Scanner] = {}
     for log in logs:
         origin = _ROTATED.sub("", log.path)
         scanner = scanners.setdefault(
-            origin, Scanner(ledger, origin, excerpts.writer_by_name(os.path.basename(origin)))
+            origin, Scanner(index, history, origin, excerpts.writer_by_name(os.path.basename(origin)))
         )
         source, number, recognised = "(standard input)" if log.path == "-" else log.path, 1, False
         try:
@@ -96,11 +97,9 @@ def read(logs: Sequence[SavedLog], advance: Callable[[int], None] = lambda _: No
         any_log |= recognised
     if not any_log and not gaps:
         gaps.append(Unchecked("the input", "there is no HTCondor log in it"))
-    if ledger.overflowed:
-        gaps.append(Unchecked("some failures", f"only {MAX_STREAKS:,} troubles and {MAX_JOBS:,} jobs are kept at once"))
     ends = [scanner.last.time for scanner in scanners.values() if scanner.last.time is not None]
-    routine.settle(ledger, min(ends, default=0), at_least=600)
-    return ledger, gaps
+    routine.decide_attempts(history, min(ends, default=0), at_least=600)
+    return history, gaps
 
 
 def _keep_freed_memory() -> None:
@@ -119,7 +118,7 @@ def _order(log: SavedLog) -> tuple[str, bool, float, int, str]:
             and not current
             and (match := re.search(timestamps.STAMP, next(_blocks(log, lambda _: None, 4096))[0]))
         ):
-            time, dated = timestamps.stamp_of(match)
+            time, dated, _ = timestamps.stamp_of(match)
             first = time if time and dated else 0
     return log.path[: suffix.start()], current, first, -int(suffix["age"] or 0), log.path
 

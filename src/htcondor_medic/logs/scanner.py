@@ -1,16 +1,16 @@
-"""Finds the faults' messages in the text of a log, and hands each to its handler."""
+"""Finds the known messages in the text of a log, and hands each to its handler."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from htcondor_medic.diagnose.fault import Message
-from htcondor_medic.diagnose.faults import MESSAGES
 from htcondor_medic.logs import timestamps
-from htcondor_medic.logs.history import Ledger, Line
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import Message, Messages
 
 MAX_LINE = 8192
 """Only so many characters of an entry are read."""
@@ -19,33 +19,60 @@ EVENT = re.compile(
     rf"\d{{3}} \((?P<cluster>\d{{1,10}})\.(?P<proc>-?\d{{1,10}})\.-?\d{{1,10}}\)(?: {{1,4}}{timestamps.STAMP})?"
 )
 """The first line of an event in a job's log."""
-_SHADOW_PREFIX = re.compile(r"\((\d{1,10}\.\d{1,10})\) ?\(\d+(?:>\d+)?\):")
+_HEADER = re.compile(
+    r" ?(?:[.,]\d{1,9})? *(?:\([^()\s.]{1,80}\) ?){0,8}"
+    r"(?:\((?:(?P<job>\d{1,10}\.\d{1,10})|\?\.\?)\) ?\(\d{1,10}(?:>\d{1,10})?\): ?)?"
+).match
+"""What follows the time: the fields of the debug flags, and in a ShadowLog the job and the pid."""
 _NEW_ENTRY = re.compile(r"\d{3} \(\d|\.\.\.|Caught signal")
 _ATTRIBUTE = re.compile(r"\w+ = ")
 _BODY = re.compile(r".*(?:\n[ \t].*)*")
 _MOST_LINES = 80
-_MOST_PHRASES = 6
-_BEFORE, _AFTER = 40, 400
-"""How many of an entry's phrases are tried, and how near to one its pattern must start: a line's cost is linear."""
+_PHRASE_WITHIN = 200
+"""A message's phrase ends within so many characters of the header."""
 _VARYING = b"0123456789abcdef./:-"
 """A line without these is its shape. A log has few shapes, and each needs to be searched for the phrases only once."""
 _YEAR = 366 * 86400
 
-
-@functools.cache
-def phrases() -> re.Pattern[str]:
-    return re.compile(_trie(message.phrase for message in MESSAGES))
+_line = functools.partial(tuple.__new__, Line)
 
 
-@functools.cache
-def _phrase_shapes() -> re.Pattern[bytes]:
-    shapes = (message.phrase.encode().translate(None, _VARYING).decode() for message in MESSAGES)
-    return re.compile(_trie(set(shapes)).encode())
+class MessageIndex:
+    """Finds messages by their phrases. Patterns are compiled on first use, since most passes need few."""
 
+    def __init__(self, tables: Sequence[Messages]) -> None:
+        self.messages = [message for table in tables for message in table.lines]
+        self.error_handlers = [handler for table in tables for handler in table.error_handlers]
+        self.candidates = functools.lru_cache(maxsize=None)(self._candidates)
+        self.may_hold_a_phrase = functools.lru_cache(maxsize=2048)(self._may_hold_a_phrase)
 
-@functools.lru_cache(maxsize=2048)
-def _may_hold_a_phrase(shape: bytes) -> bool:
-    return bool(_phrase_shapes().search(shape))
+    @functools.cached_property
+    def phrases(self) -> re.Pattern[str]:
+        return re.compile(_trie({message.phrase for message in self.messages}))
+
+    def positions(self, text: str) -> Iterator[int]:
+        """Where messages may start in a run of entries."""
+        for hit in self.phrases.finditer(text):
+            if len(hit[0]) > 8 or any(match(text, hit.start()) for match, _ in self.candidates(hit[0], None, False)):
+                yield hit.start()
+
+    @functools.cached_property
+    def _shapes(self) -> re.Pattern[bytes]:
+        shapes = {message.phrase.encode().translate(None, _VARYING).decode() for message in self.messages}
+        return re.compile(_trie(shapes).encode())
+
+    def _may_hold_a_phrase(self, shape: bytes) -> bool:
+        return bool(self._shapes.search(shape))
+
+    def _candidates(
+        self, phrase: str, writer: str | None, live: bool
+    ) -> list[tuple[Callable[..., re.Match[str] | None], Message]]:
+        """The search gives the longest phrase, so the messages of the shorter ones that it starts with count too."""
+        return [
+            (re.compile(message.pattern).match, message)
+            for message in self.messages
+            if phrase.startswith(message.phrase) and message.may_come_from(writer) and not (live and message.saved_only)
+        ]
 
 
 def _trie(words: Iterable[str]) -> str:
@@ -60,42 +87,27 @@ def _trie(words: Iterable[str]) -> str:
     return "".join(branches) if len(branches) < 2 and not optional else f"(?:{'|'.join(branches)}){'?' * optional}"
 
 
-_line = functools.partial(tuple.__new__, Line)
-_BY_PHRASE: dict[str, Message] = {message.phrase: message for message in MESSAGES}
-
-
-@functools.cache
-def _finder(phrase: str, long: bool = False) -> Callable[..., re.Match[str] | None]:
-    pattern = _BY_PHRASE[phrase].pattern
-    return re.compile(f".{{0,{_BEFORE + _AFTER}}}?(?:{pattern})").match if long else re.compile(pattern).search
-
-
-def messages(text: str) -> Iterator[int]:
-    """Where the faults' messages start in a run of entries."""
-    for hit in phrases().finditer(text):
-        if len(hit[0]) > 8 or _finder(hit[0])(text, hit.start(), hit.end() + 80):
-            yield hit.start()
-
-
 class Scanner:
-    """Reads one log into a ledger."""
+    """Reads one log into a history."""
 
-    def __init__(self, ledger: Ledger, origin: str, writer: str | None = None, time_format: str = "") -> None:
-        self.ledger = ledger
+    def __init__(
+        self, index: MessageIndex, history: LogHistory, origin: str, writer: str | None = None, time_format: str = ""
+    ) -> None:
+        self.index = index
+        self.history = history
         self.origin = origin
         self.writer = writer
         self.last = timestamps.Stamp(None, False)
         self.window: tuple[float, float] | None = None
         """When a live log's new lines must have been written, whatever the time zone or format makes of them."""
         self.time_format = time_format
-        self._search = phrases().search
-        self._has_enough: bool | None = None
+        self._has_enough = False
 
     def scan(self, text: str, source: str, number: int | None) -> int:
         """Whole lines as a daemon wrote them, the first of which has this number. Gives how many there were."""
         shapes = text.encode(errors="replace").translate(None, _VARYING).split(b"\n")
-        wanted = {shape for shape in set(shapes) if _may_hold_a_phrase(shape[:MAX_LINE])}
-        lines, done, live = text.split("\n") if wanted else [], 0, self.ledger.live
+        wanted = {shape for shape in set(shapes) if self.index.may_hold_a_phrase(shape[:MAX_LINE])}
+        lines, done, live = text.split("\n") if wanted else [], 0, self.history.live
         for at in itertools.compress(range(len(lines)), map(wanted.__contains__, shapes)):
             if at < done:
                 continue
@@ -106,11 +118,7 @@ class Scanner:
             if stamp is None and entry[3:5] == " (":  # an event, whose first lines say all that matters
                 entry = " ".join(_BODY.match("\n".join(lines[at : at + 4]))[0][:MAX_LINE].split())  # type: ignore[index]
             elif stamp is None or ('ERROR "' in entry and " at line " not in entry):
-                done, end = at + 1, min(len(lines), at + _MOST_LINES)
-                while done < end and not (
-                    _NEW_ENTRY.match(lines[done]) or timestamps.read(lines[done], self.time_format)
-                ):
-                    done += 1
+                done = self._end_of_entry(lines, at)
                 entry = " ".join(" ".join(lines[at:done])[:MAX_LINE].split())
             if self.enter(entry, source, None if number is None else number + at, stamp) and self._has_enough:
                 wanted.discard(shapes[at])
@@ -119,37 +127,45 @@ class Scanner:
         return len(shapes) - 1
 
     def enter(self, entry: str, source: str, number: int | None, stamp: timestamps.Stamp | None) -> bool:
-        """One entry. Says whether it was one of the faults' messages."""
-        writer, job, ledger = self.writer, None, self.ledger
-        hit = self._search(entry)
+        """One entry. Says whether it was a known message."""
+        writer, job, history = self.writer, None, self.history
         if stamp is None and (event := EVENT.match(entry)):
-            stamp, writer, job = timestamps.stamp_of(event), "job", f"{int(event['cluster'])}.{abs(int(event['proc']))}"
-        elif "):" in entry and hit and (shadow := _SHADOW_PREFIX.search(entry, 0, hit.start())):
-            if writer == "shadow" or not ledger.live:
-                writer, job = "shadow", shadow[1]
-        elif stamp is None and entry.startswith(("--", "ERROR:", "SECMAN")) and self.last.time is not None:
-            writer = None  # a tool's output
-        time, dated = self.last = self.last if stamp is None else stamp if stamp[1] else self._in_its_year(stamp)
+            stamp, writer = timestamps.stamp_of(event), "job"
+            job, start = f"{int(event['cluster'])}.{abs(int(event['proc']))}", event.end() + 1
+        else:
+            header = _HEADER(entry, stamp[2] if stamp else 0)
+            start = header.end()  # type: ignore[union-attr]  # it always matches
+            if header["job"] and (writer == "shadow" or not history.live):  # type: ignore[index]
+                writer, job = "shadow", header["job"]  # type: ignore[index]
+            elif stamp is None and entry.startswith(("--", "ERROR:", "SECMAN")) and self.last.time is not None:
+                writer = None  # a tool's output
+        time, dated, _ = self.last = self.last if stamp is None else stamp if stamp[1] else self._in_its_year(stamp)
         if self.window:
             time, dated = time if time and self.window[0] <= time <= self.window[1] else self.window[1], True
-        elif time is None and ledger.live:
+        elif time is None and history.live:
             return False
-        tried = 0
-        while hit and tried < _MOST_PHRASES:
-            phrase, start = hit[0], hit.start()
-            if match := _finder(phrase, len(entry) > _AFTER)(entry, start - _BEFORE if start > _BEFORE else 0):
-                facts = match.groupdict()
-                if not all(facts.values()):
-                    facts = {name: fact for name, fact in facts.items() if fact}
+        hit = self.index.phrases.search(entry, start, start + _PHRASE_WITHIN)
+        known, self._has_enough = False, True
+        for match_at, message in self.index.candidates(hit[0], writer, history.live) if hit else ():
+            if match := match_at(entry, start):
+                found = match.groupdict()
+                if not all(found.values()):
+                    found = {name: value for name, value in found.items() if value}
                 line = _line((entry, f"{self.origin}:{writer}", source, number, time, dated, job, writer))
-                self._has_enough = _BY_PHRASE[phrase].handler(ledger, line, facts)
-                return True
-            hit, tried = self._search(entry, hit.end()), tried + 1
-        return False
+                known = True
+                if not message.handler(history, line, found):
+                    self._has_enough = False
+        return known
+
+    def _end_of_entry(self, lines: list[str], first: int) -> int:
+        last = min(len(lines), first + _MOST_LINES)
+        for at in range(first + 1, last):
+            if _NEW_ENTRY.match(lines[at]) or timestamps.read(lines[at], self.time_format):
+                return at
+        return last
 
     def _in_its_year(self, stamp: timestamps.Stamp) -> timestamps.Stamp:
         """A log that gives no year goes on from December into January."""
         if stamp.time is None or self.last.time is None or self.last.dated:
             return stamp
-        years = round((self.last.time - stamp.time) / _YEAR)
-        return timestamps.Stamp(stamp.time + years * _YEAR, False)
+        return stamp._replace(time=stamp.time + round((self.last.time - stamp.time) / _YEAR) * _YEAR)

@@ -70,7 +70,7 @@ def follow(path: Path, position: Position | None, scanner: Scanner, budget: Budg
         if gained and not _has_timestamps(current, offset, scanner.time_format):
             return reached, "its lines start with no time that can be read; check DEBUG_TIME_FORMAT"
     if lost:
-        return reached, "it was rotated away faster than it could be read"
+        return reached, "it was rotated and deleted before it could be read; raise its MAX_*_LOG"
     if skipped and position:
         return reached, f"skipped {skipped / 1e6:.1f} MB of the {gained / 1e6:.1f} MB that it gained"
     return reached, ""

@@ -50,6 +50,9 @@ _DIRECTIVE = r"%[-_0^#]?\d{0,2}[EO]?(.)"
 class Stamp(NamedTuple):
     time: float | None
     dated: bool
+    """Whether `time` has a real year."""
+    end: int = 0
+    """Where it ends in its line."""
 
 
 _stamp = functools.partial(tuple.__new__, Stamp)
@@ -60,9 +63,9 @@ def stamp_of(match: re.Match[str]) -> Stamp:
     """From a match of `STAMP`."""
     minute, second, zone, epoch = match.group("minute", "second", "zone", "epoch")
     if not minute:
-        return Stamp(float(epoch), True) if epoch else Stamp(None, False)
+        return Stamp(float(epoch) if epoch else None, bool(epoch), match.end())
     start, dated = _minute(minute, zone)
-    return Stamp(None if start is None else start + int(second), dated)
+    return Stamp(None if start is None else start + int(second), dated, match.end())
 
 
 def read(line: str, time_format: str = "") -> Stamp | None:
@@ -70,9 +73,9 @@ def read(line: str, time_format: str = "") -> Stamp | None:
     if time_format and (custom := _pattern(time_format).match(line)):
         stamp = _custom(custom.groupdict())
         if stamp.time is not None or not _STAMP.match(line):  # a format of bare digits fits a Unix time too
-            return stamp
-    if (second := _SECONDS.get(line[14:17])) is not None and (minute := _usual(line[:14])):
-        return _stamp((minute + second, True))
+            return stamp._replace(end=custom.end())
+    if (second := _SECONDS.get(line[14:17])) is not None and line[17:18] == " " and (minute := _usual(line[:14])):
+        return _stamp((minute + second, True, 17))
     return stamp_of(match) if (match := _STAMP.match(line)) else None
 
 

@@ -1,1 +1,1 @@
-"""All input: ads, logs and process state become plain values here, always under a deadline."""
+"""The probes: each reads one thing from the daemons, the logs or /proc, and gives plain values."""

@@ -1,4 +1,4 @@
-"""A startd's slots, and what the schedds say of the claims that have sat idle."""
+"""The claims that have been idle for a while, and what their schedds say of them."""
 
 from __future__ import annotations
 
@@ -6,61 +6,87 @@ import re
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, TypedDict
 
-from htcondor_medic.attributes import Ad, job_id, number
+from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, number, string
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client, Kind
 from htcondor_medic.condor.daemons import Daemon, local_daemon
 from htcondor_medic.condor.deadline import gather
-from htcondor_medic.diagnose.faults.orphaned_claim import judge, subject
-from htcondor_medic.diagnose.scene import IdleClaim, Reach
+from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
-from htcondor_medic.observe.context import MAX_PEERS, Look
-from htcondor_medic.store.state import Memory
+from htcondor_medic.logs.history_file import recent_jobs
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_calls import MAX_PEERS
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.schedd import can_list_claims
+from htcondor_medic.observe.slots import SLOTS, claim_of, idle_period_of, is_idle_claim
 
-FAULT = "OrphanedClaim"
-_SLOT = (
-    *("Name", "State", "Activity", "SlotType", "PublicClaimId", "RemoteScheddName", "DedicatedScheduler"),
-    *("EnteredCurrentState", "EnteredCurrentActivity"),
-    *("MedicStatus", "MedicFault", "MedicCause", "MedicSince", "MedicTags", "MedicLastActionTime"),
+SLACK = 2
+"""Times from two hosts agree no better than this."""
+
+_SCHEDD = ("Name", "CondorVersion", "DaemonStartTime", "MyCurrentTime", "TotalRunningJobs")
+_JOB = (
+    *("ClusterId", "ProcId", "JobStatus", "PublicClaimId", "GlobalJobId"),
+    *("ShadowBday", "JobCurrentStartDate", "MedicFault", "MedicCause"),
 )
-_JOB = ("ClusterId", "ProcId", "JobStatus", "PublicClaimId", "ShadowBday", "JobCurrentStartDate")
 _WHERE_LISTED: tuple[tuple[Kind, str, str], ...] = (
     ("Schedd", "Name", "MyAddress"),
     ("Submitter", "ScheddName", "ScheddIpAddr"),
 )
+_MAX_UNFILTERED_CLAIMS = 300
+"""Every execute point may ask, so the limit is lower than for the schedd's own hook."""
 
 
-def slots(look: Look) -> list[Ad]:
-    """Fresh from the startd itself."""
-    address = look.daemon.address
-    found = look.own(lambda client: client.ads("Startd", _SLOT, at=address))
-    if not found:
-        raise MedicError("it listed no slots")
-    return found
+class IdleClaim(NamedTuple):
+    """Times are this host's."""
+
+    slot: str
+    subject: str
+    claimed_at: int
+    idle_since: int
+    parallel: bool
+    schedd: str
+    address: str
+    reachability: Reachability = Reachability.ANSWERED
+    schedd_started: float | None = None
+    listed: bool | None = None
+    """Whether the schedd lists the slot among its claims. None if it was not asked."""
+    job: Ad | None = None
+    """The job that the schedd has on this claim."""
+    shadow_started: float | None = None
+    starter_died: bool = False
+    """The starter of that job's present run has ended on a signal or an error."""
 
 
-def is_idle_claim(slot: Ad) -> bool:
-    claimed_idle = slot.get("State") == "Claimed" and slot.get("Activity") == "Idle"
-    return claimed_idle and slot.get("SlotType") != "Partitionable" and "RemoteScheddName" in slot
+class _Memory(TypedDict, total=False):
+    addresses: dict[str, str]
+    """Each idle claim's schedd."""
+    confirmed: list[str]
+    """The claims that their schedds listed, with no job, on the last pass."""
+    skipped_schedds: list[str]
 
 
-def subject_of(slot: Ad) -> str:
-    return subject(str(slot.get("PublicClaimId")), int(number(slot, "EnteredCurrentActivity")))
-
-
-def suspects(look: Look, all_slots: Sequence[Ad], memory: Memory, now: float) -> list[Ad]:
-    """The claims worth a question. One that its schedd vouched for on the last pass sits this pass out."""
-    least = min(30, look.settings.grace_for(FAULT) / 4)
-    idle = [
-        slot for slot in all_slots if is_idle_claim(slot) and abs(now - number(slot, "EnteredCurrentActivity")) >= least
-    ]
-    resting = set() if look.by_hand else set(memory.vouched)
-    memory.vouched = []
-    memory.addresses = {key: memory.addresses[key] for key in map(subject_of, idle) if key in memory.addresses}
-    return [slot for slot in idle if subject_of(slot) not in resting]
+def _observe(context: PassContext, seen: Observations) -> list[IdleClaim]:
+    memory: _Memory = context.memory.of("idle_claims")
+    least = min(30, context.settings.shortest_grace / 4)
+    idle = {
+        idle_period_of(slot): slot
+        for slot in seen[SLOTS]
+        if is_idle_claim(slot) and abs(seen.now - number(slot, "EnteredCurrentActivity")) >= least
+    }
+    # Skip the claims that their schedds confirmed on the last pass.
+    confirmed = () if context.by_hand else memory.get("confirmed", ())
+    memory["confirmed"] = []
+    memory["addresses"] = {key: address for key, address in memory.get("addresses", {}).items() if key in idle}
+    if not (slots := [slot for key, slot in idle.items() if key not in confirmed]):
+        return []
+    if not context.by_hand:
+        time.sleep(delay(context.host or "", seen.period))
+    claims = ask_schedds(context, slots)
+    memory["confirmed"] = [claim.subject for claim in claims if claim.listed and not claim.job]
+    return claims
 
 
 def delay(host: str, period: float) -> float:
@@ -68,107 +94,140 @@ def delay(host: str, period: float) -> float:
     return zlib.crc32(host.encode()) / 2**32 * min(period / 3, 20)
 
 
-def question(look: Look, idle: Sequence[Ad], memory: Memory) -> list[IdleClaim]:
-    """Asks each claim's schedd. A schedd that does not answer the first question is asked no other."""
+def ask_schedds(context: PassContext, idle: Sequence[Ad]) -> list[IdleClaim]:
+    """A schedd that does not answer the first question is asked no other."""
+    memory: _Memory = context.memory.of("idle_claims")
+    daemons = context.daemons
     by_schedd: dict[str, list[Ad]] = {}
     for slot in idle:
         by_schedd.setdefault(slot["RemoteScheddName"], []).append(slot)
-    # With too many schedds for one pass, the next pass starts with those that had no turn.
-    names = sorted(by_schedd, key=lambda name: (name not in memory.passed_over, name))
-    names, memory.passed_over = names[:MAX_PEERS], names[MAX_PEERS:]
-    if memory.passed_over:
-        look.miss(f"the idle claims of {len(memory.passed_over)} schedds", "their turn comes next pass", FAULT)
 
-    addresses = _locate(look, {name: by_schedd[name] for name in names}, memory)
-    greetings = look.ask({address: partial(_greet, address=address) for address in addresses.values()})
+    def unchecked(schedd: str, why: object) -> None:
+        context.mark_unchecked(f"the idle claims of {schedd}", str(why), set(map(idle_period_of, by_schedd[schedd])))
+
+    # With too many schedds for one pass, the next pass starts with those that were skipped.
+    names = sorted(by_schedd, key=lambda name: (name not in memory.get("skipped_schedds", ()), name))
+    memory["skipped_schedds"] = names[MAX_PEERS:]
+    for name in names[MAX_PEERS:]:
+        unchecked(name, "that schedd is asked on the next pass")
+    addresses, why_not_found = _locate(context, {name: by_schedd[name] for name in names[:MAX_PEERS]}, memory)
+    own_ads = daemons.ask({address: partial(_own_ad, address=address) for address in addresses.values()})
     claims, calls = [], {}
-    for name, address in addresses.items():
-        greeting, asked = greetings[address], [_unanswered(slot, address) for slot in by_schedd[name]]
-        if isinstance(greeting, Reach):
-            claims += [replace(claim, reach=greeting) for claim in asked]
-        elif isinstance(greeting, MedicError) or greeting["Name"].lower() != name.lower():
-            why = greeting if isinstance(greeting, MedicError) else "another schedd has its address"
-            look.miss(f"the idle claims of {name}", str(why), FAULT)
+    for name in names[:MAX_PEERS]:
+        if name not in addresses:
+            unchecked(name, why_not_found)
+            continue
+        ad, asked = own_ads[addresses[name]], [_not_yet_asked(slot, addresses[name]) for slot in by_schedd[name]]
+        if isinstance(ad, Reachability):
+            claims += [claim._replace(reachability=ad) for claim in asked]
+        elif isinstance(ad, MedicError) or ad["Name"].lower() != name.lower():
+            unchecked(name, ad if isinstance(ad, MedicError) else "another schedd has its address")
         else:
-            calls[name] = partial(_compare, look.client, greeting, asked)
-    for name, answer in gather(look.budget.up_to(look.patience), calls).items():
+            calls[name] = partial(_compare, daemons.client, ad, asked)
+    for name, answer in gather(daemons.budget.up_to(daemons.timeout), calls).items():
         if isinstance(answer, MedicError):
-            look.miss(f"the idle claims of {name}", str(answer), FAULT)
-        else:
-            claims += answer
-    memory.vouched = [subject(claim.claim, claim.idle_since) for claim in claims if not judge(claim)]
-    return claims
+            unchecked(name, answer)
+            continue
+        claims += answer
+        long_ago = context.now.wall - context.settings.grace
+        if unlisted := {claim.subject for claim in answer if _needs_the_list(claim) and claim.idle_since < long_ago}:
+            why = "its HTCondor is older than 24.11.2, and would have to send all of its claims"
+            context.mark_unchecked(f"the idle claims of {name}", why, unlisted)
+    return _with_starters(context, claims)
 
 
-def _locate(look: Look, by_schedd: dict[str, list[Ad]], memory: Memory) -> dict[str, str]:
+def _needs_the_list(claim: IdleClaim) -> bool:
+    return claim.listed is None and not claim.job and (claim.schedd_started or 0) <= claim.idle_since + SLACK
+
+
+def _locate(context: PassContext, by_schedd: dict[str, list[Ad]], memory: _Memory) -> tuple[dict[str, str], str]:
     """A slot names its schedd and gives no address. A flocking schedd shows here only in its submitters' ads."""
     found, why = {}, "the collector has no ad for that schedd"
-    local = local_daemon(look.config.of("schedd"), "schedd")
+    local = local_daemon(context.config.of("schedd"), "schedd")
     if local and local.name in by_schedd:
         found[local.name] = local.address
     try:
         for kind, name, address in _WHERE_LISTED:
             if wanted := [schedd for schedd in by_schedd if schedd not in found]:
-                ads = look.collector(kind, (name, address, "LastHeardFrom"), f"member({name}, {quote(wanted)})")
+                attributes, constraint = (name, address, "LastHeardFrom"), f"member({name}, {quote(wanted)})"
+                ads = context.daemons.collector(kind, attributes, constraint)
                 ads.sort(key=lambda ad: number(ad, "LastHeardFrom"))
                 found.update({ad[name]: ad[address] for ad in ads if ad.get(name) in wanted and address in ad})
     except MedicError as error:
         why = f"the collector could not give that schedd's address: {error}"
+    known = memory.setdefault("addresses", {})
     for schedd, idle in by_schedd.items():
         # An address from before the claim might be that of an earlier schedd, so each claim remembers its own.
-        remembered = {memory.addresses.get(subject_of(slot), "") for slot in idle}
+        remembered = {known.get(idle_period_of(slot), "") for slot in idle}
         if schedd not in found and len(remembered) == 1 and "" not in remembered:
             found[schedd] = remembered.pop()
         if schedd in found:
-            memory.addresses.update({subject_of(slot): found[schedd] for slot in idle})
-        else:
-            look.miss(f"the idle claims of {schedd}", why, FAULT)
-    return found
+            known.update({idle_period_of(slot): found[schedd] for slot in idle})
+    return found, why
 
 
-def _unanswered(slot: Ad, address: str) -> IdleClaim:
+def _not_yet_asked(slot: Ad, address: str) -> IdleClaim:
     return IdleClaim(
         slot=slot["Name"],
-        claim=str(slot.get("PublicClaimId")),
-        claimed_at=int(number(slot, "EnteredCurrentState")),
-        idle_since=int(number(slot, "EnteredCurrentActivity")),
+        subject=idle_period_of(slot),
+        claimed_at=integer(slot, "EnteredCurrentState"),
+        idle_since=integer(slot, "EnteredCurrentActivity"),
         parallel="DedicatedScheduler" in slot,
         schedd=slot["RemoteScheddName"],
         address=address,
-        reach=Reach.ANSWERED,
     )
 
 
-def _greet(client: Client, address: str) -> Ad:
-    """The schedd's own ad, and "Skew": how far its clock is ahead of ours."""
-    ads = client.ads("Schedd", ("Name", "CondorVersion", "DaemonStartTime", "MyCurrentTime"), at=address)
+def _own_ad(client: Client, address: str) -> Ad:
+    """With "Skew": how far the schedd's clock is ahead of ours."""
+    ads = client.ads("Schedd", _SCHEDD, at=address)
     if not ads or not {"Name", "DaemonStartTime", "MyCurrentTime"} <= set(ads[0]):
         raise MedicError("it did not give its own ad")
     return {**ads[0], "MyAddress": address, "Skew": ads[0]["MyCurrentTime"] - time.time()}
 
 
 def _compare(client: Client, schedd: Ad, claims: list[IdleClaim]) -> list[IdleClaim]:
-    """Adds the schedd's view. An answer that breaks off raises, so half a list is never taken for a whole one."""
+    """Adds the schedd's view. An answer that ends early raises, so half a list is never taken for a whole one."""
+    daemon = Daemon(schedd["MyAddress"], schedd["Name"], string(schedd, "CondorVersion"))
     parents = {claim.slot: re.sub(r"_\d+@", "@", claim.slot, count=1) for claim in claims}
-    names = quote(sorted({*parents, *parents.values()}))
-    listed = {ad.get("Name") for ad in client.ads("Startd", ("Name",), f"member(Name, {names})", schedd["MyAddress"])}
-    daemon = Daemon(schedd["MyAddress"], schedd["Name"], schedd.get("CondorVersion", ""))
-    jobs = client.jobs(daemon, _JOB, f"JobStatus > 1 && JobUniverse != 11 && member(RemoteHost, {names})")
+    names, listed = quote(sorted({*parents, *parents.values()})), None
+    if can_list_claims(daemon.version, integer(schedd, "TotalRunningJobs"), _MAX_UNFILTERED_CLAIMS):
+        listed = {ad.get("Name") for ad in client.ads("Startd", ("Name",), f"member(Name, {names})", daemon.address)}
+    parallel = f"JobUniverse == {Universe.PARALLEL}"
+    jobs = client.jobs(daemon, _JOB, f"JobStatus != {JobStatus.IDLE} && !({parallel}) && member(RemoteHost, {names})")
     # A running parallel job keeps the claims of its nodes that have finished, and no list shows them.
-    dedicated = any(claim.parallel for claim in claims)
-    kept = dedicated and bool(client.jobs(daemon, ("ProcId",), "JobUniverse == 11 && JobStatus == 2", 1))
-    by_claim = {subject(str(job.get("PublicClaimId")), 0): job for job in jobs}
+    running_parallel = f"{parallel} && JobStatus == {JobStatus.RUNNING}"
+    kept = any(claim.parallel for claim in claims) and bool(client.jobs(daemon, ("ProcId",), running_parallel, 1))
+    by_claim = {claim_of(job): job for job in jobs}
 
     def answered(claim: IdleClaim) -> IdleClaim:
-        job = by_claim.get(subject(claim.claim, 0), {})
+        job = by_claim.get(claim.subject.partition(" ")[0], {})
         started = max(number(job, "ShadowBday"), number(job, "JobCurrentStartDate"))
-        return replace(
-            claim,
+        in_list = None if listed is None else bool({claim.slot, parents[claim.slot]} & listed)
+        return claim._replace(
             schedd_started=schedd["DaemonStartTime"] - schedd["Skew"],
-            listed=claim.slot in listed or parents[claim.slot] in listed or (claim.parallel and kept),
-            job=job_id(job) if job else None,
-            job_status=job.get("JobStatus"),
+            listed=(claim.parallel and kept) or in_list,
+            job=job or None,
             shadow_started=started - schedd["Skew"] if "ShadowBday" in job else None,
         )
 
     return [answered(claim) for claim in claims]
+
+
+def _with_starters(context: PassContext, claims: list[IdleClaim]) -> list[IdleClaim]:
+    """The startd's history says how the last starter on each claim ended, and which run of which job it had."""
+    last: dict[str, Ad] = {}
+    if any(claim.job for claim in claims) and (path := context.config.path("STARTD_HISTORY")):
+        attributes = ("PublicClaimId", "GlobalJobId", "JobCurrentStartDate", "StarterExitStatus")
+        with context.checking("the startd's history"):
+            last = {claim_of(ad): ad for ad in recent_jobs(path, attributes, 4 << 20).ads}
+
+    def died(job: Ad) -> bool:
+        ended = last.get(claim_of(job), {})
+        same_run = all(ended.get(name) == job.get(name) for name in ("GlobalJobId", "JobCurrentStartDate"))
+        return same_run and integer(ended, "StarterExitStatus") != 0
+
+    return [claim._replace(starter_died=died(claim.job)) if claim.job else claim for claim in claims]
+
+
+IDLE_CLAIMS = Probe("the idle claims", _observe, needs=[SLOTS])

@@ -7,18 +7,30 @@ import os
 import pwd
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from htcondor_medic.condor.address import master_of
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import daemon_account, local_daemon
-from htcondor_medic.diagnose.scene import Lock, Process
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe import processes
+from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.processes import Process
 
 _LOCK = re.compile(r"^\d+: (?:POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+) ", re.MULTILINE)
 
 
-def inspect(config: Config) -> Lock:
+class Lock(NamedTuple):
+    path: str
+    holder: Process | None = None
+    unopenable: str = ""
+    """Why the daemons' account cannot open the file."""
+    account: str = "condor"
+    displaced: Process | None = None
+    """A running master whose lock is on a file that is no longer at the path."""
+
+
+def _inspect(config: Config) -> Lock:
     config = config.of("master")
     path = config.path("MASTER_INSTANCE_LOCK") or Path(config.get("LOCK")) / "InstanceLock"
     locks = [
@@ -75,11 +87,14 @@ def _without_waiting(path: str, flags: int) -> int:
 def _why_unopenable(path: Path, status: os.stat_result | None, account: pwd.struct_passwd) -> str:
     target = path if status else path.parent
     if not status and not target.is_dir():
-        return ""  # the master makes the folder
+        return ""  # the master makes the directory
     status = status or target.stat()
     in_group = status.st_gid in os.getgrouplist(account.pw_name, account.pw_gid)
     may_write = 0o200 if status.st_uid == account.pw_uid else 0o020 if in_group else 0o002
     if status.st_mode & may_write:
         return ""
-    which = "it" if target == path else "its folder"
+    which = "it" if target == path else "its directory"
     return f"{which} belongs to uid {status.st_uid}, with mode {status.st_mode & 0o777:04o}"
+
+
+INSTANCE_LOCK = Probe("the InstanceLock", lambda context, _: _inspect(context.config))

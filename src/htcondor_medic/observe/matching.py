@@ -7,49 +7,46 @@ from typing import Any
 
 from htcondor_medic.attributes import job_id
 from htcondor_medic.condor.classads import is_job, quote
-from htcondor_medic.condor.deadline import within
-from htcondor_medic.observe.context import Look
+from htcondor_medic.observe.daemon_calls import DaemonCalls
 
 MAX_SLOTS = 200
-"""A match among so many slots is proof. Without one the job is left alone, so the limit errs on the safe side."""
+"""A match among so many slots is proof. Without one the job is left alone, so the limit is on the safe side."""
 
 
-def match_elsewhere(look: Look, avoided: Mapping[str, Collection[str]]) -> set[str]:
+def match_elsewhere(daemons: DaemonCalls, avoided: Mapping[str, Collection[str]]) -> set[str]:
     """Those of these jobs that match a slot on some host other than the ones that each would avoid."""
 
     def match() -> set[str]:
         slots: dict[str, list[Any]] = {}
         found = set()
-        for job in look.client.job_classads(look.daemon, (), is_job(avoided)):
+        for job in daemons.client.job_classads(daemons.own, (), is_job(avoided)):
             name = job_id(job)
             job["MedicAvoidUntil"] = 0
-            constraint = (
-                f'SlotType =!= "Dynamic" && Offline =!= true && !member(Machine, {quote(sorted(avoided[name]))})'
-            )
-            if constraint not in slots:
-                ads = look.client.classads("Startd", (), constraint, limit=MAX_SLOTS)
-                slots[constraint] = list(map(_as_if_free, ads))
-            if any(job.symmetricMatch(slot) for slot in slots[constraint]):
+            others = f'SlotType =!= "Dynamic" && Offline =!= true && !member(Machine, {quote(sorted(avoided[name]))})'
+            if others not in slots:
+                slots[others] = list(map(_as_if_free, daemons.client.classads("Startd", (), others, limit=MAX_SLOTS)))
+            if any(job.symmetricMatch(slot) for slot in slots[others]):
                 found.add(name)
         return found
 
-    return within(look.budget.up_to(look.own_patience), match) if avoided else set()
+    return daemons.call(match) if avoided else set()
 
 
-def match_requests(look: Look, jobs: Collection[str], startds: Collection[str]) -> dict[str, list[str]]:
+def match_requests(daemons: DaemonCalls, jobs: Collection[str], startds: Collection[str]) -> dict[str, list[str]]:
     """For the startd at each address, those of these jobs that match a slot that the schedd is asking it for."""
 
     def match() -> dict[str, list[str]]:
-        ads = look.client.job_classads(look.daemon, (), is_job(jobs))
+        ads = daemons.client.job_classads(daemons.own, (), is_job(jobs))
         asked = f'State =!= "Claimed" && member(MyAddress, {quote(sorted(startds))})'
-        slots = look.client.classads("Startd", (), asked, look.daemon.address)[:MAX_SLOTS]
+        slots = daemons.client.classads("Startd", (), asked, daemons.own.address)
+        slots = [slot for slot in slots if slot.get("MyAddress") in startds][:MAX_SLOTS]
         for slot in map(_as_if_free, slots):
             if "UnoptimizedRequirements" in slot:  # the schedd rewrites its copy in terms that only it can evaluate
                 slot["Requirements"] = slot.lookup("UnoptimizedRequirements")
         by_startd = {at: [slot for slot in slots if slot.get("MyAddress") == at] for at in startds}
         return {at: [job_id(ad) for ad in ads if any(map(ad.symmetricMatch, own))] for at, own in by_startd.items()}
 
-    return within(look.budget.up_to(look.own_patience), match) if jobs and startds else {}
+    return daemons.call(match) if jobs and startds else {}
 
 
 def _as_if_free(slot: Any) -> Any:

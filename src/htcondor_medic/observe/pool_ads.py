@@ -1,18 +1,16 @@
-"""Asks the collector for what the pool's view needs. The collector filters, so healthy slots are never fetched."""
+"""What the hooks have published, from the collector. The collector filters, so healthy slots are never fetched."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from htcondor_medic.condor.classads import quote
-from htcondor_medic.condor.client import Client
-from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.deadline import within
-from htcondor_medic.pool.reports import (
-    IDLE_SLOT_ATTRIBUTES,
-    SCHEDD_ATTRIBUTES,
-    SLOT_ATTRIBUTES,
-    PoolAds,
-    hosts_complained_of,
-)
+from htcondor_medic.errors import MedicError
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.pool import reports
+from htcondor_medic.pool.reports import PoolAds, PoolReports
 
 NO_PILOT = "GLIDEIN_Site is undefined && IS_GLIDEIN isnt true"
 
@@ -20,28 +18,41 @@ NO_PILOT = "GLIDEIN_Site is undefined && IS_GLIDEIN isnt true"
 _FIRST_SLOT = '(SlotID ?: 1) == 1 && DynamicSlot isnt true && SlotType isnt "Dynamic"'
 
 
-def constraint_from(text: str) -> str | None:
-    """A person's constraint, as one whole expression that can be a term of ours. None if it does not parse."""
-    Config.load()  # importing classad2 reads the configuration too
-    import classad2
-
-    try:
-        return f"({classad2.ExprTree(text)})"
-    except Exception:
-        return None
+class PoolQuery(NamedTuple):
+    collector: str | None = None
+    expected: str = f"({NO_PILOT})"
+    """A constraint for the daemons that should have hooks."""
+    group_by: str | None = None
+    timeout: float = 30
 
 
-def pool_ads(client: Client, seconds: float, expected: str, extra: str | None = None, at: str | None = None) -> PoolAds:
-    """The ads of the daemons that have hooks, or that match `expected`, with the attribute `extra` as well."""
-    watched = f"(MedicStatus isnt undefined || {expected})"
-    extras = [extra] if extra else []
+def _query(context: PassContext, seen: Observations) -> PoolAds:
+    query, client = seen[POOL_QUERY], context.daemons.client
+    watched, at = f"(MedicStatus isnt undefined || {query.expected})", query.collector
+    extra = [query.group_by] if query.group_by else []
 
     def ask() -> PoolAds:
-        schedds = client.ads("Schedd", [*SCHEDD_ATTRIBUTES, *extras], watched, at)
+        schedds = client.ads("Schedd", [*reports.SCHEDD_ATTRIBUTES, *extra], watched, at)
         wanted = f"MedicFault isnt undefined || ({_FIRST_SLOT} && {watched})"
-        slots = client.ads("Startd", [*SLOT_ATTRIBUTES, *extras], wanted, at)
-        hosts = hosts_complained_of(schedds)
+        slots = client.ads("Startd", [*reports.SLOT_ATTRIBUTES, *extra], wanted, at)
+        hosts = reports.hosts_with_findings(schedds)
         idle = f'Activity is "Idle" && member(Machine, {quote(hosts)})'
-        return PoolAds(schedds, slots, client.ads("Startd", IDLE_SLOT_ATTRIBUTES, idle, at) if hosts else ())
+        return PoolAds(schedds, slots, client.ads("Startd", reports.IDLE_SLOT_ATTRIBUTES, idle, at) if hosts else ())
 
-    return within(seconds, ask)
+    try:
+        return within(query.timeout, ask)
+    except MedicError as error:
+        name = at or context.config.get("COLLECTOR_HOST")
+        raise MedicError(f"the collector{name and ' at '}{name} could not be asked: {error}") from None
+
+
+def _read(context: PassContext, seen: Observations) -> PoolReports:
+    pool = reports.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
+    for gap in pool.not_checked():
+        context.mark_unchecked(gap.what, gap.why)
+    return pool
+
+
+POOL_QUERY = Probe("the pool", lambda *_: PoolQuery())
+POOL_ADS = Probe("the pool", _query, needs=[POOL_QUERY])
+POOL_REPORTS = Probe("the pool", _read, needs=[POOL_QUERY, POOL_ADS])

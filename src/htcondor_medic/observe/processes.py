@@ -1,24 +1,35 @@
-"""Processes and the clock, from /proc."""
+"""Processes, from /proc."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
-import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from htcondor_medic.condor.address import master_of
-from htcondor_medic.diagnose.scene import Process
-from htcondor_medic.diagnose.tracker import Moment
 
 _RECENT_LOG = 8 << 20
 
 
-def this_moment() -> Moment:
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return Moment(time.time(), float(Path("/proc/uptime").read_text().split()[0]), boot)
+class Process(NamedTuple):
+    pid: int
+    name: str
+    state: str
+    """As `ps` has it: T is stopped, and D is waiting for a disk or a file server."""
+    children: int = 0
+    waits_for_lock: bool = False
+
+    @property
+    def stopped(self) -> bool:
+        return self.state in ("T", "t")
+
+    @property
+    def at_work(self) -> bool:
+        """It runs a hook, a transfer or a mail program, or waits for a file. A healthy shadow may do so for long."""
+        return bool(self.children) or self.waits_for_lock or self.state == "D"
 
 
 def process(pid: int) -> Process | None:
@@ -33,13 +44,13 @@ def command_line(pid: int) -> list[str]:
         return []
 
 
-class Family:
+class ScheddProcesses:
     """A schedd's process and its children."""
 
     def __init__(self, address: str, log: Path | None) -> None:
         self._log = log
         everyone = [found for name in os.listdir("/proc") if name.isdigit() and (found := _stat(int(name)))]
-        self._offspring = Counter(parent for _, parent in everyone)
+        self._child_counts = Counter(parent for _, parent in everyone)
         schedds = {one.pid: (one, parent) for one, parent in everyone if one.name == "condor_schedd"}
         candidates = [(one, parent) for one, parent in schedds.values() if parent not in schedds]  # not its workers
         # A hook is its schedd's child. Failing that, the schedd's socket is named for its master, and its log for it.
@@ -64,13 +75,15 @@ class Family:
             switched: dict[str, str] = dict(
                 re.findall(r"Shadow pid (\d+) switching to job (\d+\.\d+)", self._recent_log())
             )
-            self._by_job = {}
+            self._by_job, waiting = {}, _waiting_for_locks()
             for child in self._children:
                 line = " ".join(command_line(child.pid))
                 first = re.search(r"^\S*(?:condor_shadow (?:-\S+ )*|condor_scheduniv_exec\.)(\d+\.\d+)", line)
                 if first:
                     job = switched.get(str(child.pid), str(first[1]))
-                    self._by_job[job] = Process(child.pid, child.name, child.state, self._offspring[child.pid])
+                    self._by_job[job] = child._replace(
+                        children=self._child_counts[child.pid], waits_for_lock=child.pid in waiting
+                    )
         return self._by_job
 
     def _recent_log(self) -> str:
@@ -78,6 +91,10 @@ class Family:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _RECENT_LOG))
             return file.read(_RECENT_LOG).decode(errors="replace")
         return ""
+
+
+def _waiting_for_locks() -> set[int]:
+    return set(map(int, re.findall(r"-> \w+ +\w+ +\w+ +(\d+) ", Path("/proc/locks").read_text())))
 
 
 def _stat(pid: int) -> tuple[Process, int] | None:

@@ -1,129 +1,148 @@
-"""Joins what the schedds and the startds have seen, and says whose fault each sighting is."""
+"""Joins what the schedds and the startds report of a fault, and decides which host or schedd is its root cause."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from htcondor_medic.pool.reports import Sighting, Testimony
+from htcondor_medic.model import Blame
+from htcondor_medic.pool.reports import PoolReports, ReportedFault
 
-TWO_SIDED = ("ClaimFailure", "BlackHole", "LostStarter")
-"""Faults between a schedd and a host, of which either may be the root."""
-_OF_THE_SCHEDD = ("OrphanedClaim", "StuckRemoval", "GhostJob", "ShadowException", "ScheddUnresponsive")
 _MANY_HOSTS = 5
+_CUT_OFF, _OF_ONE_JOB = "ScheddUnreachable", "GhostJob"
+"""The causes of an idle claim that are not about the schedd as a whole."""
 
 
 @dataclass(frozen=True)
 class Root:
-    """Sightings with the same root are one finding."""
+    """Reports with the same root are one finding."""
 
     fault: str
     kind: str
     """"host" or "schedd"."""
     name: str
     cause: str = ""
-    """Empty where witnesses give one trouble different causes, as each sees it from its own side."""
+    """Empty where the two sides give one failure different causes."""
 
 
-def blame(told: Testimony) -> dict[Root, list[Sighting]]:
-    judges = {fault: _two_sided(fault, told) for fault in TWO_SIDED}
-    judges["OrphanedClaim"] = _orphans(told)
-    judges["CollectorUnreachable"] = _lost_collector(told)
-    roots: dict[Root, list[Sighting]] = {}
-    for sighting in told.sightings:
-        roots.setdefault(judges.get(sighting.fault, _one_sided)(sighting), []).append(sighting)
+Judge = Callable[[ReportedFault], Root]
+
+
+def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[ReportedFault]]:
+    reports = [reported for reported in pool.reports if reported.fault == fault]
+    if blames is Blame.CLAIMING_SCHEDD:
+        reports = [replace(reported, schedd=reported.schedd or reported.claimed_by) for reported in reports]
+    roots: dict[Root, list[ReportedFault]] = {}
+    if reports:
+        judge = _JUDGES[blames](reports, pool)
+        for reported in reports:
+            roots.setdefault(judge(reported), []).append(reported)
     return roots
 
 
-def _one_sided(sighting: Sighting) -> Root:
-    cause = sighting.cause or "Unknown"
-    if sighting.schedd and (sighting.fault in _OF_THE_SCHEDD or not sighting.host):
-        return Root(sighting.fault, "schedd", sighting.schedd, cause)
-    return Root(sighting.fault, "host", sighting.host or sighting.witness.host, cause)
+def _host(reported: ReportedFault) -> Root:
+    if reported.schedd and not reported.host:
+        return _schedd(reported)
+    return Root(reported.fault, "host", reported.host or reported.reporter.host, reported.cause or "Unknown")
 
 
-def _lost_collector(told: Testimony) -> Callable[[Sighting], Root]:
-    """A slot's ad does not say which collector it misses. Where the schedds miss just one, it is taken to be that."""
-    missed: dict[str | None, set[str]] = {}
-    for seen in told.sightings:
-        if seen.fault == "CollectorUnreachable" and seen.witness.daemon == "schedd" and seen.host:
-            missed.setdefault(seen.cause, set()).add(seen.host)
-
-    def judge(sighting: Sighting) -> Root:
-        hosts = missed.get(sighting.cause, set())
-        return _one_sided(replace(sighting, host=min(hosts)) if len(hosts) == 1 else sighting)
-
-    return judge
+def _schedd(reported: ReportedFault) -> Root:
+    if not reported.schedd:
+        return _host(reported)
+    return Root(reported.fault, "schedd", reported.schedd, reported.cause or "Unknown")
 
 
-def _orphans(told: Testimony) -> Callable[[Sighting], Root]:
-    """An orphan is its schedd's doing, unless one host has lost several schedds that no other host misses."""
-    mourners: dict[str | None, set[str | None]] = {}
-    for seen in told.sightings:
-        if seen.fault == "OrphanedClaim":
-            mourners.setdefault(seen.schedd, set()).add(seen.host)
-    lost: dict[str | None, set[str | None]] = {}
-    for seen in told.sightings:
-        if (seen.fault, seen.cause) == ("OrphanedClaim", "ScheddUnreachable") and len(mourners[seen.schedd]) == 1:
-            lost.setdefault(seen.host, set()).add(seen.schedd)
+def _collector(reports: Sequence[ReportedFault], _: PoolReports) -> Judge:
+    """A slot's ad does not say which collector it cannot reach. If the schedds name just one, it is that one."""
+    named: dict[str | None, set[str]] = {}
+    for reported in reports:
+        if reported.reporter.daemon == "schedd" and reported.host:
+            named.setdefault(reported.cause, set()).add(reported.host)
 
-    def judge(sighting: Sighting) -> Root:
-        cut_off = sighting.cause == "ScheddUnreachable" and len(lost.get(sighting.host, ())) > 1
-        if not sighting.schedd or (cut_off and sighting.schedd in lost[sighting.host]):
-            return Root(sighting.fault, "host", sighting.witness.host)
-        # A schedd that dies and comes back is gone, then has forgotten. A ghost job is a trouble of its own.
-        return Root(sighting.fault, "schedd", sighting.schedd, "GhostJob" if sighting.cause == "GhostJob" else "")
+    def judge(reported: ReportedFault) -> Root:
+        hosts = named.get(reported.cause, set())
+        return _host(replace(reported, host=min(hosts)) if len(hosts) == 1 else reported)
 
     return judge
 
 
-def _two_sided(fault: str, told: Testimony) -> Callable[[Sighting], Root]:
-    """The host is to blame, unless its only accusers are schedds that fail everywhere."""
-    accusers: dict[str, set[str]] = {}
-    for seen in told.sightings:
-        if seen.fault == fault and seen.schedd and seen.host:
-            accusers.setdefault(seen.host, set()).add(seen.schedd)
-    failing = _failing_everywhere(fault, told, accusers)
-    # A schedd's ad lists only a few of the hosts on which it fails. The others' own findings belong with those.
-    cut_short = {
-        seen.cause: seen.schedd
-        for seen in told.sightings
-        if seen.fault == fault and seen.schedd in failing and seen.witness.unlisted and seen.cause
+def _claiming_schedd(reports: Sequence[ReportedFault], _: PoolReports) -> Judge:
+    hosts_by_schedd: dict[str | None, set[str | None]] = {}
+    for reported in reports:
+        hosts_by_schedd.setdefault(reported.schedd, set()).add(reported.host)
+    lost_by_one_host: dict[str | None, set[str | None]] = {}
+    for reported in reports:
+        if reported.cause == _CUT_OFF and len(hosts_by_schedd[reported.schedd]) == 1:
+            lost_by_one_host.setdefault(reported.host, set()).add(reported.schedd)
+
+    def judge(reported: ReportedFault) -> Root:
+        lost = lost_by_one_host.get(reported.host, set())
+        if not reported.schedd or (reported.cause == _CUT_OFF and len(lost) > 1 and reported.schedd in lost):
+            return Root(reported.fault, "host", reported.reporter.host)
+        # A schedd that dies and comes back is first gone and then has forgotten, which is one finding.
+        return Root(reported.fault, "schedd", reported.schedd, _OF_ONE_JOB if reported.cause == _OF_ONE_JOB else "")
+
+    return judge
+
+
+def _host_or_schedd(reports: Sequence[ReportedFault], pool: PoolReports) -> Judge:
+    """The host is to blame, unless it is reported only by schedds that fail everywhere."""
+    schedds_by_host: dict[str, set[str]] = {}
+    for reported in reports:
+        if reported.schedd and reported.host:
+            schedds_by_host.setdefault(reported.host, set()).add(reported.schedd)
+    failing = _failing_everywhere(reports[0].fault, pool, schedds_by_host)
+    # A schedd's ad lists only a few of the hosts on which it fails. The other hosts' own findings belong with those.
+    not_all_listed = {
+        reported.cause: reported.schedd
+        for reported in reports
+        if reported.schedd in failing and reported.reporter.unlisted and reported.cause
     }
 
-    def judge(sighting: Sighting) -> Root:
-        schedds = accusers.get(sighting.host or "", set())
-        if not sighting.host:
-            schedd = sighting.schedd
+    def judge(reported: ReportedFault) -> Root:
+        schedds = schedds_by_host.get(reported.host or "", set())
+        if not reported.host:
+            schedd = reported.schedd
         elif schedds:
-            schedd = (sighting.schedd or min(schedds)) if schedds <= failing else None
+            schedd = (reported.schedd or min(schedds)) if schedds <= failing else None
         else:
-            schedd = cut_short.get(sighting.cause or "")
-        return Root(fault, "schedd", schedd) if schedd else Root(fault, "host", sighting.host or sighting.witness.host)
+            schedd = not_all_listed.get(reported.cause or "")
+        if schedd:
+            return Root(reported.fault, "schedd", schedd)
+        return Root(reported.fault, "host", reported.host or reported.reporter.host)
 
     return judge
 
 
-def _failing_everywhere(fault: str, told: Testimony, accusers: dict[str, set[str]]) -> set[str]:
+def _failing_everywhere(fault: str, pool: PoolReports, schedds_by_host: dict[str, set[str]]) -> set[str]:
     """The schedds that fail on most hosts while most schedds do not, or alone on many while others fail on none."""
-    hosts = {witness.host for witness in told.witnesses.values() if witness.daemon == "startd"}
-    schedds = {witness.name: witness for witness in told.witnesses.values() if witness.daemon == "schedd"}
-    accused: dict[str, set[str]] = {}
-    for host, names in accusers.items():
+    hosts = {reporter.host for reporter in pool.reporters.values() if reporter.daemon == "startd"}
+    schedds = {reporter.name: reporter for reporter in pool.reporters.values() if reporter.daemon == "schedd"}
+    failing_on: dict[str, set[str]] = {}
+    for host, names in schedds_by_host.items():
         for name in names:
-            accused.setdefault(name, set()).add(host)
-    at_work = {name for name, schedd in schedds.items() if schedd.busy and schedd.vouches} | set(accused)
-    mixed = {seen.schedd for seen in told.sightings if seen.fault != fault and seen.witness.daemon == "schedd"}
+            failing_on.setdefault(name, set()).add(host)
+    with_jobs = {name for name, schedd in schedds.items() if schedd.busy and schedd.is_complete} | set(failing_on)
+    with_other_faults = {one.schedd for one in pool.reports if one.fault != fault and one.reporter.daemon == "schedd"}
 
-    def reach(name: str) -> int:
+    def host_count(name: str) -> int:
         """What an ad leaves out is taken to be more of the same only if it shows no other fault."""
-        return len(accused[name] & hosts) + (0 if name in mixed else schedds[name].unlisted)
+        return len(failing_on[name] & hosts) + (0 if name in with_other_faults else schedds[name].unlisted)
 
     def alone_on(name: str) -> int:
-        return sum(len(accusers[host]) == 1 for host in accused[name])
+        return sum(len(schedds_by_host[host]) == 1 for host in failing_on[name])
 
-    on_most = {name for name in accused if len(accused[name]) > 1 and 2 * reach(name) > len(hosts) > 0}
-    failing = on_most if len(on_most) == 1 or 2 * len(on_most) <= len(at_work) else set()
-    if at_work - set(accused):
-        failing |= {name for name in accused if alone_on(name) >= _MANY_HOSTS}
+    on_most = {name for name in failing_on if len(failing_on[name]) > 1 and 2 * host_count(name) > len(hosts) > 0}
+    failing = on_most if len(on_most) == 1 or 2 * len(on_most) <= len(with_jobs) else set()
+    if with_jobs - set(failing_on):
+        failing |= {name for name in failing_on if alone_on(name) >= _MANY_HOSTS}
     return failing
+
+
+_JUDGES: dict[Blame, Callable[[Sequence[ReportedFault], PoolReports], Judge]] = {
+    Blame.HOST: lambda *_: _host,
+    Blame.SCHEDD: lambda *_: _schedd,
+    Blame.HOST_OR_SCHEDD: _host_or_schedd,
+    Blame.CLAIMING_SCHEDD: _claiming_schedd,
+    Blame.COLLECTOR: _collector,
+}

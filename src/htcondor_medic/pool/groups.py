@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.diagnose.fault import Fault
-from htcondor_medic.model import Finding
-from htcondor_medic.pool.blame import TWO_SIDED, Root, blame
-from htcondor_medic.pool.reports import Sighting, Slot, Testimony, Witness
+from htcondor_medic.model import Blame, Finding
+from htcondor_medic.pool.blame import Root, roots_of
+from htcondor_medic.pool.reports import PoolReports, ReportedFault, Reporter, Slot
 
 
 @dataclass(frozen=True)
@@ -24,62 +23,61 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Group:
+class PoolFinding(Finding):
     """All that has been seen of one root cause."""
 
-    root: Root
-    finding: Finding
-    sightings: Sequence[Sighting]
-    wasted: Sequence[tuple[Slot, float]]
+    root: Root = field(default_factory=lambda: Root("", "host", ""))
+    reports: Sequence[ReportedFault] = ()
+    wasted: Sequence[tuple[Slot, float]] = ()
     """The slots that it keeps idle, and for how many seconds it has."""
 
     @property
     def id(self) -> str:
-        """Unlike the finding's own, it stays the same while the witnesses' majority shifts from cause to cause."""
+        """Unlike a host's finding's, it stays the same when the most common cause changes."""
         place = f"{self.root.kind}|{self.root.name}|{self.root.cause}"
         return f"{self.root.fault}-{hashlib.sha256(place.encode()).hexdigest()[:12]}"
 
     @cached_property
     def hosts(self) -> list[str]:
-        return sorted({sighting.host for sighting in self.sightings if sighting.host})
+        return sorted({reported.host for reported in self.reports if reported.host})
 
     @cached_property
     def schedds(self) -> list[str]:
-        return sorted({sighting.schedd for sighting in self.sightings if sighting.schedd})
+        return sorted({reported.schedd for reported in self.reports if reported.schedd})
 
     @cached_property
     def loss(self) -> Loss:
         return loss_of([self])
 
 
-def groups_in(told: Testimony, faults: Mapping[str, Fault], now: float) -> list[Group]:
-    """Worst first."""
-    return sorted((_group(root, seen, told, faults, now) for root, seen in blame(told).items()), key=badness)
+def findings_of(pool: PoolReports, fault: str, blames: Blame, means: str, now: float) -> list[PoolFinding]:
+    """`means` is the reason where no ad gives one."""
+    return [_finding(root, seen, pool, blames, means, now) for root, seen in roots_of(pool, fault, blames).items()]
 
 
-def by_cause(groups: Iterable[Group]) -> list[list[Group]]:
-    """Groups that have the same fault and cause, side by side. The worst lot comes first."""
-    lots: dict[tuple[str, str], list[Group]] = {}
+def by_cause(groups: Iterable[PoolFinding]) -> list[list[PoolFinding]]:
+    """Findings that have the same fault and cause, side by side. The worst come first."""
+    by_kind: dict[tuple[str, str], list[PoolFinding]] = {}
     for group in groups:
-        lots.setdefault((group.finding.fault, group.finding.cause), []).append(group)
+        by_kind.setdefault((group.fault, group.cause), []).append(group)
 
-    def lot_badness(lot: list[Group]) -> tuple[int, int]:
-        loss = loss_of(lot)
-        return -max(group.finding.severity.rank for group in lot), -loss.cores - loss.jobs
+    def worst_cause_first(same_cause: list[PoolFinding]) -> tuple[int, int]:
+        loss = loss_of(same_cause)
+        return -max(group.severity.rank for group in same_cause), -loss.cores - loss.jobs
 
-    return sorted(lots.values(), key=lot_badness)
+    return sorted(by_kind.values(), key=worst_cause_first)
 
 
-def loss_of(groups: Iterable[Group], on: set[str] | None = None) -> Loss:
-    """What the groups cost together, on these hosts or on all. A slot with two faults is lost once."""
+def loss_of(groups: Iterable[PoolFinding], on: set[str] | None = None) -> Loss:
+    """What the findings cost together, on these hosts or on all. A slot with two faults is lost once."""
     wasted: dict[str, tuple[int, float]] = {}
-    waiting: list[Sighting] = []
+    waiting: list[ReportedFault] = []
     for group in groups:
         for slot, seconds in group.wasted:
             if on is None or slot.host in on:
                 wasted[slot.name] = max(wasted.get(slot.name, (0, 0)), (slot.cores, seconds))
-        if on is None or group.finding.host in on:
-            waiting += group.sightings
+        if on is None or group.host in on:
+            waiting += group.reports
     return Loss(
         slots=len(wasted),
         cores=sum(cores for cores, _ in wasted.values()),
@@ -88,76 +86,79 @@ def loss_of(groups: Iterable[Group], on: set[str] | None = None) -> Loss:
     )
 
 
-def badness(group: Group) -> tuple[int, int, float, str]:
-    return -group.finding.severity.rank, -group.loss.cores - group.loss.jobs, group.finding.since or 0, group.id
+def worst_pool_finding_first(group: PoolFinding) -> tuple[int, int, float, str]:
+    return -group.severity.rank, -group.loss.cores - group.loss.jobs, group.since or 0, group.id
 
 
-def _group(root: Root, seen: Sequence[Sighting], told: Testimony, faults: Mapping[str, Fault], now: float) -> Group:
-    votes = Counter(sighting.cause for sighting in seen if sighting.cause and sighting.cause != "Unknown")
+def _finding(
+    root: Root, seen: Sequence[ReportedFault], pool: PoolReports, blames: Blame, means: str, now: float
+) -> PoolFinding:
+    votes = Counter(reported.cause for reported in seen if reported.cause and reported.cause != "Unknown")
     cause = min(votes, key=lambda name: (-votes[name], name), default="Unknown")
-    since = min((sighting.since for sighting in seen if sighting.since), default=None)
+    since = min((reported.since for reported in seen if reported.since), default=None)
 
-    slots = {sighting.slot: sighting.since or since for sighting in seen if sighting.slot}
-    if root.kind == "host" and root.fault in TWO_SIDED:
-        slots.update(dict.fromkeys(told.idle_slots.get(root.name, ()), since))
+    slots = {reported.slot: reported.since or since for reported in seen if reported.slot}
+    if root.kind == "host" and blames is Blame.HOST_OR_SCHEDD:
+        slots.update(dict.fromkeys(pool.idle_slots.get(root.name, ()), since))
     wasted = [
         (slot, max(0, now - max(start, slot.idle_since)) if start else 0)
         for slot, start in slots.items()
         # A slot that misses another collector is still in this one, and can be matched.
-        if slot.idle and slot.cores and root.fault != "CollectorUnreachable"
+        if slot.idle and slot.cores and blames is not Blame.COLLECTOR
     ]
 
-    schedds = {sighting.schedd for sighting in seen if sighting.schedd}
+    schedds = {reported.schedd for reported in seen if reported.schedd}
     daemon: str | None
     if root.kind == "schedd":
-        witness = told.witnesses.get(f"schedd {root.name}")
-        host, schedds, daemon = witness.host if witness else host_of(root.name), {root.name}, "schedd"
+        reporter = pool.reporters.get(f"schedd {root.name}")
+        host, schedds, daemon = reporter.host if reporter else host_of(root.name), {root.name}, "schedd"
     else:
-        host, daemon = root.name, "startd" if root.fault in (*TWO_SIDED, "OrphanedClaim") else None
-    reason, advice = _words(root, cause, seen, faults.get(root.fault))
-    finding = Finding(
+        host, daemon = root.name, "startd" if blames in (Blame.HOST_OR_SCHEDD, Blame.CLAIMING_SCHEDD) else None
+    reason, advice = _words(root, cause, seen, means)
+    return PoolFinding(
         root.fault,
         cause,
         host,
         reason,
         advice,
         daemon=daemon,
-        severity=max((sighting.severity for sighting in seen), key=lambda status: status.rank),
+        severity=max((reported.severity for reported in seen), key=lambda status: status.rank),
         schedd=min(schedds) if len(schedds) == 1 else None,
         slots=tuple(sorted({slot.name for slot in slots})),
         unlisted_jobs=_jobs(seen),
         since=since,
         count=len(seen),
+        root=root,
+        reports=seen,
+        wasted=wasted,
     )
-    return Group(root, finding, seen, wasted)
 
 
-def _jobs(seen: Iterable[Sighting]) -> int:
+def _jobs(seen: Iterable[ReportedFault]) -> int:
     """A job that fails on three hosts is in three of its schedd's findings, and counts once."""
-    jobs: Counter[Witness] = Counter()
-    for sighting in seen:
-        if sighting.jobs:
-            jobs[sighting.witness] += sighting.jobs
+    jobs: Counter[Reporter] = Counter()
+    for reported in seen:
+        if reported.jobs:
+            jobs[reported.reporter] += reported.jobs
     return sum(min(count, schedd.jobs or count) for schedd, count in jobs.items())
 
 
-def _words(root: Root, cause: str, seen: Sequence[Sighting], fault: Fault | None) -> tuple[str, str]:
-    """A witness's own words where an ad has them, after what only the pool as a whole shows."""
-    spoken = [sighting for sighting in seen if sighting.cause == cause and sighting.reason]
+def _words(root: Root, cause: str, seen: Sequence[ReportedFault], means: str) -> tuple[str, str]:
+    """A reporter's own words where an ad has them, after what only the pool as a whole shows."""
+    spoken = [reported for reported in seen if reported.cause == cause and reported.reason]
     if spoken:
-        first = min(spoken, key=lambda sighting: (sighting.witness.key, sighting.reason))
+        first = min(spoken, key=lambda reported: (reported.reporter.key, reported.reason))
         reason, advice = first.reason, first.advice
-        if len({sighting.witness.key for sighting in seen}) > 1:
-            reason = f"The {first.witness.key} reports: {reason}"
+        if len({reported.reporter.key for reported in seen}) > 1:
+            reason = f"The {first.reporter.key} reports: {reason}"
     else:
-        reason = f"{fault.means.rstrip('.')}." if fault else "This version of htcondor-medic does not know the fault."
-        advice = ""
-    advice = advice or f"Admin: run condor_medic check on {min(s.witness.host for s in seen)} for the details."
+        reason, advice = means, ""
+    advice = advice or f"Admin: run condor_medic check on {min(s.reporter.host for s in seen)} for the details."
 
-    hosts = {sighting.host for sighting in seen if sighting.host}
-    schedds = {sighting.schedd for sighting in seen if sighting.schedd}
+    hosts = {reported.host for reported in seen if reported.host}
+    schedds = {reported.schedd for reported in seen if reported.schedd}
     if root.kind == "host" and len(schedds) > 1:
-        reason = f"{len(schedds):,} schedds share this trouble, so look at the host {root.name} first. {reason}"
+        reason = f"{len(schedds):,} schedds report this, so look at the host {root.name} first. {reason}"
     elif root.kind == "schedd" and len(hosts) > 1:
-        reason = f"{len(hosts):,} hosts share this trouble, so look at the schedd {root.name} first. {reason}"
+        reason = f"{len(hosts):,} hosts report this, so look at the schedd {root.name} first. {reason}"
     return reason, advice

@@ -1,4 +1,4 @@
-"""Reads what the hooks have published: whose word can be trusted, and what each has seen.
+"""Reads what the hooks have published: which daemons have been checked, and what each has found.
 
 Any daemon of the pool can put anything in its ad, so every value is checked for its type and made safe to quote.
 """
@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.model import Status
-from htcondor_medic.text import printable, safe, shorten
+from htcondor_medic.model import Status, Unchecked
+from htcondor_medic.text import counted, safe, safe_name, some
 
 _PUBLISHED = ("Status", "CheckedAt", "Unchecked", "Fault", "Faults", "Cause", "Reason", "Advice", "Since")
 _SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED))
@@ -35,7 +35,7 @@ class PoolAds:
     """The idle slots of the hosts that schedds complain of."""
 
 
-class Sight(enum.Enum):
+class Coverage(enum.Enum):
     """How well a daemon is watched. The members stand in order, from best to worst."""
 
     CHECKED = "checked"
@@ -44,14 +44,27 @@ class Sight(enum.Enum):
     NO_HOOKS = "no_hooks"
 
 
+_NOT_CHECKED = {
+    Coverage.STALE: (
+        "with no recent check",
+        "the hook has stopped, or the daemon is hung or gone. Run condor_medic check there",
+    ),
+    Coverage.NO_HOOKS: (
+        "without hooks",
+        "run condor_medic install there, or restart a schedd that already has the drop-in, or leave them out with"
+        " --expect",
+    ),
+}
+
+
 @dataclass(frozen=True)
-class Witness:
+class Reporter:
     """A startd or a schedd."""
 
     daemon: str
     name: str
     host: str
-    sight: Sight
+    coverage: Coverage
     checked_at: int | None = None
     unchecked: str = ""
     section: str | None = None
@@ -68,9 +81,9 @@ class Witness:
         return f"{self.daemon} {self.name}"
 
     @property
-    def vouches(self) -> bool:
-        """What its ad does not show is not there."""
-        return self.sight is Sight.CHECKED and not self.unlisted
+    def is_complete(self) -> bool:
+        """Its ad shows every fault that it has."""
+        return self.coverage is Coverage.CHECKED and not self.unlisted
 
 
 @dataclass(frozen=True)
@@ -83,10 +96,10 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """One fault as one witness reports it."""
+class ReportedFault:
+    """One fault as one reporter reports it."""
 
-    witness: Witness
+    reporter: Reporter
     fault: str
     cause: str | None
     """None where a worse fault hides it: an ad gives the details of its worst alone."""
@@ -98,86 +111,105 @@ class Sighting:
     advice: str = ""
     jobs: int = 0
     slot: Slot | None = None
+    claimed_by: str | None = None
+    """The schedd that has claimed the slot."""
 
 
 @dataclass
-class Testimony:
-    witnesses: dict[str, Witness] = field(default_factory=dict)
-    sightings: list[Sighting] = field(default_factory=list)
+class PoolReports:
+    reporters: dict[str, Reporter] = field(default_factory=dict)
+    reports: list[ReportedFault] = field(default_factory=list)
     idle_slots: dict[str, list[Slot]] = field(default_factory=dict)
 
+    def not_checked(self) -> Iterator[Unchecked]:
+        reporters = sorted(self.reporters.values(), key=lambda reporter: reporter.key)
+        if not reporters:
+            yield Unchecked(
+                "the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them"
+            )
+        for coverage, (kind, step) in _NOT_CHECKED.items():
+            if hosts := sorted({reporter.host for reporter in reporters if reporter.coverage is coverage}):
+                yield Unchecked(f"{counted(len(hosts), 'host')} {kind}", f"{some(hosts, 8)}: {step}")
+        if partial := [reporter for reporter in reporters if reporter.coverage is Coverage.PARTIAL]:
+            details = some([f"{reporter.key} ({reporter.unchecked})" for reporter in partial], 3)
+            yield Unchecked(f"part of {counted(len({reporter.host for reporter in partial}), 'host')}", details)
+        if full := [reporter for reporter in reporters if reporter.unlisted]:
+            yield Unchecked(
+                counted(sum(reporter.unlisted for reporter in full), "further finding"),
+                f"a schedd's ad lists only its worst few. Run condor_medic check on {some([one.host for one in full])}",
+            )
 
-def read(ads: PoolAds, group_by: str | None = None) -> Testimony:
-    """The findings in a stale ad are old news, and are left out."""
-    told = Testimony()
-    for daemon, found, sightings in (("schedd", ads.schedds, _on_schedd), ("startd", ads.slots, _on_slot)):
+
+def read(ads: PoolAds, group_by: str | None = None) -> PoolReports:
+    """The findings in a stale ad are out of date, and are left out."""
+    pool = PoolReports()
+    for daemon, found, reports in (("schedd", ads.schedds, _on_schedd), ("startd", ads.slots, _on_slot)):
         for ad in found:
-            witness = _witness(daemon, ad, group_by)
-            known = told.witnesses.setdefault(witness.key, witness)
+            reporter = _reporter(daemon, ad, group_by)
+            known = pool.reporters.setdefault(reporter.key, reporter)
             # The collector keeps the ad of a slot that has gone, so the newest pass speaks for the startd.
-            if (witness.checked_at or 0) > (known.checked_at or 0):
-                told.witnesses[witness.key] = witness
+            if (reporter.checked_at or 0) > (known.checked_at or 0):
+                pool.reporters[reporter.key] = reporter
             if ad.get("MedicStatus") in ("Warning", "Critical"):
-                told.sightings += sightings(witness, ad)
+                pool.reports += reports(reporter, ad)
     for slot in map(_slot, ads.idle_slots):
-        told.idle_slots.setdefault(slot.host, []).append(slot)
-    return told
+        pool.idle_slots.setdefault(slot.host, []).append(slot)
+    return pool
 
 
-def hosts_complained_of(schedds: Sequence[Ad]) -> list[str]:
-    return sorted({sighting.host for sighting in read(PoolAds(schedds)).sightings if sighting.host})
+def hosts_with_findings(schedds: Sequence[Ad]) -> list[str]:
+    return sorted({reported.host for reported in read(PoolAds(schedds)).reports if reported.host})
 
 
-def _witness(daemon: str, ad: Ad, group_by: str | None) -> Witness:
+def _reporter(daemon: str, ad: Ad, group_by: str | None) -> Reporter:
     host, name, status = _host(ad), _text(ad, "Name"), ad.get("MedicStatus")
     unchecked = _text(ad, "MedicUnchecked", 700)
     if status is None:
-        sight = Sight.NO_HOOKS
+        coverage = Coverage.NO_HOOKS
     elif status in ("Warning", "Critical"):
         if not _text(ad, "MedicFault") and not _listed(ad):
             unchecked = unchecked or f"its MedicStatus is {status}, but it names no fault"
-        sight = Sight.PARTIAL if unchecked else Sight.CHECKED
+        coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
     elif status == "OK":
-        sight = Sight.PARTIAL if unchecked else Sight.CHECKED
+        coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
     else:  # a fault outranks what is unchecked, so only staleness makes an ad with a fault Unknown
-        sight = Sight.PARTIAL if unchecked and "MedicFault" not in ad else Sight.STALE
-    return Witness(
+        coverage = Coverage.PARTIAL if unchecked and "MedicFault" not in ad else Coverage.STALE
+    return Reporter(
         daemon,
         (name if daemon == "schedd" else name.partition("@")[2]) or host,
         host,
-        sight,
+        coverage,
         checked_at=_number(ad, "MedicCheckedAt"),
         unchecked=unchecked,
         section=safe(str(ad[group_by]), 80) if group_by and group_by in ad else None,
-        unlisted=0 if sight is Sight.STALE else max(0, (_number(ad, "MedicNumFindings") or 0) - len(_listed(ad))),
+        unlisted=0 if coverage is Coverage.STALE else max(0, (_number(ad, "MedicNumFindings") or 0) - len(_listed(ad))),
         jobs=_number(ad, "MedicNumJobs"),
         busy=(_number(ad, "TotalIdleJobs"), _number(ad, "TotalRunningJobs")) != (0, 0),
     )
 
 
-def _on_slot(witness: Witness, ad: Ad) -> Iterator[Sighting]:
-    for sighting in _named(witness, ad):
-        claimant = _text(ad, "RemoteScheddName") if sighting.fault == "OrphanedClaim" else ""
-        yield replace(sighting, host=witness.host, schedd=claimant or None, slot=_slot(ad))
+def _on_slot(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
+    for reported in _named(reporter, ad):
+        yield replace(reported, host=reporter.host, slot=_slot(ad), claimed_by=_text(ad, "RemoteScheddName") or None)
 
 
-def _on_schedd(witness: Witness, ad: Ad) -> Iterator[Sighting]:
-    named = {sighting.fault: replace(sighting, schedd=witness.name) for sighting in _named(witness, ad)}
+def _on_schedd(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
+    named = {reported.fault: replace(reported, schedd=reporter.name) for reported in _named(reporter, ad)}
     for entry in _listed(ad):
         fault, cause = _text(entry, "Fault", 60), _text(entry, "Cause", 60) or "Unknown"
         about = named.pop(fault, None)  # the list starts with the worst, whose words the ad has
         if about is None or about.cause != cause:
-            about = Sighting(witness, fault, cause, None, witness.name)
+            about = ReportedFault(reporter, fault, cause, None, reporter.name)
         host = _text(entry, "Host").lower() or None
         yield replace(about, host=host, since=_number(entry, "Since"), jobs=_number(entry, "Jobs") or 0)
     yield from named.values()
 
 
-def _named(witness: Witness, ad: Ad) -> Iterator[Sighting]:
+def _named(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
     """The worst fault in full, and the others by name."""
     if worst := _text(ad, "MedicFault", 60):
-        yield Sighting(
-            witness,
+        yield ReportedFault(
+            reporter,
             worst,
             _text(ad, "MedicCause", 60) or "Unknown",
             host=None,
@@ -189,7 +221,7 @@ def _named(witness: Witness, ad: Ad) -> Iterator[Sighting]:
         )
     for fault in dict.fromkeys(safe(name, 60) for name in _list(ad, "MedicFaults") if isinstance(name, str)):
         if fault and fault != worst:
-            yield Sighting(witness, fault, None, None, None)
+            yield ReportedFault(reporter, fault, None, None, None)
 
 
 def _slot(ad: Ad) -> Slot:
@@ -213,8 +245,7 @@ def _host(ad: Ad) -> str:
 def _text(ad: Ad, name: str, limit: int = 200) -> str:
     if not isinstance(value := ad.get(name), str):
         return ""
-    # A name is no secret, and redaction would make one host of all whose names are long runs of hex digits.
-    return shorten(printable(value), limit) if name in _NAMES else safe(value, limit)
+    return safe_name(value, limit) if name in _NAMES else safe(value, limit)
 
 
 def _number(ad: Ad, name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The whole pool in one view: its findings, its hosts, and where nobody is looking."""
+"""The whole pool in one view: its findings, its hosts, and what is not checked."""
 
 from __future__ import annotations
 
@@ -6,40 +6,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from htcondor_medic.diagnose.fault import Fault
-from htcondor_medic.model import Report, Unchecked
-from htcondor_medic.pool.groups import Group, Loss, badness, groups_in, loss_of
-from htcondor_medic.pool.reports import PoolAds, Sight, Testimony, Witness, read
-from htcondor_medic.text import counted, some
+from htcondor_medic.model import Finding, Report, Unchecked
+from htcondor_medic.pool.groups import Loss, PoolFinding, loss_of, worst_pool_finding_first
+from htcondor_medic.pool.reports import Coverage, PoolReports, Reporter
 
-_SIGHTS = list(Sight)
-_BLIND_SPOTS = {
-    Sight.STALE: (
-        "with stale hooks",
-        "the passes have stopped, or the daemon hangs. Run condor_medic check there",
-    ),
-    Sight.NO_HOOKS: (
-        "without hooks",
-        "run condor_medic install there and follow what it says, or leave them out with --expect",
-    ),
-}
+_COVERAGES = list(Coverage)
 
 
 @dataclass(frozen=True)
 class Host:
     name: str
-    sight: Sight | None
+    coverage: Coverage | None
     """None for a host that is known only from others' findings, such as a pilot or a dead schedd's."""
     section: str | None = None
-    groups: Sequence[Group] = ()
+    groups: Sequence[PoolFinding] = ()
     """The findings that it is blamed for or suffers from, worst first."""
 
     @property
     def state(self) -> str:
         """A value of `HOST_STATES`."""
         if self.groups:
-            return self.groups[0].finding.severity.value.lower()
-        return "ok" if self.sight is Sight.CHECKED else (self.sight or Sight.NO_HOOKS).value
+            return self.groups[0].severity.value.lower()
+        return "ok" if self.coverage is Coverage.CHECKED else (self.coverage or Coverage.NO_HOOKS).value
 
 
 HOST_STATES = ("critical", "warning", "partial", "stale", "no_hooks", "ok")
@@ -51,22 +39,22 @@ class Section:
 
     value: str | None
     hosts: Sequence[Host]
-    groups: Sequence[Group]
+    groups: Sequence[PoolFinding]
     loss: Loss
 
 
 @dataclass(frozen=True)
 class View:
     now: float
-    groups: Sequence[Group] = ()
+    groups: Sequence[PoolFinding] = ()
     hosts: Sequence[Host] = ()
     unchecked: tuple[Unchecked, ...] = ()
-    witnesses: Mapping[str, Witness] = field(default_factory=dict)
+    reporters: Mapping[str, Reporter] = field(default_factory=dict)
     group_by: str | None = None
 
     @cached_property
     def report(self) -> Report:
-        return Report(tuple(group.finding for group in self.groups), self.unchecked)
+        return Report(tuple(self.groups), self.unchecked)
 
     @cached_property
     def loss(self) -> Loss:
@@ -80,7 +68,9 @@ class View:
             members.setdefault(host.section, []).append(host)
         sections = []
         for value, hosts in members.items():
-            groups = sorted({group.id: group for host in hosts for group in host.groups}.values(), key=badness)
+            groups = sorted(
+                {group.id: group for host in hosts for group in host.groups}.values(), key=worst_pool_finding_first
+            )
             sections.append(Section(value, hosts, groups, loss_of(groups, {host.name for host in hosts})))
         return sorted(
             sections,
@@ -88,43 +78,27 @@ class View:
         )
 
 
-def survey(ads: PoolAds, faults: Mapping[str, Fault], now: float, group_by: str | None = None) -> View:
-    told = read(ads, group_by)
-    groups = groups_in(told, faults, now)
-    return View(now, groups, _hosts(told, groups), tuple(_unchecked(told)), told.witnesses, group_by)
+def view_of(
+    pool: PoolReports, findings: Iterable[Finding], unchecked: Iterable[Unchecked], now: float, group_by: str | None
+) -> View:
+    groups = sorted((one for one in findings if isinstance(one, PoolFinding)), key=worst_pool_finding_first)
+    return View(now, groups, _hosts(pool, groups), tuple(unchecked), pool.reporters, group_by)
 
 
-def _hosts(told: Testimony, groups: Sequence[Group]) -> list[Host]:
-    witnesses: dict[str, list[Witness]] = {}
-    for witness in told.witnesses.values():
-        witnesses.setdefault(witness.host, []).append(witness)
-    troubles: dict[str, list[Group]] = {}
+def _hosts(pool: PoolReports, groups: Sequence[PoolFinding]) -> list[Host]:
+    reporters: dict[str, list[Reporter]] = {}
+    for reporter in pool.reporters.values():
+        reporters.setdefault(reporter.host, []).append(reporter)
+    by_host: dict[str, list[PoolFinding]] = {}
     for group in groups:
-        for name in {group.finding.host or "", *(s.slot.host for s in group.sightings if s.slot)}:
-            troubles.setdefault(name, []).append(group)
+        for name in {group.host or "", *(s.slot.host for s in group.reports if s.slot)}:
+            by_host.setdefault(name, []).append(group)
     return [
         Host(
             name,
-            max((witness.sight for witness in witnesses.get(name, ())), key=_SIGHTS.index, default=None),
-            next((witness.section for witness in witnesses.get(name, ()) if witness.section is not None), None),
-            troubles.get(name, ()),
+            max((reporter.coverage for reporter in reporters.get(name, ())), key=_COVERAGES.index, default=None),
+            next((reporter.section for reporter in reporters.get(name, ()) if reporter.section is not None), None),
+            by_host.get(name, ()),
         )
-        for name in sorted({*witnesses, *troubles})
+        for name in sorted({*reporters, *by_host})
     ]
-
-
-def _unchecked(told: Testimony) -> Iterable[Unchecked]:
-    witnesses = sorted(told.witnesses.values(), key=lambda witness: witness.key)
-    if not witnesses:
-        yield Unchecked("the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them")
-    for sight, (kind, step) in _BLIND_SPOTS.items():
-        if hosts := sorted({witness.host for witness in witnesses if witness.sight is sight}):
-            yield Unchecked(f"{counted(len(hosts), 'host')} {kind}", f"{some(hosts, 8)}: {step}")
-    if partial := [witness for witness in witnesses if witness.sight is Sight.PARTIAL]:
-        details = some([f"{witness.key} ({witness.unchecked})" for witness in partial], 3)
-        yield Unchecked(f"part of {counted(len({witness.host for witness in partial}), 'host')}", details)
-    if full := [witness for witness in witnesses if witness.unlisted]:
-        yield Unchecked(
-            counted(sum(witness.unlisted for witness in full), "further finding"),
-            f"a schedd's ad lists only its worst few. Run condor_medic check on {some([w.host for w in full])}",
-        )

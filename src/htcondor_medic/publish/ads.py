@@ -6,11 +6,11 @@ An attribute that is left out is kept by the daemon, so every one is given on ev
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic import __version__
-from htcondor_medic.attributes import OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, Ad, number
+from htcondor_medic.attributes import OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, URGENT, Ad, number
 from htcondor_medic.condor.classads import Expression, literal, plain
 from htcondor_medic.model import Finding, Report, Status, Unchecked, merge, worst_first
 
@@ -30,27 +30,35 @@ class Verdict:
     checked_at: int
     stale_after: int
     last_action: tuple[str, int] | None = None
+    more: Mapping[str, object] = field(default_factory=dict)
+    """Further attributes for the daemon's ad, or for all of its slots."""
+    more_by_slot: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """Further attributes for a slot that has a finding of its own."""
 
     @cached_property
     def report(self) -> Report:
         return Report(tuple(merge(self.findings)), tuple(self.unchecked))
 
+    def status_with(self, findings: Sequence[Finding]) -> Status:
+        return Report(tuple(findings), tuple(self.unchecked)).status
 
-def of_findings(findings: Iterable[Finding], *, discreet: bool = False) -> Attributes:
-    """The attributes of whatever has these findings."""
+
+def of_findings(findings: Iterable[Finding], *, on_job: bool) -> Attributes:
+    """The attributes of the job, slot or schedd that has these findings."""
     ranked = worst_first(findings)
     if not ranked:
         return dict.fromkeys(OF_FINDINGS)
     worst = ranked[0]
-    reason = worst.discreet_reason if discreet and worst.discreet_reason else worst.reason
+    reason = worst.reason if on_job else worst.reason_without_quote or worst.reason
+    advice = (on_job and worst.advice_for_jobs) or worst.advice
     faults = list(dict.fromkeys(finding.fault for finding in ranked))
-    return dict(zip(OF_FINDINGS, (worst.since, worst.cause, plain(reason), plain(worst.advice), faults, worst.fault)))
+    return dict(zip(OF_FINDINGS, (worst.since, worst.cause, plain(reason), plain(advice), faults, worst.fault)))
 
 
 def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:
-    status = Report(tuple(findings), tuple(verdict.unchecked)).status
+    status = verdict.status_with(findings)
     unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.unchecked) or None
-    attributes = of_findings(findings, discreet=True)
+    attributes = of_findings(findings, on_job=False)
     if status is Status.UNKNOWN:
         attributes["MedicReason"] = f"Could not check {unchecked}."
     fresh = f"time() - MedicCheckedAt < {verdict.stale_after}"
@@ -63,7 +71,7 @@ def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:
 
 def _of_pass(verdict: Verdict) -> Attributes:
     action = dict(zip(OF_ACTIONS, verdict.last_action or (None, None)))
-    return {"MedicCheckedAt": verdict.checked_at, "MedicVersion": __version__, **action}
+    return {"MedicCheckedAt": verdict.checked_at, "MedicVersion": __version__, **action, **verdict.more}
 
 
 def for_schedd(verdict: Verdict) -> str:
@@ -76,28 +84,26 @@ def for_schedd(verdict: Verdict) -> str:
     return _block({**_of_daemon(verdict, findings), **_of_pass(verdict), **dict(zip(OF_SCHEDDS, counts))}, "")
 
 
-def for_startd(verdict: Verdict, slots: Sequence[Ad], releases: Mapping[str, str] | None = None) -> str:
+def for_startd(verdict: Verdict, slots: Sequence[Ad]) -> str:
     """One ad for all slots, then tagged ads for the slots that have a finding of their own.
 
     The startd tries every tag on every slot for each ad that it reads, so slots that are alike share a tag. A tag that
-    is not sent again stays, so each tells how many there are, and the next pass retires those that it does not need.
-    `releases` is None unless the site has the policy that acts on `MedicRelease`.
+    is not sent again stays, so each tells how many there are, and the next pass disables those that it does not need.
     """
     everywhere = merge(finding for finding in verdict.findings if not finding.slots)
-    by_slot = {slot: finding for finding in verdict.findings for slot in finding.slots}
+    by_slot: dict[str, list[Finding]] = {}
+    for finding in verdict.findings:
+        for name in finding.slots:
+            by_slot.setdefault(name, []).append(finding)
     base = {**_of_daemon(verdict, everywhere), **_of_pass(verdict), "MedicTags": None}
-    if releases is not None:
-        base["MedicRelease"] = None
     alike: dict[str, tuple[Attributes, list[Ad]]] = {}
     changed = False
     for slot in slots:
-        own: Attributes = {}
+        findings, own = [*everywhere, *by_slot.get(slot["Name"], ())], {}
         if slot["Name"] in by_slot:
-            own = _of_daemon(verdict, [*everywhere, by_slot[slot["Name"]]])
-            if releases and slot["Name"] in releases:
-                own["MedicRelease"] = releases[slot["Name"]]
+            own = {**_of_daemon(verdict, findings), **verdict.more_by_slot.get(slot["Name"], {})}
             alike.setdefault(repr(own), (own, []))[1].append(slot)
-        changed |= _differs(slot, {**base, **own})
+        changed |= _differs(slot, verdict.status_with(findings), {**base, **own})
     tagged: list[Attributes] = [
         {"SlotMergeConstraint": _aim_at(group[at : at + _SLOTS_PER_TAG]), **own}
         for own, group in alike.values()
@@ -113,27 +119,19 @@ def for_startd(verdict: Verdict, slots: Sequence[Ad], releases: Mapping[str, str
 
 
 def _aim_at(slots: Sequence[Ad]) -> Expression:
-    """Slots' names are used again within a second, so a tag is aimed at each claim's present idle spell."""
-    spells = [f"{slot['Name']} {slot['EnteredCurrentActivity']}" for slot in slots]
-    return Expression(f'Activity == "Idle" && member(strcat(Name, " ", EnteredCurrentActivity), {literal(spells)})')
+    """Slots' names are used again within a second, so a tag holds only until the slot's activity changes."""
+    periods = [f"{slot['Name']} {slot['Activity']} {slot['EnteredCurrentActivity']}" for slot in slots]
+    return Expression(f'member(strcat(Name, " ", Activity, " ", EnteredCurrentActivity), {literal(periods)})')
 
 
-def cleared(role: str) -> str:
-    """The output that takes every attribute back."""
-    names = (
-        *OF_FINDINGS,
-        *OF_ACTIONS,
-        *OF_DAEMONS,
-        *(OF_SCHEDDS if role == "schedd" else ("MedicTags", "MedicRelease")),
-    )
-    return _block(dict.fromkeys(names), " update:true")
+def cleared(own: Sequence[str]) -> str:
+    """The output that removes every attribute. `own` are those that only this kind of daemon has."""
+    return _block(dict.fromkeys((*OF_FINDINGS, *OF_ACTIONS, *OF_DAEMONS, *own)), " update:true")
 
 
-def _differs(slot: Ad, attributes: Attributes) -> bool:
+def _differs(slot: Ad, status: Status, attributes: Attributes) -> bool:
     """Whether the collector should hear of this now. A new time of checking alone can wait for the next update."""
-    if f'? "{slot.get("MedicStatus")}"' not in str(attributes["MedicStatus"]):
-        return True
-    return any(slot.get(name) != attributes[name] for name in ("MedicFault", "MedicCause", "MedicSince", OF_ACTIONS[1]))
+    return slot.get("MedicStatus") != status.value or any(slot.get(name) != attributes.get(name) for name in URGENT)
 
 
 def _block(attributes: Mapping[str, object], ending: str) -> str:

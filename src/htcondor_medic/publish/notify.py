@@ -16,12 +16,13 @@ from typing import Any
 
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError, TimedOut, describe
-from htcondor_medic.files import give_to_folder_owner, write_atomically
+from htcondor_medic.files import give_to_directory_owner, write_atomically
 from htcondor_medic.pool.changes import Announced, announced, news_in
-from htcondor_medic.pool.groups import Group, by_cause
+from htcondor_medic.pool.groups import PoolFinding, by_cause
 from htcondor_medic.pool.view import View
-from htcondor_medic.publish.pool import group_to_dict, lot_to_text, place_phrase
-from htcondor_medic.publish.report import SCHEMA, wrap
+from htcondor_medic.publish.pool import group_to_dict, place_phrase, same_cause_to_text
+from htcondor_medic.publish.report import wrap
+from htcondor_medic.store.report_json import SCHEMA
 from htcondor_medic.text import safe, some
 
 MEMORY_VERSION = 1
@@ -48,7 +49,7 @@ def notify(view: View, command: Sequence[str], path: Path, seconds: float) -> li
         memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
         _save(path, memory)  # before any delivery: one that cannot be remembered would be repeated on every run
 
-        messages = [_new(lot, view.now) for lot in by_cause(news.new)]
+        messages = [_new(same_cause, view.now) for same_cause in by_cause(news.new)]
         messages += _cleared([memory.findings[name] for name in news.cleared], view.now)
         groups, budget = {group.id: group for group in news.new}, Budget(seconds)
         for message in messages:
@@ -66,21 +67,21 @@ def notify(view: View, command: Sequence[str], path: Path, seconds: float) -> li
     return problems
 
 
-def _new(lot: Sequence[Group], now: float) -> dict[str, Any]:
-    first = lot[0].finding
-    subject = f"{first.severity.value}: {first.fault} ({first.cause}), {place_phrase(lot)}"
-    text = f"New: {lot_to_text(lot, now, 72)}"
-    return _message("new", subject, text, [group_to_dict(group) for group in lot], now)
+def _new(same_cause: Sequence[PoolFinding], now: float) -> dict[str, Any]:
+    first = same_cause[0]
+    subject = f"{first.severity.value}: {first.fault} ({first.cause}), {place_phrase(same_cause)}"
+    text = f"New: {same_cause_to_text(same_cause, now, 72)}"
+    return _message("new", subject, text, [group_to_dict(group) for group in same_cause], now)
 
 
 def _cleared(findings: Sequence[Mapping[str, Any]], now: float) -> Iterator[dict[str, Any]]:
-    lots: dict[str, list[Mapping[str, Any]]] = {}
+    by_kind: dict[str, list[Mapping[str, Any]]] = {}
     for finding in findings:
-        lots.setdefault(f"{finding['fault']} ({finding['cause']})", []).append({**finding, "resolved": True})
-    for kind, lot in lots.items():
-        places = [f"{finding['blame']['kind']} {finding['blame']['name']}" for finding in lot]
+        by_kind.setdefault(f"{finding['fault']} ({finding['cause']})", []).append({**finding, "resolved": True})
+    for kind, same_cause in by_kind.items():
+        places = [f"{finding['blame']['kind']} {finding['blame']['name']}" for finding in same_cause]
         text = wrap(f"Cleared: {kind}, {some(places, 50)}.", 78, "")
-        yield _message("cleared", f"Cleared: {kind}, {some(places, 1)}", text, lot, now)
+        yield _message("cleared", f"Cleared: {kind}, {some(places, 1)}", text, same_cause, now)
 
 
 def _message(event: str, subject: str, text: str, findings: Sequence[Mapping[str, Any]], now: float) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def _locked(path: Path) -> Iterator[None]:
     lock = path.with_name(path.name + ".lock")
     try:
         descriptor = os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        give_to_folder_owner(descriptor, path.parent)
+        give_to_directory_owner(descriptor, path.parent)
     except FileExistsError:
         descriptor = os.open(lock, os.O_WRONLY | os.O_NOFOLLOW)
     try:
@@ -148,7 +149,7 @@ def _load(path: Path) -> Memory:
         names = (finding["id"], finding["fault"], finding["cause"], finding["blame"]["kind"], finding["blame"]["name"])
         if not all(isinstance(name, str) for name in names):
             raise TypeError(names)
-        marks = frozenset((witness, fault, host, schedd) for witness, fault, host, schedd in entry["marks"])
+        marks = frozenset((reporter, fault, host, schedd) for reporter, fault, host, schedd in entry["marks"])
         memory.announced[finding["id"]] = Announced(marks, float(entry["seen_at"]), bool(entry["out_of_sight"]))
         memory.findings[finding["id"]] = finding
     return memory
@@ -156,7 +157,12 @@ def _load(path: Path) -> Memory:
 
 def _save(path: Path, memory: Memory) -> None:
     entries = [
-        {**vars(entry), "marks": sorted(entry.marks, key=str), "finding": memory.findings[name]}
+        {
+            "marks": sorted(entry.marks, key=str),
+            "seen_at": entry.seen_at,
+            "out_of_sight": entry.not_shown,
+            "finding": memory.findings[name],
+        }
         for name, entry in memory.announced.items()
     ]
     write_atomically(path, json.dumps({"version": MEMORY_VERSION, "announced": entries}) + "\n", inherit_owner=True)

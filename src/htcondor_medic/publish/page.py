@@ -9,16 +9,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from htcondor_medic import __version__
-from htcondor_medic.pool.groups import Group, by_cause, loss_of
+from htcondor_medic.pool.groups import PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.view import Host, View
 from htcondor_medic.publish.pool import (
     STATE_WORDS,
-    census,
-    census_phrase,
+    count_states,
     loss_phrase,
     others_phrase,
     place_phrase,
     section_name,
+    states_phrase,
 )
 from htcondor_medic.text import counted, duration, printable
 
@@ -58,11 +58,11 @@ def to_page(view: View, pool: str) -> str:
     ]
     if view.hosts:
         body += [_totals(view), _map(view, anchors)]
-    if dated := [(group.finding.since, group) for group in view.groups if group.finding.since]:
+    if dated := [(group.since, group) for group in view.groups if group.since]:
         body.append(_timeline(dated, view.now, anchors))
     if view.groups:
-        lots = (_lot(lot, view.now, anchors) for lot in by_cause(view.groups))
-        body.append(_tag("section", _tag("h2", "Findings"), lots, id="findings"))
+        by_kind = (_same_cause(same_cause, view.now, anchors) for same_cause in by_cause(view.groups))
+        body.append(_tag("section", _tag("h2", "Findings"), by_kind, id="findings"))
     if view.unchecked:
         gaps = (_tag("li", _tag("strong", gap.what), f": {gap.why}") for gap in view.unchecked)
         body.append(_tag("section", _tag("h2", "Not checked"), _tag("ul.card", gaps), id="unchecked"))
@@ -90,14 +90,14 @@ def _totals(view: View) -> _Markup:
 def _map(view: View, anchors: dict[str, str]) -> _Markup:
     legend = (
         _tag("span", _tag(f"span.tile.{state}", _SIGNS[state]), f"{count:,} {STATE_WORDS[state]}")
-        for state, count in census(view.hosts).items()
+        for state, count in count_states(view.hosts).items()
         if count
     )
     named = len(view.hosts) <= MAX_NAMED_TILES
     parts = [_tag("div.legend", legend)]
     for section in view.sections:
         if view.group_by:
-            about = "; ".join(filter(None, [census_phrase(section.hosts), loss_phrase(section.loss)]))
+            about = "; ".join(filter(None, [states_phrase(section.hosts), loss_phrase(section.loss)]))
             parts.append(_tag("h3", f"{view.group_by} = {section_name(section)} ", _tag("span.quiet", about)))
         tiles = (_tile(host, named, anchors) for host in sorted(section.hosts, key=_natural_order))
         parts.append(_tag("div.tiles.named" if named else "div.tiles", tiles))
@@ -118,38 +118,40 @@ def _natural_order(host: Host) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), host.name)
 
 
-def _timeline(dated: Sequence[tuple[int, Group]], now: float, anchors: dict[str, str]) -> _Markup:
+def _timeline(dated: Sequence[tuple[int, PoolFinding]], now: float, anchors: dict[str, str]) -> _Markup:
     shown = sorted(dated[:MAX_BARS], key=lambda item: item[0])
     span = max(600, now - shown[0][0])
     ticks = [_tag("span", f"{duration(span * quarters / 4)} ago") for quarters in (4, 3, 2, 1)]
     rows = [_tag("span"), _tag("div.axis.quiet", ticks), _tag("span.quiet", "now")]
     for since, group in shown:
         width = f"width: {max(0, now - since) / span:.1%}"
-        bar = _tag(f"div.bar.{group.finding.severity.value.lower()}", style=width, title=f"since {_moment(since)}")
-        label = _tag("a", f"{group.finding.fault} ", _tag("span.quiet", group.root.name), href=f"#{anchors[group.id]}")
+        bar = _tag(f"div.bar.{group.severity.value.lower()}", style=width, title=f"since {_moment(since)}")
+        label = _tag("a", f"{group.fault} ", _tag("span.quiet", group.root.name), href=f"#{anchors[group.id]}")
         rows += [label, _tag("div.track", bar), _tag("span", duration(now - since))]
     title = "Timeline" if len(shown) == len(dated) else f"Timeline of the worst {len(shown)}"
     return _tag("section", _tag("h2", title), _tag("div.card.bars", rows), id="timeline")
 
 
-def _lot(lot: Sequence[Group], now: float, anchors: dict[str, str]) -> _Markup:
-    severity = lot[0].finding.severity.value
-    about = "; ".join(filter(None, [place_phrase(lot), loss_phrase(loss_of(lot))]))
+def _same_cause(same_cause: Sequence[PoolFinding], now: float, anchors: dict[str, str]) -> _Markup:
+    severity = same_cause[0].severity.value
+    about = "; ".join(filter(None, [place_phrase(same_cause), loss_phrase(loss_of(same_cause))]))
     heading = _tag(
-        "h3", _tag(f"span.badge.{severity.lower()}", severity), f" {_kind(lot[0])} ", _tag("span.quiet", about)
+        "h3", _tag(f"span.badge.{severity.lower()}", severity), f" {_kind(same_cause[0])} ", _tag("span.quiet", about)
     )
     places: list[str] = []
-    for group in lot:
-        since = f"since {_moment(start)} ({duration(now - start)})" if (start := group.finding.since) else ""
-        facts = "; ".join(filter(None, [since, others_phrase(group), loss_phrase(group.loss) if len(lot) > 1 else ""]))
+    for group in same_cause:
+        since = f"since {_moment(start)} ({duration(now - start)})" if (start := group.since) else ""
+        facts = "; ".join(
+            filter(None, [since, others_phrase(group), loss_phrase(group.loss) if len(same_cause) > 1 else ""])
+        )
         summary = _tag("summary", _tag("strong", group.root.name), " ", _tag("span.quiet", facts), id=anchors[group.id])
-        words = _tag("p", group.finding.reason), _tag("p.advice", group.finding.advice)
+        words = _tag("p", group.reason), _tag("p.advice", group.advice)
         places.append(_tag("details", summary, words, **({} if places else {"open": ""})))
     return _tag("article.card", heading, places)
 
 
-def _kind(group: Group) -> str:
-    return f"{group.finding.fault} ({group.finding.cause})"
+def _kind(group: PoolFinding) -> str:
+    return f"{group.fault} ({group.cause})"
 
 
 def _moment(when: float) -> str:

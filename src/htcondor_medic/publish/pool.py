@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from htcondor_medic.pool.groups import Group, Loss, by_cause, loss_of
-from htcondor_medic.pool.reports import Sight
+from htcondor_medic.pool.groups import Loss, PoolFinding, by_cause, loss_of
+from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
 from htcondor_medic.publish import report
 from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.store import report_json
 from htcondor_medic.text import counted, some
 
 MAX_PLACES = 10
@@ -20,7 +21,7 @@ STATE_WORDS = {
     "critical": "critical",
     "warning": "with warnings",
     "partial": "partly checked",
-    "stale": "with stale hooks",
+    "stale": "with no recent check",
     "no_hooks": "without hooks",
     "ok": "OK",
 }
@@ -29,11 +30,11 @@ STATE_WORDS = {
 def to_text(view: View, width: int = 100) -> str:
     blocks = [status_line(view)]
     if view.hosts:
-        summary = f"{counted(len(view.hosts), 'host')}: {census_phrase(view.hosts)}."
+        summary = f"{counted(len(view.hosts), 'host')}: {states_phrase(view.hosts)}."
         blocks.append(report.wrap(f"{summary} {loss_sentence(view.loss)}".strip(), width, ""))
     if view.group_by and view.hosts:
         blocks.append(_table(view.group_by, view.sections))
-    blocks += [lot_to_text(lot, view.now, width) for lot in by_cause(view.groups)]
+    blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.groups)]
     if view.unchecked:
         blocks.append("\n".join(report.wrap(f"Not checked: {u.what}: {u.why}", width, "") for u in view.unchecked))
     return "\n\n".join(blocks)
@@ -41,48 +42,48 @@ def to_text(view: View, width: int = 100) -> str:
 
 def status_line(view: View) -> str:
     """Where the collector gave nothing, there are no counts of hosts to graph."""
-    sights = Counter(host.sight for host in view.hosts)
+    coverages = Counter(host.coverage for host in view.hosts)
     measures = {
         "jobs": view.loss.jobs,
         "lost_slots": view.loss.slots,
         "lost_cores": view.loss.cores,
         "lost_core_hours": view.loss.core_hours,
         "hosts": len(view.hosts),
-        "stale_hosts": sights[Sight.STALE],
-        "hosts_without_hooks": sights[Sight.NO_HOOKS],
+        "stale_hosts": coverages[Coverage.STALE],
+        "hosts_without_hooks": coverages[Coverage.NO_HOOKS],
     }
     return report.status_line(view.report, measures if view.hosts else None)
 
 
-def lot_to_text(lot: Sequence[Group], now: float, width: int = 100) -> str:
+def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int = 100) -> str:
     """Findings with one fault and cause: what they cost, the words of the worst, and where the others are."""
-    first = lot[0].finding
-    starts = [group.finding.since for group in lot if group.finding.since]
-    heading = [place_phrase(lot), *([report.since_phrase(min(starts), now)] if starts else [])]
+    first = same_cause[0]
+    starts = [group.since for group in same_cause if group.since]
+    heading = [place_phrase(same_cause), *([report.since_phrase(min(starts), now)] if starts else [])]
     lines = [report.wrap(f"{first.fault} ({first.cause})  {first.severity.value}, {', '.join(heading)}", width, "")]
-    reason = first.reason if len(lot) == 1 else f"For {lot[0].root.name}: {first.reason}"
-    lines += [report.wrap(text, width) for text in (loss_sentence(loss_of(lot)), reason, first.advice) if text]
-    for group in lot[:MAX_PLACES]:
-        facts = [loss_phrase(group.loss)] if len(lot) > 1 else []
-        if len(lot) > 1 and group.finding.since:
-            facts.append(report.since_phrase(group.finding.since, now))
-        if len(lot) > 1 or others_phrase(group):
+    reason = first.reason if len(same_cause) == 1 else f"For {same_cause[0].root.name}: {first.reason}"
+    lines += [report.wrap(text, width) for text in (loss_sentence(loss_of(same_cause)), reason, first.advice) if text]
+    for group in same_cause[:MAX_PLACES]:
+        facts = [loss_phrase(group.loss)] if len(same_cause) > 1 else []
+        if len(same_cause) > 1 and group.since:
+            facts.append(report.since_phrase(group.since, now))
+        if len(same_cause) > 1 or others_phrase(group):
             told = "; ".join(filter(None, [*facts, others_phrase(group)]))
             lines.append(report.wrap(f"{group.root.name}: {told}" if told else group.root.name, width, "    "))
-    if len(lot) > MAX_PLACES:
-        lines.append(f"    and {len(lot) - MAX_PLACES:,} more, which --json and --html list")
+    if len(same_cause) > MAX_PLACES:
+        lines.append(f"    and {len(same_cause) - MAX_PLACES:,} more, which --json and --html list")
     return "\n".join(lines)
 
 
-def place_phrase(lot: Sequence[Group]) -> str:
+def place_phrase(same_cause: Sequence[PoolFinding]) -> str:
     """ "host ep7", "3 hosts and 1 schedd"."""
-    if len(lot) == 1:
-        return f"{lot[0].root.kind} {lot[0].root.name}"
-    kinds = Counter(group.root.kind for group in lot)
+    if len(same_cause) == 1:
+        return f"{same_cause[0].root.kind} {same_cause[0].root.name}"
+    kinds = Counter(group.root.kind for group in same_cause)
     return " and ".join(counted(kinds[kind], kind) for kind in sorted(kinds))
 
 
-def others_phrase(group: Group) -> str:
+def others_phrase(group: PoolFinding) -> str:
     """The other side: the schedds that a host fails, or the hosts that a schedd does."""
     if group.root.kind == "host":
         return f"with {counted(len(group.schedds), 'schedd')} ({some(group.schedds, 3)})" if group.schedds else ""
@@ -103,14 +104,14 @@ def loss_sentence(loss: Loss) -> str:
     return f"Lost: {phrase}." if (phrase := loss_phrase(loss)) else ""
 
 
-def census(hosts: Iterable[Host]) -> dict[str, int]:
+def count_states(hosts: Iterable[Host]) -> dict[str, int]:
     """How many hosts are in each state."""
     states = Counter(host.state for host in hosts)
     return {state: states[state] for state in HOST_STATES}
 
 
-def census_phrase(hosts: Iterable[Host]) -> str:
-    return ", ".join(f"{count:,} {STATE_WORDS[state]}" for state, count in census(hosts).items() if count)
+def states_phrase(hosts: Iterable[Host]) -> str:
+    return ", ".join(f"{count:,} {STATE_WORDS[state]}" for state, count in count_states(hosts).items() if count)
 
 
 def section_name(section: Section) -> str:
@@ -120,20 +121,20 @@ def section_name(section: Section) -> str:
 def _table(attribute: str, sections: Sequence[Section]) -> str:
     rows = [[attribute, "HOSTS", "FAULTY", "UNKNOWN", "SLOTS", "CORES", "CORE-HOURS", "JOBS", "FAULTS"]]
     for section in sections:
-        states, loss = census(section.hosts), section.loss
+        states, loss = count_states(section.hosts), section.loss
         faulty = states["critical"] + states["warning"]
         counts = (len(section.hosts), faulty, len(section.hosts) - faulty - states["ok"], loss.slots, loss.cores)
         figures = [*(f"{count:,}" for count in counts), f"{loss.core_hours:,.1f}", f"{loss.jobs:,}"]
-        faults = some(list(dict.fromkeys(group.finding.fault for group in section.groups)), 2)
+        faults = some(list(dict.fromkeys(group.fault for group in section.groups)), 2)
         rows.append([section_name(section), *figures, faults])
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]) for row in rows)
     return "\n".join(report.wrap(line, len(line), "") for line in lines)
 
 
-def group_to_dict(group: Group) -> dict[str, Any]:
+def group_to_dict(group: PoolFinding) -> dict[str, Any]:
     return {
-        **report.finding_to_dict(group.finding),
+        **report_json.finding_to_dict(group),
         "id": group.id,
         "blame": {"kind": group.root.kind, "name": group.root.name},
         "hosts": group.hosts,
@@ -144,19 +145,24 @@ def group_to_dict(group: Group) -> dict[str, Any]:
 
 def to_dict(view: View) -> dict[str, Any]:
     data = {
-        **report.to_dict(view.report),
+        **report_json.to_dict(view.report),
         "findings": [group_to_dict(group) for group in view.groups],
         "checked_at": int(view.now),
         "lost": vars(view.loss),
-        "hosts": census(view.hosts),
-        "stale_hosts": [host.name for host in view.hosts if host.sight is Sight.STALE],
-        "hosts_without_hooks": [host.name for host in view.hosts if host.sight is Sight.NO_HOOKS],
-        "partly_checked": {w.key: w.unchecked for w in view.witnesses.values() if w.sight is Sight.PARTIAL},
+        "hosts": count_states(view.hosts),
+        "stale_hosts": [host.name for host in view.hosts if host.coverage is Coverage.STALE],
+        "hosts_without_hooks": [host.name for host in view.hosts if host.coverage is Coverage.NO_HOOKS],
+        "partly_checked": {w.key: w.unchecked for w in view.reporters.values() if w.coverage is Coverage.PARTIAL},
     }
     if view.group_by:
         data["group_by"] = view.group_by
         data["groups"] = [
-            {"value": s.value, "hosts": census(s.hosts), "lost": vars(s.loss), "findings": [g.id for g in s.groups]}
+            {
+                "value": s.value,
+                "hosts": count_states(s.hosts),
+                "lost": vars(s.loss),
+                "findings": [g.id for g in s.groups],
+            }
             for s in view.sections
         ]
     return data
@@ -167,7 +173,9 @@ def gauges(view: View) -> list[Gauge]:
     if not view.hosts:
         return []
     return [
-        Gauge("hosts", "Hosts in each state.", [({"state": state}, n) for state, n in census(view.hosts).items()]),
+        Gauge(
+            "hosts", "Hosts in each state.", [({"state": state}, n) for state, n in count_states(view.hosts).items()]
+        ),
         Gauge("lost_slots", "Slots that the open findings keep idle.", [({}, view.loss.slots)]),
         Gauge("lost_cores", "Cores that the open findings keep idle.", [({}, view.loss.cores)]),
         Gauge("lost_core_seconds", "Core time lost to the open findings so far.", [({}, view.loss.core_hours * 3600)]),

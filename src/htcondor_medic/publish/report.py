@@ -6,60 +6,10 @@ import json
 import textwrap
 import time
 from collections.abc import Mapping
-from typing import Any
 
-from htcondor_medic.model import Evidence, Finding, Report, Status, Unchecked
+from htcondor_medic.model import Finding, Report
+from htcondor_medic.store.report_json import to_dict
 from htcondor_medic.text import counted, duration, printable, some
-
-SCHEMA = 1
-MAX_LISTED = 100
-"""How many jobs a finding lists in JSON."""
-
-
-def finding_to_dict(finding: Finding) -> dict[str, Any]:
-    return {
-        "id": finding.id,
-        "fault": finding.fault,
-        "cause": finding.cause,
-        "severity": finding.severity.value,
-        "host": finding.host,
-        "daemon": finding.daemon,
-        "slots": list(finding.slots),
-        "schedd": finding.schedd,
-        "jobs": list(finding.jobs[:MAX_LISTED]),
-        "job_count": finding.job_count,
-        "since": finding.since,
-        "count": finding.count,
-        "resolved": finding.resolved,
-        "reason": finding.reason,
-        "advice": finding.advice,
-        "evidence": [vars(item) for item in finding.evidence],
-    }
-
-
-def finding_from_dict(data: Mapping[str, Any]) -> Finding:
-    same = ("fault", "cause", "host", "daemon", "schedd", "since", "count", "resolved", "reason", "advice")
-    return Finding(
-        severity=Status(data["severity"]),
-        slots=tuple(data["slots"]),
-        jobs=tuple(data["jobs"]),
-        unlisted_jobs=data["job_count"] - len(data["jobs"]),
-        evidence=tuple(Evidence(**item) for item in data["evidence"]),
-        **{name: data[name] for name in same},
-    )
-
-
-def to_dict(report: Report) -> dict[str, Any]:
-    return {
-        "schema": SCHEMA,
-        "status": report.status.value,
-        "findings": [finding_to_dict(finding) for finding in report.findings],
-        "unchecked": [vars(gap) for gap in report.unchecked],
-    }
-
-
-def from_dict(data: Mapping[str, Any]) -> Report:
-    return Report(tuple(map(finding_from_dict, data["findings"])), tuple(Unchecked(**gap) for gap in data["unchecked"]))
 
 
 def to_json(report: Report) -> str:
@@ -106,10 +56,18 @@ def finding_to_text(finding: Finding, now: float, width: int = 100) -> str:
     if finding.resolved:
         about.append("resolved")
     lines = [_tame(f"{finding.fault} ({finding.cause})  {', '.join(about)}".rstrip())]
-    lines += [wrap(finding.reason, width), wrap(finding.advice, width)]
+    lines += [wrap(finding.reason, width), advice_to_text(finding, width)]
     for item in finding.evidence:
         lines.append(_tame(f"    {item.source}{f':{item.line}' if item.line else ''}: {item.text}"))
     return "\n".join(lines)
+
+
+def advice_to_text(finding: Finding, width: int) -> str:
+    """A command stands on a line of its own, so that it can be pasted."""
+    if not finding.command:
+        return wrap(finding.advice, width)
+    before, command, after = finding.advice.partition(finding.command)
+    return "\n".join(filter(str.strip, [wrap(before, width), _tame(f"    {command}"), wrap(after.strip(), width)]))
 
 
 def since_phrase(since: float, now: float) -> str:

@@ -1,143 +1,105 @@
-"""A hook's whole pass: observe, diagnose, heal, publish and remember. No step's failure stops the later ones."""
+"""A hook's pass: it also heals, publishes and keeps its state."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
+from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
-from htcondor_medic.errors import describe
-from htcondor_medic.model import Finding, merge
-from htcondor_medic.observe.context import Look
-from htcondor_medic.observe.processes import this_moment
-from htcondor_medic.publish import ads, jobs, report
-from htcondor_medic.run.loop import Examination, examine
-from htcondor_medic.store.journal import Journal
+from htcondor_medic.errors import Busy, MedicError, describe
+from htcondor_medic.model import Role, Unchecked
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.publish import ads, jobs
+from htcondor_medic.run.healing_stage import heal
+from htcondor_medic.run.journal_stage import write_changes
+from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
+from htcondor_medic.run.roles import HOOKS, role_of
+from htcondor_medic.settings import Settings
+from htcondor_medic.store import state as state_file
+from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
-from htcondor_medic.store.state import Busy, Damaged, Memory, Store
-
-_MAX_JOURNALLED = 50
-"""Findings that one pass opens in the journal. The rest follow on later passes."""
+from htcondor_medic.store.state import Damaged, State
 
 
-def make_round(config: Config, role: str, rest: float = 0) -> str:
+def run_hook_pass(config: Config, settings: Settings, at_least_after: float = 0) -> str:
     """The hook's output.
 
-    It is empty, which leaves the last verdict standing, if another pass is at work or the last began under `rest`
-    seconds ago.
+    It is empty, which leaves the last verdict as it is, if another pass is running or the last began less than
+    `at_least_after` seconds ago.
     """
-    look, store = Look(config, role), Store(config, role)
+    directory, problems = HookDirectory(config), []
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(store.locked(wait=min(5, look.settings.period / 2)))
-            memory, keeping = _recall(look, store)
+            stack.enter_context(directory.locked(wait=min(5, settings.period / 2)))
+            if settings.debug:
+                debug.start(directory.debug_log)
         except Busy:
             return ""
         except OSError as error:
-            look.miss("the state folder", describe(error))
-            memory, keeping = _recall(look, store)[0], False
-        elapsed = this_moment().elapsed(memory.moment)
-        return "" if elapsed is not None and elapsed < rest else _round(look, store, memory, keeping)
+            problems.append(Unchecked("the state directory", describe(error)))
+        state, can_store = _load(directory, problems, can_store=not problems)
+        context = new_context(role_of(config), config, state, by_hand=False, settings=settings)
+        if context.elapsed is not None and context.elapsed < at_least_after:
+            return ""
+        for problem in problems:
+            context.mark_unchecked(problem.what, problem.why)
+        return _publish(directory, run_pass(context, state, _stages(context, directory, can_store)))
 
 
-def retire(config: Config, role: str) -> str:
-    """Takes back all that the hook has published or steered, before it is uninstalled."""
+def retire(config: Config) -> str:
+    """Removes all that the hook has published or steered, before it is uninstalled."""
     from htcondor_medic.heal.remedies import steer
 
-    look, store = Look(config, role), Store(config, role)
-    look.unchecked.clear()  # a bad knob is no obstacle to this
-    if role == "schedd" and (store.verdict.exists() or config.evaluate("CONDOR_MEDIC_RETIRED")):
-        with look.at("the jobs' attributes"):
-            steer.restore(look, time.time(), everything=True)
-            jobs.publish(look, (), jobs.marked(look))
-            jobs.forget_actions(look)
-    if not look.unchecked:
+    context, directory = new_context(role_of(config), config, State(), by_hand=False), HookDirectory(config)
+    context.gaps.clear()  # a bad knob is no obstacle to this
+    if context.role is Role.SCHEDD and (directory.verdict.exists() or config.evaluate("CONDOR_MEDIC_RETIRED")):
+        with context.checking("the jobs' attributes"):
+            steer.restore(context, time.time(), everything=True)
+            jobs.publish(context, (), jobs.marked(context))
+            jobs.forget_actions(context)
+    if not context.gaps:
         with contextlib.suppress(OSError):
-            store.verdict.unlink()  # which tells `uninstall` that this is done
-    return ads.cleared(role)
+            directory.verdict.unlink()  # which tells `uninstall` that this is done
+    return ads.cleared(HOOKS[context.role].own_attributes)
 
 
-def _recall(look: Look, store: Store) -> tuple[Memory, bool]:
-    """The memory, and whether it may be written back."""
-    with look.at(f"the state file {store.state}"):
+def _load(directory: HookDirectory, problems: list[Unchecked], *, can_store: bool) -> tuple[State, bool]:
+    """The state, and whether it may be written back."""
+    what = f"the state file {directory.state}"
+    try:
         try:
-            return store.load(), True
+            return state_file.load(directory.state), can_store
         except Damaged:
-            store.set_aside()
-            look.miss(f"the state file {store.state}", "it was damaged, and is set aside; findings start anew")
-            return Memory(), True
-    return Memory(), False
+            directory.state.replace(directory.state.with_suffix(".damaged"))
+            problems.append(Unchecked(what, "it was damaged, and is kept as state.damaged; findings start again"))
+            return State(), can_store
+    except (OSError, MedicError) as error:
+        problems.append(Unchecked(what, describe(error)))
+        return State(), False
 
 
-def _round(look: Look, store: Store, memory: Memory, keeping: bool) -> str:
-    exam = examine(look, memory)
-    findings, last_action, releases = exam.findings, None, None
-    if keeping:
-        with look.at("the journal"):
-            _journal_changes(look, store, memory, exam)
-    if look.settings.heal or any(store.folder.glob("actions*")):
-        with look.at("healing"):
-            findings, last_action, releases = _heal(look, store, memory, exam, keeping)
-    if look.role == "schedd" and exam.answered:
-        with look.at("the jobs' attributes"):
-            _mark_jobs(look, findings)
-    if keeping:
-        with look.at("the state folder"):
-            store.save(memory)
-
-    interval = look.config.number("UPDATE_INTERVAL" if look.role == "startd" else "SCHEDD_INTERVAL", 300)
-    stale_after = int(3 * look.settings.period + 30)
-    verdict = ads.Verdict(findings, look.unchecked, int(time.time()), int(interval) + stale_after, last_action)
-    with contextlib.suppress(OSError):  # saving the state has told of this already
-        LastPass(verdict.report, verdict.checked_at, stale_after).write(store.verdict)
-    return ads.for_startd(verdict, exam.slots, releases) if look.role == "startd" else ads.for_schedd(verdict)
+def _stages(context: PassContext, directory: HookDirectory, can_store: bool) -> list[Stage]:
+    journal = Stage("the journal", partial(write_changes, directory.path))
+    healing = Stage("healing", partial(heal, directory.path, can_store=can_store))
+    saving = Stage("the state directory", lambda result: state_file.save(directory.state, result.state))
+    own = HOOKS[context.role].stages
+    return [journal, healing, *own, saving] if can_store else [healing, *own]
 
 
-def _journal_changes(look: Look, store: Store, memory: Memory, exam: Examination) -> None:
-    journal, current = Journal(store.folder), {finding.id: finding for finding in merge(exam.findings)}
-    for name, fault in list(memory.open_findings.items()):
-        if name not in current and fault not in look.blind:
-            journal.write(exam.moment, "closed", name, fault, "it is over")
-            del memory.open_findings[name]
-    for finding in [found for name, found in current.items() if name not in memory.open_findings][:_MAX_JOURNALLED]:
-        details = report.finding_to_dict(finding)
-        journal.write(exam.moment, "opened", finding.id, finding.fault, finding.reason, details=details)
-        memory.open_findings[finding.id] = finding.fault
-
-
-def _heal(
-    look: Look, store: Store, memory: Memory, exam: Examination, keeping: bool
-) -> tuple[list[Finding], tuple[str, int] | None, dict[str, str] | None]:
-    """The findings, with whatever holds healing back added to their advice; the last action; the claims to release."""
-    from htcondor_medic.heal.healer import Door
-    from htcondor_medic.heal.planner import Step
-    from htcondor_medic.heal.remedies.vacate import has_policy
-
-    door = Door(look, store, memory, exam)
-    if keeping and exam.answered:
-        with look.at("the journal"):
-            door.settle()
-    memory.rehearsed = [key for key in memory.rehearsed if key in memory.watches]
-    remarks = {}
-    for decision in door.plan(exam.findings, None if keeping else "the state folder cannot be used"):
-        if decision.step is Step.ACT:
-            decision = door.carry_out(decision)
-        elif decision.step is Step.REHEARSE:
-            decision = door.rehearse(decision)
-        if decision.step in (Step.HOLD, Step.REHEARSE):
-            remarks.update(dict.fromkeys((finding.key for finding in decision.findings), decision.sentence))
-    findings = [replace(f, advice=f"{f.advice} {remarks[f.key]}") if f.key in remarks else f for f in exam.findings]
-    releases = {intent["slots"][0]: intent["release"] for intent in door.unsettled if "release" in intent}
-    return findings, door.last_action, releases if has_policy(look.config) else None
-
-
-def _mark_jobs(look: Look, findings: Sequence[Finding]) -> None:
-    current = jobs.marked(look)
-    if any("MedicAvoid" in ad for ad in current.values()):
-        from htcondor_medic.heal.remedies import steer
-
-        with look.at("the steered jobs"):
-            steer.restore(look, time.time(), everything=False)
-    jobs.publish(look, findings, current)
+def _publish(directory: HookDirectory, result: PassResult) -> str:
+    context, hook = result.context, HOOKS[result.context.role]
+    daemon, stale_after = result.probes.value(hook.daemon), int(3 * context.settings.period + 30)
+    verdict = ads.Verdict(
+        result.findings,
+        context.unchecked,
+        int(time.time()),
+        int(context.config.number(hook.update_interval, 300)) + stale_after,
+        result.last_action,
+        result.attributes,
+        result.slot_attributes,
+    )
+    with contextlib.suppress(OSError):  # saving the state has reported this already
+        LastPass(verdict.report, verdict.checked_at, stale_after).write(directory.verdict)
+    return hook.output(verdict, daemon)

@@ -1,134 +1,112 @@
-"""Observe and diagnose: the half of a pass that changes nothing, shared by the hooks, `check` and `heal`."""
+"""The pass. The hooks, `check`, `heal`, `diagnose` and `pool` all run it, and differ only in its last stages.
+
+probe  ->  rule  ->  track  ->  suppress  ->  stages: heal, publish, store
+"""
 
 from __future__ import annotations
 
-import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import Ad, number
-from htcondor_medic.condor.address import Address
-from htcondor_medic.condor.deadline import Budget
-from htcondor_medic.diagnose import host_failures
-from htcondor_medic.diagnose.faults import FAULTS, shadow_exception, symptoms
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.diagnose.tracker import Moment, track
-from htcondor_medic.logs import tail
-from htcondor_medic.logs.scanner import Scanner
-from htcondor_medic.model import Finding
-from htcondor_medic.observe import idle_claims, lock, peers, processes, removed_jobs, running_jobs, schedd
-from htcondor_medic.observe.context import Look
-from htcondor_medic.store.state import Memory
-
-_LOGS = {"master": ("master",), "startd": ("master", "startd"), "schedd": ("master", "schedd", "shadow")}
-_OF_JOBS = ("ClaimFailure", "LostStarter", "ShadowException", "BlackHole")
+from htcondor_medic import debug
+from htcondor_medic.clock import read_clock
+from htcondor_medic.condor.config import Config
+from htcondor_medic.diagnose.catalog import FAULTS, MESSAGES, read_settings
+from htcondor_medic.diagnose.fault import Fault, Rule
+from htcondor_medic.diagnose.suppress import suppress
+from htcondor_medic.diagnose.tracker import track
+from htcondor_medic.model import Finding, Report, Role, Unknown, merge
+from htcondor_medic.observe.context import Gap, PassContext
+from htcondor_medic.observe.daemon_calls import DaemonCalls
+from htcondor_medic.observe.probe import Probe, ProbeRunner
+from htcondor_medic.settings import DISABLE, Settings
+from htcondor_medic.store.state import State
 
 
 @dataclass
-class Examination:
-    scene: Scene
-    moment: Moment
-    findings: list[Finding] = field(default_factory=list)
+class PassResult:
+    context: PassContext
+    state: State
+    probes: ProbeRunner
+    findings: list[Finding]
     """One for each subject."""
-    answered: bool = False
-    """The daemon itself answered."""
-    slots: list[Ad] = field(default_factory=list)
-    population: int = 0
-    """The host's claims or the queue's running jobs: what a storm is measured against."""
+    unknown: Unknown
+    explained_by: Mapping[str, str]
+    attributes: dict[str, object] = field(default_factory=dict)
+    """What the stages want published besides the findings."""
+    slot_attributes: dict[str, dict[str, object]] = field(default_factory=dict)
+    last_action: tuple[str, int] | None = None
+
+    @property
+    def report(self) -> Report:
+        return Report(tuple(merge(self.findings)), self.context.unchecked)
 
 
-def examine(look: Look, memory: Memory) -> Examination:
-    """Brings `memory` up to date too. What could not be looked at is left in `look`."""
-    settings, now = look.settings, processes.this_moment().after(memory.moment)
-    exam = Examination(Scene(memory.ledger, now.wall, look.host, look.role, period=settings.period), now)
-    if settings.wants(*FAULTS):
-        _observe_host(look, memory, exam)
-    if look.role != "master":
-        with look.at(f"the {look.role}", "OrphanedClaim", "StuckRemoval", "GhostJob", *_OF_JOBS):
-            (_observe_startd if look.role == "startd" else _observe_schedd)(look, memory, exam)
-    exam.findings, memory.watches = track(
-        symptoms(exam.scene, settings.disabled, guard=lambda fault: look.at(fault, fault)),
-        memory.watches,
+class Stage(NamedTuple):
+    """Its failure leaves `what` unchecked, and does not stop the later stages."""
+
+    what: str
+    run: Callable[[PassResult], None]
+
+
+def new_context(
+    role: Role, config: Config, state: State, *, by_hand: bool, settings: Settings | None = None
+) -> PassContext:
+    settings, now = settings or read_settings(config), read_clock().after(state.clock)
+    return PassContext(
+        role=role,
+        host=config.get("FULL_HOSTNAME").lower() or None,
+        config=config,
+        settings=settings,
         now=now,
-        before=memory.moment,
-        period=settings.period,
-        grace_for=settings.grace_for,
-        blind=look.blind,
-        one_look=look.by_hand,
+        elapsed=now.elapsed(state.clock),
+        by_hand=by_hand,
+        daemons=DaemonCalls(config, settings, by_hand=by_hand),
+        messages=MESSAGES,
+        memory=state.memory,
+        gaps=[Gap(problem, None) for problem in settings.problems],
     )
-    memory.moment = now
-    return exam
 
 
-def _observe_host(look: Look, memory: Memory, exam: Examination) -> None:
-    if look.settings.wants("InstanceLock"):
-        with look.at("the InstanceLock", "InstanceLock"):
-            exam.scene = replace(exam.scene, lock=lock.inspect(look.config))
-    for writer in _LOGS[look.role]:
-        with look.at(f"the {writer}'s log"):
-            _follow(look, memory, writer, exam.moment)
-    host_failures.expire(memory.ledger, time.time(), look.settings.period)
-    if look.role != "master" and look.settings.wants("CollectorUnreachable"):
-        with look.at("the collectors", "CollectorUnreachable"):
-            watching = any(key.startswith("CollectorUnreachable") for key in memory.watches)
-            reach = peers.collectors(look, memory.ledger, watching)
-            exam.scene = replace(exam.scene, collectors=reach, home_collectors=look.config.words("COLLECTOR_HOST"))
+def run_pass(
+    context: PassContext,
+    state: State,
+    stages: Sequence[Stage] = (),
+    *,
+    faults: Mapping[str, Fault] = FAULTS,
+    given: Mapping[Probe[Any], object] | None = None,
+) -> PassResult:
+    """Brings `state` up to date too."""
+    settings, probes, unknown = context.settings, ProbeRunner(context, given), Unknown()
+    if settings.disabled.issuperset(FAULTS):
+        context.mark_unchecked("any fault", f"{DISABLE.name} turns them all off")
+    symptoms: list[Finding] = []
+    untracked: list[Finding] = []
+    for fault in faults.values():
+        for rule in fault.rules if fault.name not in settings.disabled else ():
+            if context.role in rule.roles:
+                (symptoms if rule.tracked else untracked).extend(_apply(context, probes, fault, rule, unknown))
+    findings, state.ages = track(
+        symptoms, state.ages, unknown, settings, now=context.now, elapsed=context.elapsed, one_pass=context.by_hand
+    )
+    state.clock = context.now
+    findings, explained_by = suppress([*findings, *untracked], faults)
+    result = PassResult(context, state, probes, findings, unknown, explained_by)
+    debug.log(f"{len(symptoms)} symptoms, {len(findings)} findings; unknown: {sorted(unknown.faults)}")
+    for stage in stages:
+        with context.checking(stage.what):
+            stage.run(result)
+    return result
 
 
-def _follow(look: Look, memory: Memory, writer: str, now: Moment) -> None:
-    config = look.config if writer == look.role else look.config.of(writer)
-    path = config.path(f"{writer.upper()}_LOG")
-    if not path or (writer == "shadow" and not path.exists()):  # until the first job runs
-        return
-    scanner = Scanner(memory.ledger, "", writer, config.get("DEBUG_TIME_FORMAT").strip('"'))
-    position, elapsed = memory.positions.get(writer), now.elapsed(memory.moment)
-    if position and elapsed is not None:
-        scanner.window = (now.wall - elapsed - 60, time.time() + 1)
-    budget = Budget(look.budget.up_to(max(3, look.settings.period / 6)))
-    memory.positions[writer], skipped = tail.follow(path, position, scanner, budget)
-    if skipped:
-        look.miss(f"part of {path.name}", skipped)
-
-
-def _observe_startd(look: Look, memory: Memory, exam: Examination) -> None:
-    exam.slots = idle_claims.slots(look)
-    exam.answered, exam.population = True, sum(slot.get("State") == "Claimed" for slot in exam.slots)
-    if look.settings.wants("OrphanedClaim") and (
-        idle := idle_claims.suspects(look, exam.slots, memory, exam.scene.now)
-    ):
-        if not look.by_hand:
-            time.sleep(idle_claims.delay(look.host, look.settings.period))
-        exam.scene = replace(exam.scene, idle_claims=idle_claims.question(look, idle, memory))
-
-
-def _observe_schedd(look: Look, memory: Memory, exam: Examination) -> None:
-    wants, ledger, address = look.settings.wants, memory.ledger, Address.parse(look.daemon.address)
-    exam.scene = replace(exam.scene, name=look.daemon.name, address=str(address))
-    own = schedd.own_ad(look)
-    family = processes.Family(look.daemon.address, look.config.path("SCHEDD_LOG"))
-    if own is None:
-        exam.scene = replace(exam.scene, silent_schedd=family.schedd or True)
-        look.miss("the job queue", "the schedd does not answer", "StuckRemoval", "GhostJob", *_OF_JOBS)
-        return
-    name = own.get("Name", look.daemon.name)
-    exam.answered, exam.population = True, len(family.shadows) or int(number(own, "TotalRunningJobs"))
-    exam.scene = replace(exam.scene, name=name)
-    if wants("StuckRemoval"):
-        with look.at("the removed jobs", "StuckRemoval"):
-            removed = removed_jobs.removed(look, family, memory)
-            exam.scene = replace(exam.scene, removed=removed, removal_backlog=removed_jobs.backlog(look, len(removed)))
-    if wants(*_OF_JOBS):
-        with look.at("the jobs that the logs name", *_OF_JOBS):
-            queue = schedd.queue(look, ledger)
-            shadow_exception.sort_evictions(ledger, queue)
-            exam.scene = replace(exam.scene, queue=queue)
-    if wants("GhostJob"):
-        with look.at("the running jobs", "GhostJob"):
-            exam.scene = replace(exam.scene, unbacked=running_jobs.unbacked(look, name, family, memory, time.time()))
-    if wants("ClaimFailure"):
-        with look.at("the jobs behind those that fail", "ClaimFailure"):
-            exam.scene = replace(exam.scene, behind=schedd.behind(look, ledger, exam.scene.queue))
-        with look.at("the pending claims", "ClaimFailure"):
-            exam.scene = replace(exam.scene, pending=peers.pending_claims(look, own, memory))
-    if wants(*_OF_JOBS):
-        with look.at("the hosts that the logs name"):
-            exam.scene = replace(exam.scene, peers=peers.execute_points(look, name, ledger, exam.scene.pending))
+def _apply(context: PassContext, probes: ProbeRunner, fault: Fault, rule: Rule, unknown: Unknown) -> list[Finding]:
+    """Whatever the rule's probes could not check, and the rule's own failure, makes the fault unknown."""
+    seen, gaps = probes.observe(rule.needs)
+    symptoms, before = [], len(context.gaps)
+    if seen:
+        with context.checking(fault.name):
+            symptoms = list(rule.symptoms(seen))
+    for gap in (*gaps, *context.gaps[before:]):
+        unknown.add(fault.name, gap.subjects)
+    return symptoms

@@ -13,7 +13,7 @@ from pathlib import Path
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import write_atomically
 from htcondor_medic.model import Report
-from htcondor_medic.publish.report import from_dict, to_dict
+from htcondor_medic.store.report_json import from_dict, to_dict
 
 FORMAT = 1
 
@@ -42,7 +42,7 @@ class LastPass:
             raise MedicError(f"{path} is damaged") from None
 
 
-def passed_lately(path: Path) -> bool:
+def ran_recently(path: Path) -> bool:
     try:
         return LastPass.read(path).is_fresh(time.time())
     except (OSError, MedicError):

@@ -1,99 +1,128 @@
-"""BlackHole. Failures alone do not show it: the same jobs, or their siblings, must do well elsewhere."""
+"""BlackHole. Failures alone do not show it: like jobs must run well elsewhere, too often for chance."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from htcondor_medic.attributes import cluster_of, job_order
-from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.host_failures import Trouble, troubles
-from htcondor_medic.diagnose.routine import AT_ONCE
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.logs.history import Streak
-from htcondor_medic.model import Finding, Status
+from htcondor_medic.attributes import JobStatus, job_order
+from htcondor_medic.diagnose.fault import Cause, Explains, Fault, Remedy, Unit
+from htcondor_medic.diagnose.faults import lost_starter, shadow_exception
+from htcondor_medic.logs import odds
+from htcondor_medic.logs.attempts import Failure
+from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.routine import ERROR_HOLDS
+from htcondor_medic.model import Blame, Finding, Role, Status
+from htcondor_medic.observe.bad_hosts import BAD_HOSTS, BadHost
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.text import job_ranges, some
 
-_DRAIN = "Admin: take {host} out of service with START = false"
+_CLOSE = "close {host} to new jobs with START = false"
+
+
+def _explains(hole: Finding, other: Finding) -> bool:
+    """Over saved logs the other findings stay, since only they quote the errors."""
+    restarts = other.fault in (lost_starter.FAULT.name, shadow_exception.FAULT.name)
+    return restarts and other.host == hole.host and hole.schedd is not None
+
 
 FAULT = Fault(
     name="BlackHole",
-    means="Many jobs fail to start on one host, and start elsewhere.",
-    quiet_for="short jobs; one user's broken jobs, which fail everywhere",
-    remedy="steers the jobs that failed on that host to the others, for a while",
+    means="Jobs fail at once on one host, while like jobs run well on others.",
+    quiet_for="short jobs; bad inputs; jobs that fail everywhere; one host that happens to get all the work",
+    blames=Blame.HOST_OR_SCHEDD,
+    explains=Explains(_explains, takes_jobs=True),
+    remedies={
+        Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB)
+    },
     causes={
-        "ScratchDir": Cause(
+        Failure.SCRATCH_DIR.value: Cause(
             "Jobs that run elsewhere fail on {host}, whose starter cannot make their scratch directories.",
-            f"{_DRAIN}, and check that its EXECUTE is writable and the disk is not full.",
+            f"{_CLOSE}, and check that its EXECUTE is writable and the disk is not full.",
         ),
-        "NoConnectionBack": Cause(
+        Failure.NO_CONNECTION_BACK.value: Cause(
             "Jobs that run elsewhere fail on {host}, which cannot connect back to {own_address} for their files.",
-            f"{_DRAIN}, and have the firewall let it reach {{own_address}}.",
+            f"{_CLOSE}, and open the firewall from it to {{own_address}}.",
         ),
-        "StarterDies": Cause(
+        Failure.STARTER_DIES.value: Cause(
             "Jobs that run elsewhere fail on {host}, where the starter dies, not the job.",
-            f"{_DRAIN}, and read its StarterLogs; check USER_JOB_WRAPPER first.",
+            f"{_CLOSE}, and read its StarterLogs; check USER_JOB_WRAPPER first.",
         ),
-        "StarterError": Cause(
+        Failure.STARTER_ERROR.value: Cause(
             "Jobs that run elsewhere fail on {host}, on an error from the starter.",
-            f"{_DRAIN}, and read its StarterLogs.",
+            f"{_CLOSE}, and read its StarterLogs.",
         ),
-        "JobsExitAtOnce": Cause(
-            "Jobs whose siblings run well elsewhere exit with an error within seconds on {host}.",
-            f"{_DRAIN}, and check its USER_JOB_WRAPPER, mounts and software; those jobs must be submitted again.",
+        Failure.HELD.value: Cause(
+            "Jobs are held within seconds of starting on {host}, while like jobs run well elsewhere.",
+            f"{_CLOSE}. The hold reasons say what fails; check its disk, mounts and container runtime.",
+        ),
+        Failure.EXIT.value: Cause(
+            "Jobs exit with an error within seconds on {host}, while like jobs run well elsewhere.",
+            f"{_CLOSE}, and check its USER_JOB_WRAPPER, mounts and software.",
         ),
     },
 )
 
-_AS_CAUSE = {"Vanished": "StarterDies", **{cause: cause for cause in FAULT.causes}}
-_SYMPTOMS = ("LostStarter", "ShadowException")
-MANY, MANY_EXITS = 3, 5
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, BAD_HOSTS])
+def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Finding]:
+    schedd = seen[SCHEDD]
+    for bad in seen[BAD_HOSTS]:
+        # A job that has since started on another host is no longer affected.
+        waiting = {job for job, ad in bad.queued.items() if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.HELD)}
+        waiting |= {job for job, ad in bad.queued.items() if str(ad.get("RemoteHost")).endswith(f"@{bad.host}")}
+        jobs = {attempt.job for attempt in bad.failed}
+        yield _finding(
+            bad,
+            schedd.address,
+            schedd=schedd.name,
+            unmarked_jobs=frozenset(jobs - waiting),
+            similar_jobs=tuple(bad.siblings),
+            healable=bool(waiting or bad.siblings),
+        )
 
 
-@FAULT.rule
-def _swallows_jobs(scene: Scene) -> Iterator[Finding]:
-    failed = scene.ledger.of(FAULT.name, *_SYMPTOMS)
-    streaks = [_as_ours(streak) for streak in failed if streak.host and streak.jobs and streak.cause in _AS_CAUSE]
-    spread = _spreading_since(streaks)
-    worked = [key for key, time in scene.ledger.worked.items() if time is None or time >= spread.get(key[0], 0)]
-    for trouble in troubles(scene, FAULT, streaks):
-        elsewhere = {cluster for cluster, host in worked if host != trouble.host}
-        victims = [job for job in trouble.jobs if cluster_of(job) in elsewhere]
-        # Jobs that lose their starters all at once, as in a reboot, are one round.
-        enough = len(victims) >= MANY_EXITS if trouble.cause == "JobsExitAtOnce" else len(victims) >= MANY
-        if enough and trouble.rounds >= 2 and not _works_too(scene, trouble):
-            jobs = [job for job in victims if job in scene.queue and not trouble.jobs[job].done] if scene.live else None
-            yield trouble.finding(scene, jobs=jobs, daemon="startd", severity=Status.CRITICAL, treatable=bool(jobs))
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    attempts = seen[SAVED_LOGS].attempts
+    for suspect in odds.suspects(attempts):
+        if suspect.proven:
+            yield _finding(BadHost(suspect.host, suspect.failed, attempts.hosts[suspect.host].lines), None)
 
 
-def _as_ours(streak: Streak) -> Streak:
-    return replace(streak, cause=_AS_CAUSE[streak.cause], over=False)
+def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
+    # The first failures name the cause, so that the finding stays the same while more come.
+    cause = Counter(attempt.how for attempt in bad.failed[: odds.FEWEST_JOBS]).most_common(1)[0][0]
+    since, last_way = int(bad.failed[0].time), {attempt.job: attempt.how for attempt in bad.failed}
+    finding = FAULT.finding(
+        cause.value,
+        bad.host,
+        {"own_address": own_address or "the schedd's address"},
+        daemon="startd",
+        severity=Status.CRITICAL,
+        jobs=tuple(sorted(last_way, key=job_order)),
+        since=since if all(line.dated for line in bad.lines) else None,
+        count=len(bad.failed),
+        evidence=tuple(Quote.of(line).evidence for line in bad.lines),
+        subject=f"{bad.host} startd",
+        **fields,
+    )
+    command = _release_command(bad.host, since) if Failure.HELD in last_way.values() else ""
+    release = f" When it is fixed, release the jobs that it held: {command}" if command else ""
+    ended = [job for job, how in last_way.items() if how is Failure.EXIT and job not in bad.queued]
+    again = f" These jobs must be submitted again: {some(job_ranges(ended), 12)}." if ended else ""
+    advice = finding.advice
+    return replace(finding, advice=advice + again + release, advice_for_jobs=advice + release, command=command)
 
 
-def _spreading_since(streaks: list[Streak]) -> dict[str, float]:
-    """When each cluster began to fail on a second host. It may have broken then, so what it did before is no proof."""
-    began: dict[str, dict[str | None, float]] = {}
-    for streak in streaks:
-        for cluster in set(map(cluster_of, streak.jobs)):
-            began.setdefault(cluster, {}).setdefault(streak.host, streak.first or 0)
-    return {cluster: sorted(at.values())[1] - AT_ONCE for cluster, at in began.items() if len(at) > 1}
-
-
-def _works_too(scene: Scene, trouble: Trouble) -> bool:
-    """Whether any job has begun there and done well since the failures began."""
-    first = min(streak.first or 0 for streak in trouble.streaks)
-    return any(host == trouble.host and (time or first) >= first - 1 for (_, host), time in scene.ledger.worked.items())
-
-
-def without_its_symptoms(findings: list[Finding]) -> list[Finding]:
-    """One root cause is one finding: a black hole takes over the jobs that flap on it."""
-    holes = {finding.host: set(finding.jobs) for finding in findings if finding.fault == FAULT.name}
-    for finding in findings:
-        if finding.fault in _SYMPTOMS and finding.host in holes:
-            holes[finding.host].update(finding.jobs)
-    return [
-        replace(finding, jobs=tuple(sorted(holes[finding.host], key=job_order)), treatable=bool(holes[finding.host]))
-        if finding.fault == FAULT.name
-        else finding
-        for finding in findings
-        if finding.fault not in _SYMPTOMS or finding.host not in holes
-    ]
+def _release_command(host: str, since: int) -> str:
+    if not re.fullmatch(r"[\w.:-]+", host):
+        return ""
+    held_there = f'split(LastRemoteHost, "@")[-1] == "{host}" && EnteredCurrentStatus >= {since}'
+    codes = ",".join(map(str, sorted(ERROR_HOLDS)))
+    return f"condor_release -constraint '{held_there} && member(HoldReasonCode, {{{codes}}})'"

@@ -1,18 +1,29 @@
-"""ClaimFailure. A failed claim leaves no mark on the job, so this is read from the logs of both sides."""
+"""ClaimFailure. A failed claim changes nothing in the job's ad, so it is read from the logs of both sides."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
-from htcondor_medic.diagnose import routine
-from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.host_failures import Trouble, troubles
-from htcondor_medic.diagnose.routine import PEER, parse_address, peer_host
-from htcondor_medic.diagnose.scene import IDLE, Peer, Reach, Scene
-from htcondor_medic.logs.history import JobFailures, Ledger, Line
-from htcondor_medic.model import Finding
+from htcondor_medic.attributes import JobStatus
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.diagnose.fault import Cause, Fault, Remedy, Unit
+from htcondor_medic.diagnose.host_failures import HostFailures, live_failures, saved_failures
+from htcondor_medic.logs import routine
+from htcondor_medic.logs.history import PEER, LogHistory, parse_address
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import BY_SCHEDD, BY_SHADOW, BY_STARTD
+from htcondor_medic.logs.notes import Topic
+from htcondor_medic.model import Blame, Finding, Role
+from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, STARTD_LOG
+from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint
+from htcondor_medic.observe.failed_claims import FAILED_CLAIMS, FailedClaims
+from htcondor_medic.observe.failing_jobs import FAILING_JOBS
+from htcondor_medic.observe.pending_claims import PENDING_CLAIMS, PendingClaim
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.observe.schedd import SCHEDD
 
 _ADDRESS_KNOBS = "NETWORK_INTERFACE or TCP_FORWARDING_HOST there, or set CCB_ADDRESS if it is behind NAT"
 
@@ -20,272 +31,351 @@ FAULT = Fault(
     name="ClaimFailure",
     means="Jobs match a slot, but requesting or activating the claim keeps failing, so they never start.",
     quiet_for="one refusal in a race; a job that matches nothing; a pilot that has gone",
-    remedy="steers the jobs that starve on that host to the others, for a while",
+    blames=Blame.HOST_OR_SCHEDD,
+    remedies={Role.SCHEDD: Remedy("steer", "steers the jobs that cannot start on that host to others", Unit.JOB)},
+    details="It takes two failures with no success between them, or three refusals of one job. The schedd's hook also"
+    " needs evidence from outside the logs: the host's port fails its own probe, or the schedd's count of claim"
+    " requests rises while the job stays idle beside a free slot that it matches. The finding is published on those"
+    " jobs, on the user's like jobs that wait behind them (up to 10,000), on the schedd, and on the slots if the"
+    " startd sees it too.\n\nNothing records which job a pending request is for, so a hung startd's jobs are named"
+    " only when one kind of job matches it. A schedd older than 24.11.2 with over 2,000 running jobs is not asked for"
+    " its pending requests, since it cannot filter them; a hung startd then shows when `REQUEST_CLAIM_TIMEOUT` ends.",
     causes={
         "Denied": Cause(
             "Jobs match slots on {host}, but its startd denies the schedd permission to claim them.",
-            "Admin: the StartLog on {host} gives the reason after PERMISSION DENIED; let the schedd's identity into"
+            "the StartLog on {host} gives the reason after PERMISSION DENIED; add the schedd's identity to"
             " ALLOW_DAEMON there, or give the schedd a token that the startd accepts.",
         ),
         "WrongAddress": Cause(
             "Jobs match slots on {host}, but its startd advertises {address}, which the schedd cannot reach, while"
             " the host's name resolves to {real_address}.",
-            f"Admin: have {{host}} advertise an address that the schedd can reach: correct {_ADDRESS_KNOBS}.",
+            f"make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}.",
         ),
         "NoRoute": Cause(
             "Jobs match slots on {host}, but there is no route from {own_address} to {address}, which it advertises.",
-            f"Admin: if {{host}} is up, it advertises the wrong address: correct {_ADDRESS_KNOBS}.",
+            f"see whether {{host}} is up. If it is, it advertises the wrong address: fix {_ADDRESS_KNOBS}.",
         ),
         "Reset": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} is refused.",
-            "Admin: have the firewall let {own_address} reach {address}; if the startd does not listen there,"
-            f" correct {_ADDRESS_KNOBS}.",
+            "if the startd listens there, have the firewall let {own_address} reach {address}. If it does not, start"
+            f" it, or fix {_ADDRESS_KNOBS}.",
         ),
         "Dropped": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} times out.",
-            "Admin: have the firewall let {own_address} reach {address}; if that is not the host's address,"
-            f" correct {_ADDRESS_KNOBS}.",
+            "if {host} is up, have the firewall let {own_address} reach {address}. If that is not the host's address,"
+            f" fix {_ADDRESS_KNOBS}.",
         ),
         "BrokerFailed": Cause(
             "Jobs match slots on {host}, which is behind CCB, but it does not connect back to the schedd.",
-            "Admin: check that {host} is registered with its CCB_ADDRESS and may connect out to {own_address}.",
+            "check that {host} is registered with its CCB_ADDRESS and may connect out to {own_address}.",
         ),
         "CutShort": Cause(
-            "Jobs match slots on {host}, but the claim request is cut short between the schedd and the startd.",
-            "Admin: look for a firewall, a NAT or an MTU mismatch on the way to {host} that breaks connections once"
-            " they carry data.",
+            "Jobs match slots on {host}, but only a part of each claim request gets from the schedd to the startd.",
+            "look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets.",
         ),
         "ProtocolMismatch": Cause(
-            "The startd on {host} reads each claim request, but cannot make out its end.",
-            "Admin: compare the HTCondor versions of the schedd and of {host} and upgrade the older; if they agree,"
+            "The startd on {host} receives each claim request, but cannot read the end of it.",
+            "compare the HTCondor versions of the schedd and of {host}, and upgrade the older. If they are the same,"
             " look for a firewall between them.",
         ),
         "StartdHung": Cause(
             "Jobs match slots on {host}, but its startd accepts the connection at {address} and never answers.",
-            "Admin: see whether condor_startd on {host} is stopped or waiting for a disk, and restart it if it"
-            " stays so.",
+            "see whether condor_startd on {host} is stopped or waiting for a disk, and restart it if so. If it"
+            " answers condor_status -direct there, its answers are lost on the way to the schedd.",
+        ),
+        "NoAnswer": Cause(
+            "Jobs match slots on {host}, whose startd keeps updating the collector but does not answer the schedd.",
+            "either packets from {host} to {own_address} are lost, or the startd is overloaded. If its StartLog has"
+            " long gaps, it is overloaded; if not, check the firewall and the MTU.",
         ),
         "ActivationRefused": Cause(
             "The startd on {host} grants claims, then refuses to start the jobs on them.",
-            "Admin: the StartLog on {host} says why; check whether its START turns false once the slot is claimed.",
+            "the StartLog on {host} says why. Check for a broken slot, and for a START that becomes false once the"
+            " slot is claimed.",
+        ),
+        "ActivationFailed": Cause(
+            "The startd on {host} grants claims, but the shadows then cannot activate them.",
+            "read the ShadowLog around ACTIVATE_CLAIM. Either the shadows cannot reach {host}, or the last job's"
+            " starter there does not exit.",
         ),
         "Refused": Cause(
             "Jobs match slots on {host}, but its startd refuses each claim.",
-            "Admin: START on {host} holds for the negotiator and fails at the claim; the StartLog there names the"
+            "START on {host} is true at matchmaking but false when the slot is claimed. The StartLog there names the"
             " clause, and condor_config_val -v START shows where it is set.",
         ),
         "Unknown": Cause(
             "Jobs match slots on {host}, but the schedd's claim requests to it fail.",
-            "Admin: read the SchedLog around REQUEST_CLAIM, and the StartLog on {host} at the same time.",
+            "read the SchedLog around REQUEST_CLAIM, and the StartLog on {host} at the same time.",
         ),
     },
 )
 
 _NETWORK = ("NoRoute", "Reset", "Dropped")
+_REFUSALS = ("Refused", "ActivationRefused")
+_ACTIVATIONS = ("ActivationRefused", "ActivationFailed")
+_LOOK_LIKE_LOST_PACKETS = ("Refused", "StartdHung", "Unknown")
 _JOB = r"(?:.*? for \S+ (?P<job>\d{1,10}\.\d{1,10}))?"
 _SLOW_REFUSAL = 15
 """A startd refuses at once. One that takes this long gave up waiting for the rest of the request."""
 
 
-@FAULT.rule
-def _claims_keep_failing(scene: Scene) -> Iterator[Finding]:
-    logged = {trouble.host: trouble for trouble in troubles(scene, FAULT) if _is_a_fault(scene, trouble)}
-    for trouble in logged.values():
-        peer = scene.peers.get(trouble.host or "", Peer())
-        cause, facts = _refined(trouble.cause, trouble.facts, peer)
-        waiting = _waiting(scene, trouble)
-        jobs = {job for first in waiting for job in (first, *scene.behind.get(first, ()))} if scene.live else None
-        also = _flocked(peer.flocked_to if scene.live else facts.get("pool"))
-        yield trouble.finding(scene, cause=cause, jobs=jobs, facts=facts, also=also, treatable=bool(jobs))
-    for claim in scene.pending:
-        if claim.host not in logged and (address := parse_address(claim.address)):
-            peer = scene.peers.get(claim.host, Peer())
-            cause, facts = _refined(
-                "StartdHung" if claim.reach is Reach.SILENT else "Dropped",
-                {"address": str(address), "ip": address.ip, "own_address": scene.address or ""},
-                peer,
-            )
-            about: dict[str, Any] = {"daemon": "startd", "schedd": scene.name, "subject": f"{claim.host} startd"}
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS])
+def _claims_keep_failing(seen: Observations) -> Iterator[Finding]:
+    pending = {claim.host: claim for claim in seen[PENDING_CLAIMS]}
+    for failures in live_failures(seen[SCHEDD_LOG], FAULT, seen.host, seen[EXECUTE_POINTS]):
+        if finding := _from_logs(seen, failures, pending.get(failures.host or "")):
+            pending.pop(failures.host or "", None)
+            yield finding
+    for claim in pending.values():
+        if address := parse_address(claim.address):
+            point = seen[EXECUTE_POINTS].get(claim.host, ExecutePoint())
+            facts = {"address": str(address), "ip": address.ip, "own_address": seen[SCHEDD].address}
+            cause, facts = _with_real_address(_cause_of_silence(claim, point), facts, point)
             yield FAULT.finding(
-                cause, claim.host, facts, also=_flocked(peer.flocked_to), jobs=claim.jobs, certain=True, **about
+                cause,
+                claim.host,
+                facts,
+                also=_flocked(point.flocked_to),
+                daemon="startd",
+                schedd=seen[SCHEDD].name,
+                jobs=claim.jobs,
+                subject=f"{claim.host} startd",
+                certain=True,
             )
+
+
+def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim | None) -> Finding | None:
+    point = seen[EXECUTE_POINTS].get(failures.host or "", ExecutePoint())
+    known, cause = seen[FAILED_CLAIMS].get(failures.host or "", FailedClaims()), failures.cause
+    if known.port is Reachability.CUT_SHORT and cause in _LOOK_LIKE_LOST_PACKETS:
+        cause = "CutShort"
+    elif pending and cause == "StartdHung":
+        cause = _cause_of_silence(pending, point)
+    statuses = (JobStatus.IDLE, JobStatus.RUNNING) if cause in _ACTIVATIONS else (JobStatus.IDLE,)
+    waiting = [
+        job
+        for job, times in failures.open_jobs.items()
+        if times >= (2 if cause == "Refused" else 1) and seen[FAILING_JOBS].get(job, {}).get("JobStatus") in statuses
+    ]
+    recent = seen.now - failures.last <= seen.period + 2
+    confirmed = known.waiting or known.refused or known.port_fails or pending
+    if not (confirmed and (recent or waiting or pending) and _repeats(failures, cause, point, known, bool(pending))):
+        return None
+    # Only a failure that the hook has reproduced is proof enough to steer a job.
+    proven = [job for job in waiting if job in known.refused or (job in known.waiting and known.port_fails)]
+    first_jobs = proven or [job for job in waiting if job in known.waiting]
+    jobs = {job for first in first_jobs for job in (first, *known.behind.get(first, ()))} or (pending and pending.jobs)
+    cause, facts = _with_real_address(cause, failures.facts, point)
+    also = "; ".join(filter(None, [_startds_reason(facts), _flocked(point.flocked_to)]))
+    return failures.finding(
+        cause=cause, jobs=jobs or (), facts=facts, also=also, seen_by=seen[SCHEDD], healable=bool(proven)
+    )
+
+
+def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: FailedClaims, pending: bool) -> bool:
+    """A refusal or two can be a race, and a pilot that has gone leaves its ad in the collector for a while."""
+    if cause in _REFUSALS:
+        return max(failures.open_jobs.values(), default=0) >= 3 or failures.bursts >= 6
+    if pending or known.port is Reachability.CUT_SHORT:
+        return True
+    if any(one.behind_ccb for one in failures.series) and (point.heard_from or 0) <= (failures.first or 0) + 5:
+        return False
+    return failures.bursts >= 2
+
+
+def _cause_of_silence(claim: PendingClaim, point: ExecutePoint) -> str:
+    if claim.reachability is Reachability.SILENT:
+        return "NoAnswer" if (point.heard_from or 0) > claim.since + 2 else "StartdHung"
+    return "CutShort" if claim.reachability is Reachability.CUT_SHORT else "Dropped"
+
+
+def _with_real_address(cause: str, facts: dict[str, str], point: ExecutePoint) -> tuple[str, dict[str, str]]:
+    if cause in _NETWORK and point.resolves_to and facts.get("ip") not in point.resolves_to:
+        return "WrongAddress", {**facts, "real_address": point.resolves_to[0]}
+    return cause, facts
 
 
 def _flocked(pool: str | None) -> str:
     return f"they flocked there, to the pool {pool}" if pool else ""
 
 
-def _refined(cause: str, facts: dict[str, str], peer: Peer) -> tuple[str, dict[str, str]]:
-    if cause in _NETWORK and peer.resolves_to and facts.get("ip") not in peer.resolves_to:
-        return "WrongAddress", {**facts, "real_address": peer.resolves_to[0]}
-    return cause, facts
+def _startds_reason(facts: dict[str, str]) -> str:
+    return f'its reason is "{facts["refusal"]}"' if facts.get("refusal") else ""
 
 
-def _waiting(scene: Scene, trouble: Trouble) -> list[str]:
-    least = 2 if trouble.cause == "Refused" else 1
-    failing = (job for job, failures in trouble.jobs.items() if not failures.done and failures.times >= least)
-    return [job for job in failing if scene.queue.get(job, {}).get("JobStatus") == IDLE]
+@FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
+def _keeps_refusing(seen: Observations) -> Iterator[Finding]:
+    for failures in live_failures(seen[STARTD_LOG], FAULT, seen.host):
+        if failures.bursts >= (3 if _only_refusals(failures) else 2):
+            yield failures.finding()
 
 
-def _is_a_fault(scene: Scene, trouble: Trouble) -> bool:
-    """A refusal or two can be a race, and a pilot that has gone leaves its ad behind for a while."""
-    refused = all(streak.cause in ("Refused", "ActivationRefused") for streak in trouble.streaks)
-    most_of_one_job = max((failures.times for failures in trouble.jobs.values() if not failures.done), default=0)
-    if not scene.live:
-        return not refused or any(streak.facts.get("repeated") for streak in trouble.streaks)
-    if scene.role != "schedd":
-        return trouble.rounds >= (3 if refused else 2)
-    if not refused and any(claim.host == trouble.host for claim in scene.pending):
-        return True  # the next request is failing too
-    recent = scene.now - max(streak.last or 0 for streak in trouble.streaks) <= scene.period + 2
-    if not recent and not _waiting(scene, trouble):
-        return False
-    if trouble.facts.get("brokered") and not refused:
-        heard_from = scene.peers.get(trouble.host or "", Peer()).heard_from
-        if heard_from is None or heard_from <= (trouble.first or 0) + 5:
-            return False
-    return most_of_one_job >= 3 or trouble.rounds >= 6 if refused else trouble.rounds >= 2
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    for failures in saved_failures(seen[SAVED_LOGS], FAULT):
+        if not _only_refusals(failures) or any(series.conclusive for series in failures.series):
+            facts = failures.facts
+            yield failures.finding(also="; ".join(filter(None, [_startds_reason(facts), _flocked(facts.get("pool"))])))
 
 
-def _fail(ledger: Ledger, line: Line, cause: str, found: dict[str, str]) -> str:
-    address = parse_address(found.get("address", ""))
-    streak = ledger.note(
-        line,
-        FAULT.name,
-        cause,
-        peer_host(ledger, found),
-        daemon="startd",
-        job=found.get("job"),
-        address=str(address) if address else None,
-        ip=address.ip if address else None,
-        brokered="yes" if address and address.brokered else "",
-        pool=(ledger.recall(line, "matched") or [0, ""])[1],
-    )
-    if streak.rounds > 1 or ("job" in found and streak.jobs.get(found["job"], JobFailures()).times > 1):
-        streak.facts["repeated"] = "yes"
-    return streak.key
+def _only_refusals(failures: HostFailures) -> bool:
+    return all(series.cause in _REFUSALS for series in failures.series)
 
 
-def _succeed(ledger: Ledger, line: Line, host: str | None, job: str | None) -> None:
-    """A claim on a host ends its streaks, though a job that it goes on refusing still starves there."""
-    for streak in ledger.of_job(line.log, job) if job else ():
-        if streak.fault == FAULT.name:
-            streak.jobs[job or ""].done = True
-    for streak in ledger.at(FAULT.name, line.log, host):
-        streak.rounds = 0
-        if "Refused" not in streak.cause or not streak.open_jobs:
-            ledger.end(streak, line.time)
+# The lines of the schedd and the shadow
 
 
-# The schedd's side
+class _FailedRequest(TypedDict):
+    series: str
+    host: str | None
+    job_known: bool
 
 
-@FAULT.log.on("Finished negotiating for", r" in (?:local pool|pool (?P<pool>\S+?)):? [1-9]\d* matched")
-def _matched(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    ledger.jot(line.log, "matched", [line.time, found.get("pool", "")])
+_MATCHED: Topic[str] = Topic("matched")
+"""The pool of the last negotiation that made a match; empty for the home pool."""
+_FAILED_REQUEST: Topic[_FailedRequest] = Topic("claim failed")
+_DELAYED: Topic[str | None] = Topic("activation delayed")
+"""About a job: the host."""
+_UNREADABLE: Topic[bool] = Topic("request unreadable")
+
+
+def _fail(history: LogHistory, line: Line, cause: str, found: dict[str, str], host: str | None = None) -> str:
+    address, job = parse_address(found.get("address", "")), found.get("job") or line.job
+    facts = {"pool": history.notes.recall(line, _MATCHED) or "", "refusal": found.get("refusal")}
+    facts.update({"address": str(address), "ip": address.ip} if address else {})
+    host = host or history.peer_host(found)
+    series = history.failures.record(line, FAULT.name, cause, host, daemon="startd", job=job, facts=facts)
+    series.behind_ccb = bool(address and address.brokered)
+    series.conclusive |= series.bursts > 1 or (job in series.jobs and series.jobs[job].times > 1)
+    return series.key
+
+
+def _request_failed(history: LogHistory, line: Line, cause: str, found: dict[str, str]) -> None:
+    series = _fail(history, line, cause, found)
+    failed = _FailedRequest(series=series, host=history.peer_host(found), job_known="job" in found)
+    history.notes.remember(line, _FAILED_REQUEST, failed)
+
+
+def _succeed(history: LogHistory, line: Line, host: str | None, job: str | None) -> None:
+    """A claim on a host ends its series, but a job that it goes on refusing still cannot start there."""
+    for series in history.failures.of_job(line.log, job) if job else ():
+        if series.fault == FAULT.name:
+            series.open_jobs.discard(job or "")
+    for series in history.failures.at(FAULT.name, line.log, host):
+        series.bursts = 0
+        if series.cause not in _REFUSALS or not series.open_jobs:
+            history.failures.end(series, line.time)
+
+
+@FAULT.log.on(BY_SCHEDD, "Finished negotiating for", r" \S+ in (?:local pool|pool (?P<pool>\S+?)):? [1-9]\d* matched")
+def _matched(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, _MATCHED, found.get("pool", ""))
     if "pool" in found:
-        ledger.jot("pools", found["pool"].lower(), True)
+        history.notes.remember(line, routine.MATCHED_IN_POOL, True, found["pool"].lower())
 
 
-@FAULT.log.on("attempt to connect to", r"connect to (?:[^\s<]+ )?(?P<address><[^>]*>) ?failed(?P<error>.+)")
-def _no_connection(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    if address := parse_address(found["address"]):
-        error = found["error"]
-        cause = "Reset" if "refused" in error else "NoRoute" if re.search("unreachable|No route", error) else None
-        cause = cause or ("Dropped" if "timed out" in error else "Unknown")
-        earlier = ledger.recall(line, f"connect {address.ip}", within=60)
-        kept = earlier[1] if earlier and earlier[1] == "NoRoute" and cause == "Dropped" else cause
-        ledger.jot(line.log, f"connect {address.ip}", [line.time, kept])
+@FAULT.log.on(BY_SCHEDD, "Request was NOT accepted", rf"(?: for claim {PEER}{_JOB})?")
+def _not_accepted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    slow = _SLOW_REFUSAL <= (history.notes.age(line, _MATCHED) or 0) <= 25
+    _request_failed(history, line, "CutShort" if slow else "Refused", found)
 
 
-@FAULT.log.on("Request was NOT accepted", rf"accepted(?: for claim {PEER}{_JOB})?")
-def _not_accepted(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    matched = ledger.recall(line, "matched")
-    slow = matched and None not in (line.time, matched[0]) and _SLOW_REFUSAL <= line.time - matched[0] <= 25
-    _request_failed(ledger, line, "CutShort" if slow else "Refused", found)
+@FAULT.log.on(BY_SCHEDD, "Response problem from startd", rf"(?: when requesting claim {PEER}{_JOB})?")
+@FAULT.log.on(BY_SCHEDD, "Unknown reply from startd when", rf" requesting claim {PEER}{_JOB}")
+@FAULT.log.on(BY_SCHEDD, "Couldn't encode request claim to startd", rf" {PEER}{_JOB}")
+def _cut_short(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _request_failed(history, line, "CutShort", found)
 
 
-@FAULT.log.on("Response problem from startd", rf"startd(?: when requesting claim {PEER}{_JOB})?")
-@FAULT.log.on("Unknown reply from startd when", rf"requesting claim {PEER}{_JOB}")
-@FAULT.log.on("Couldn't encode request claim to startd", rf"startd {PEER}{_JOB}")
-def _cut_short(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    _request_failed(ledger, line, "CutShort", found)
+@FAULT.log.on(BY_SCHEDD, "Timed out requesting claim", rf" {PEER}")
+def _timed_out(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _request_failed(history, line, "StartdHung", found)
 
 
-@FAULT.log.on("Timed out requesting claim", rf"claim {PEER}")
-def _timed_out(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    _request_failed(ledger, line, "StartdHung", found)
-
-
-@FAULT.log.on("Failed to send REQUEST_CLAIM", rf"REQUEST_CLAIM to (?:startd )?{PEER}(?P<error>.*)")
-@FAULT.log.on("Can't connect to startd at", rf"startd at {PEER}")
-@FAULT.log.on("Couldn't send REQUEST_CLAIM", rf"to startd(?: at)? ?{PEER}(?P<error>.*)")
-def _not_sent(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(BY_SCHEDD, "Failed to send REQUEST_CLAIM", rf" to (?:startd )?{PEER}(?P<error>.*)")
+@FAULT.log.on(BY_SCHEDD, "Can't connect to startd at", rf" {PEER}")
+@FAULT.log.on(BY_SCHEDD, "Couldn't send REQUEST_CLAIM", rf" to startd(?: at)? ?{PEER}(?P<error>.*)")
+def _not_sent(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     error, address = found.get("error", ""), parse_address(found.get("address", ""))
-    last = ledger.recall(line, "claim failed", within=1)
-    if "CEDAR:6007" in error or (re.search("CEDAR:600[234]", error) and last and last[3] == peer_host(ledger, found)):
-        return  # the line before has told of this failure, or the schedd itself withdrew the request
+    last = history.notes.recall(line, _FAILED_REQUEST, within=1)
+    logged_before = re.search("CEDAR:600[234]", error) and last and last["host"] == history.peer_host(found)
+    if logged_before or "CEDAR:6007" in error:  # 6007: the schedd itself withdrew the request
+        return
     if re.search("DENIED|SECMAN:2010|AUTHENTICATE:", error):
         cause = "Denied"
-        ledger.retract((ledger.recall(line, "refused by peer", within=2) or [0, None])[1])
+        history.failures.retract(history.notes.recall(line, routine.REFUSED_BY_PEER, within=2))
     elif re.search("CEDAR:600[234]|SECMAN:2007", error):
         cause = "CutShort"
     elif address and address.brokered:
         cause = "BrokerFailed"
     else:
-        cause = (ledger.recall(line, f"connect {address and address.ip}", within=120) or [0, "Unknown"])[1]
-    _request_failed(ledger, line, cause, found)
+        connect_error = address and history.notes.recall(line, routine.CONNECT_ERROR, address.ip, within=120)
+        cause = routine.ConnectError(connect_error).value if connect_error else "Unknown"
+    _request_failed(history, line, cause, found)
 
 
-def _request_failed(ledger: Ledger, line: Line, cause: str, found: dict[str, str]) -> None:
-    key = _fail(ledger, line, cause, found)
-    ledger.jot(line.log, "claim failed", [line.time, key, "job" in found, peer_host(ledger, found)])
-
-
-@FAULT.log.on("Match record (", rf"record \({PEER}.*?, (?P<cluster>\d{{1,10}})(?:\.|, )(?P<proc>\d{{1,10}})\) deleted")
-def _match_deleted(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(BY_SCHEDD, "Match record (", rf"{PEER}.*?, (?P<cluster>\d{{1,10}})(?:\.|, )(?P<proc>\d{{1,10}})\) del")
+def _match_deleted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     """This line names the job of the failure just before it. It also follows healthy exits."""
-    last = ledger.recall(line, "claim failed", within=2)
-    if last and not last[2] and last[1] in ledger.streaks and last[3] in (None, peer_host(ledger, found)):
-        last[2] = True
-        ledger.blame(ledger.streaks[last[1]], f"{found['cluster']}.{found['proc']}")
+    last = history.notes.recall(line, _FAILED_REQUEST, within=2)
+    series = last and not last["job_known"] and history.failures.series.get(last["series"])
+    if last and series and last["host"] in (None, history.peer_host(found)):
+        last["job_known"] = True
+        history.failures.count_against(series, f"{found['cluster']}.{found['proc']}")
 
 
-@FAULT.log.on("Started shadow for job", rf"job (?P<job>\d{{1,10}}\.\d{{1,10}}) on {PEER}")
-def _shadow_started(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    _succeed(ledger, line, peer_host(ledger, found), found["job"])
+@FAULT.log.on(BY_SCHEDD, "Started shadow for job", rf" (?P<job>\d{{1,10}}\.\d{{1,10}}) on {PEER}")
+def _shadow_started(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _succeed(history, line, history.peer_host(found), found["job"])
 
 
-@FAULT.log.on("Request to run on", rf"run on {PEER}.*? was (?P<answer>ACCEPTED|REFUSED)")
-def _activation(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    if found["answer"] == "REFUSED":
-        ledger.finish(line)
-        _fail(ledger, line, "ActivationRefused", {**found, **({"job": line.job} if line.job else {})})
+@FAULT.log.on(
+    BY_SHADOW,
+    "Request to run on",
+    rf" {PEER}.*? was (?P<answer>ACCEPTED|REFUSED|DELAYED)(?: code=\d+ (?P<refusal>.+))?",
+)
+def _activation(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    if found["answer"] == "ACCEPTED":
+        host = history.peer_host(found)
+        routine.begin_attempt(history, line, host)
+        _succeed(history, line, host, line.job)
+    elif found["answer"] == "DELAYED":
+        history.notes.remember(line, _DELAYED, history.peer_host(found), line.job or "")
     else:
-        host = peer_host(ledger, found)
-        routine.begin(ledger, line, host)
-        _succeed(ledger, line, host, line.job)
+        history.attempts.end(line)
+        _fail(history, line, "ActivationRefused", found)
 
 
-# The startd's side
+@FAULT.log.on(BY_SHADOW, "DCStartd::activateClaim", before=r"(?P<slot>[^\s@]+@\S+): ")
+@FAULT.log.on(BY_SHADOW, "activateClaim(): Too many retries")
+def _not_activated(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _fail(history, line, "ActivationFailed", found, history.notes.forget(line.log, _DELAYED, line.job or ""))
 
 
-@FAULT.log.on("Can't receive", r"receive (?:(?P<end>eom) from schedd|classad from schedd|schedd addr|alive interval)")
-@FAULT.log.on("Can't read ClaimId")
-@FAULT.log.on("Can't read capability")
-def _request_unreadable(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    _fail(ledger, line, "ProtocolMismatch" if "end" in found else "CutShort", {})
-    ledger.jot(line.log, "request unreadable", [line.time])
+# The lines of the startd
+
+_IN_FUNCTION = r"(?:\w+\(\): )?"
 
 
-@FAULT.log.on("State change: claiming protocol", r"protocol (?P<result>failed|successful)")
-def _claiming_ended(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(
+    BY_STARTD, "Can't receive", r" (?:(?P<end>eom) from schedd|classad from schedd|schedd addr|alive interval)"
+)
+@FAULT.log.on(BY_STARTD, "Can't read ClaimId", before=_IN_FUNCTION)
+@FAULT.log.on(BY_STARTD, "Can't read capability", before=_IN_FUNCTION)
+def _request_unreadable(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _fail(history, line, "ProtocolMismatch" if "end" in found else "CutShort", {})
+    history.notes.remember(line, _UNREADABLE, True)
+
+
+@FAULT.log.on(BY_STARTD, "State change: claiming protocol", r" (?P<result>failed|successful)")
+def _claiming_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     if found["result"] == "successful":
-        _succeed(ledger, line, None, None)
-    elif not ledger.recall(line, "request unreadable", within=1):
-        _fail(ledger, line, "Refused", {})
+        _succeed(history, line, None, None)
+    elif not history.notes.recall(line, _UNREADABLE, within=1):
+        _fail(history, line, "Refused", {})
 
 
-def denied_here(ledger: Ledger, line: Line) -> None:
-    """Enters the startd's own refusal of REQUEST_CLAIM, which it words as it does any other."""
-    _fail(ledger, line, "Denied", {})
+@FAULT.log.on(BY_STARTD, "PERMISSION DENIED to", routine.DENIED_TO)
+def _denied_here(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    if found.get("command") == routine.REQUEST_CLAIM:
+        _fail(history, line, "Denied", {})

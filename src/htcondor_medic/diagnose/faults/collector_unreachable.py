@@ -4,100 +4,114 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.host_failures import troubles
-from htcondor_medic.diagnose.routine import parse_address
-from htcondor_medic.diagnose.scene import Reach, Scene
-from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Finding, Status, abridged
+from htcondor_medic.diagnose.host_failures import saved_failures
+from htcondor_medic.logs.history import LogHistory, parse_address
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import BY_ANY_DAEMON
+from htcondor_medic.logs.routine import CONNECT_ERROR, REFUSED_BY_PEER, STARTED, ConnectError
+from htcondor_medic.model import Blame, Finding, Role, Status, abridged
+from htcondor_medic.observe.collectors import COLLECTORS
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
 
 FAULT = Fault(
     name="CollectorUnreachable",
     means="A daemon's updates do not reach a collector.",
     quiet_for="the first seconds after a start",
+    blames=Blame.COLLECTOR,
+    details="That collector cannot show the finding, so use `condor_medic check`.",
     causes={
         "Down": Cause(
             "The {who}'s updates fail, because no collector answers at {collector}.",
-            "Admin: start the collector on {host}, or correct COLLECTOR_HOST; a firewall that resets looks the same.",
+            "start the collector on {host}, or fix COLLECTOR_HOST. If it runs, a firewall resets the connections.",
         ),
         "Hung": Cause(
             "The {who}'s updates fail, because the collector at {collector} accepts connections and does not answer.",
-            "Admin: see whether condor_collector on {host} is stopped or overloaded.",
+            "see whether condor_collector on {host} is stopped or overloaded.",
         ),
         "Unreachable": Cause(
             "The {who}'s updates fail, because {collector} cannot be reached.",
-            "Admin: see whether {host} is up, whether its name resolves, and whether a firewall is in the way.",
+            "see whether {host} is up, whether its name resolves, and whether a firewall or an MTU mismatch drops"
+            " packets on the way.",
         ),
         "Unknown": Cause(
             "The {who}'s updates to the collector at {collector} fail.",
-            "Admin: try condor_status from that host, and check COLLECTOR_HOST and the firewall.",
+            "try condor_status from that host, and check COLLECTOR_HOST and the firewall.",
         ),
     },
 )
 
 _STARTING = 30
-_BY_REACH = {Reach.GONE: "Down", Reach.SILENT: "Hung", Reach.UNREACHABLE: "Unreachable"}
+_BY_REACHABILITY = {Reachability.GONE: "Down", Reachability.SILENT: "Hung"}
+_BY_CONNECT_ERROR = {
+    ConnectError.REFUSED: "Down",
+    ConnectError.NO_ROUTE: "Unreachable",
+    ConnectError.TIMED_OUT: "Unreachable",
+}
 
 
-@FAULT.rule
-def _updates_fail(scene: Scene) -> Iterator[Finding]:
-    if not scene.live:
-        late = [streak for streak in scene.ledger.of(FAULT.name) if streak.facts.get("late")]
-        yield from (trouble.finding(scene) for trouble in troubles(scene, FAULT, late))
-        return
-    failing = {name: reach for name, reach in scene.collectors.items() if reach is not Reach.ANSWERED}
-    cut_off = set(scene.home_collectors) <= set(failing)
-    streaks = scene.ledger.of(FAULT.name)
-    for name, reach in failing.items():
+@FAULT.rule(Role.STARTD, needs=[COLLECTORS[Role.STARTD]])
+@FAULT.rule(Role.SCHEDD, needs=[COLLECTORS[Role.SCHEDD]])
+def _updates_fail(seen: Observations) -> Iterator[Finding]:
+    collectors = seen[COLLECTORS[seen.role]]
+    cut_off = set(collectors.home) <= set(collectors.failing)
+    for name, reachability in collectors.failing.items():
         address = parse_address(name)
         yield FAULT.finding(
-            _BY_REACH[reach],
+            _BY_REACHABILITY.get(reachability, "Unreachable"),
             address.host if address else name,
-            {"who": scene.role, "collector": address or name},
+            {"who": seen.role.value, "collector": address or name},
             daemon="collector",
-            severity=Status.CRITICAL if cut_off and name in scene.home_collectors else Status.WARNING,
-            count=sum(streak.count for streak in streaks),
-            evidence=abridged(item for streak in streaks for item in streak.evidence),
+            severity=Status.CRITICAL if cut_off and name in collectors.home else Status.WARNING,
+            count=sum(series.count for series in collectors.failed_updates),
+            evidence=abridged(quote.evidence for series in collectors.failed_updates for quote in series.quotes),
             subject=name,
             certain=True,
         )
 
 
-_WHERE = r"(?:collector )?(?P<collector><[^>]*>|[^\s<>]*[^\s<>.;:,])?"
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    history = seen[SAVED_LOGS]
+    after_the_start = [series for series in history.failures.of(FAULT.name) if series.conclusive]
+    return (failures.finding() for failures in saved_failures(history, FAULT, after_the_start))
 
 
-@FAULT.log.on("Failed to send update to", rf"update to {_WHERE}")
-@FAULT.log.on("Failed to send non-blocking update to", rf"update to {_WHERE}")
-@FAULT.log.on("Failed to start non-blocking update to", rf"update to {_WHERE}")
-@FAULT.log.on("Failed to send TCP update command to collector")
-@FAULT.log.on("Failed to send UDP update command to collector")
-@FAULT.log.on("Error sending update to the collector", rf"to the {_WHERE}")
-@FAULT.log.on("Can't send UPDATE_", rf"to collector {_WHERE}")
-@FAULT.log.on("CCBListener: connection to CCB server", rf"server {_WHERE} failed")
-def _update_failed(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+_WHERE = r" ?(?:collector )?(?P<collector><[^>]*>|[^\s<>]*[^\s<>.;:,])?"
+
+
+@FAULT.log.on(BY_ANY_DAEMON, "Failed to send update to", _WHERE)
+@FAULT.log.on(BY_ANY_DAEMON, "Failed to send non-blocking update to", _WHERE)
+@FAULT.log.on(BY_ANY_DAEMON, "Failed to start non-blocking update to", _WHERE)
+@FAULT.log.on(BY_ANY_DAEMON, "Failed to send TCP update command to collector")
+@FAULT.log.on(BY_ANY_DAEMON, "Failed to send UDP update command to collector")
+@FAULT.log.on(BY_ANY_DAEMON, "Error sending update to the collector", _WHERE)
+@FAULT.log.on(BY_ANY_DAEMON, "Can't send UPDATE_", rf"\w* to collector{_WHERE}")
+@FAULT.log.on(BY_ANY_DAEMON, "CCBListener: connection to CCB server", rf"{_WHERE} failed")
+def _update_failed(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     name = found.get("collector", "unknown")
     address = None if name == "unknown" else parse_address(name)
-    refusal = ledger.recall(line, "refused by peer", within=1)
-    if refusal and refusal[1] in ledger.streaks:
-        if (streak := ledger.streaks[refusal[1]]).cause == "DeniedByPeer":  # the one refusal that names no peer
-            streak.facts["peer"] = f"the collector at {address}" if address else "its collector"
+    if refusal := history.failures.series.get(history.notes.recall(line, REFUSED_BY_PEER, within=1) or ""):
+        if "identity" in refusal.facts:  # the one refusal that names no peer
+            refusal.facts["peer"] = f"the collector at {address}" if address else "its collector"
         return
-    connect = address and ledger.recall(line, f"connect {address.ip}", within=60)
-    cause = {"Reset": "Down", "NoRoute": "Unreachable", "Dropped": "Unreachable"}.get(connect[1] if connect else "")
-    ledger.note(
+    error = address and history.notes.recall(line, CONNECT_ERROR, address.ip, within=60)
+    collector = str(address) if address else "an address that the log does not give"
+    series = history.failures.record(
         line,
         FAULT.name,
-        cause or "Unknown",
+        _BY_CONNECT_ERROR.get(error or ConnectError.OTHER, "Unknown"),
         address.host if address else None,
         daemon="collector",
-        who=line.writer or "daemon",
-        collector=str(address) if address else "an address that the log does not give",
-        late=None if ledger.recall(line, "started", within=_STARTING) else "yes",
+        facts={"who": line.writer or "daemon", "collector": collector},
     )
+    series.conclusive |= not history.notes.recall(line, STARTED, within=_STARTING)
 
 
-@FAULT.log.on("CCBListener: registered with CCB server", rf"server {_WHERE}")
-def _registered(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(BY_ANY_DAEMON, "CCBListener: registered with CCB server", _WHERE)
+def _registered(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     if address := parse_address(found.get("collector", "")):
-        for streak in ledger.at(FAULT.name, line.log, address.host):
-            ledger.end(streak, line.time)
+        for series in history.failures.at(FAULT.name, line.log, address.host):
+            history.failures.end(series, line.time)

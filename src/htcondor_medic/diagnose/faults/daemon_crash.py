@@ -1,128 +1,113 @@
-"""DaemonCrash, from the MasterLog and from a daemon's own last words."""
+"""DaemonCrash, from the MasterLog and from a daemon's own last lines."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.faults import instance_lock, lost_starter, shadow_exception
-from htcondor_medic.diagnose.host_failures import troubles
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Finding, Status
+from htcondor_medic.diagnose.faults import instance_lock
+from htcondor_medic.diagnose.host_failures import HostFailures, live_failures, saved_failures
+from htcondor_medic.logs import exits
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.line import Line
+from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS, log_of
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.text import with_errno_text
 
 FAULT = Fault(
     name="DaemonCrash",
-    means="A daemon aborted or was killed. The hooks report it once it happens in a loop.",
+    means="A daemon aborted or was killed.",
     quiet_for="a planned stop or restart",
+    details="The hooks and `check` report it from the second time that the MasterLog shows it.",
     causes={
         "CorruptQueue": Cause(
             "The {name} on {host} aborts on a corrupt record in its job_queue.log.",
-            "Admin: copy job_queue.log away, look for a full or failing disk, and mend the one record that the log"
-            " names; deleting the file would lose every job.",
+            "make a copy of job_queue.log, look for a full or failing disk, and repair the one record that the log"
+            " names. Deleting the file would lose every job.",
         ),
         "Aborted": Cause(
             "The {name} on {host} aborted with an error: {error}.",
-            "Admin: put right what the error names; the lines before it in the {name}'s log give the context.",
+            "read the lines before this error in the {name}'s log, and fix the file, disk or setting that they name.",
         ),
         "Signal": Cause(
             "The {name} on {host} died on signal {signal}.",
-            "Admin: keep the stack dump from the {name}'s log, and look for it in HTCondor's release notes or"
-            " report it.",
+            "keep the stack dump from the {name}'s log, and look for it in HTCondor's release notes or report it.",
         ),
         "Killed": Cause(
             "The {name} on {host} was killed by signal 9.",
-            "Admin: look in the kernel's log on {host} for the out-of-memory killer.",
+            "look in the kernel's log on {host} for the out-of-memory killer. If it is not there, someone killed it.",
         ),
         "Hung": Cause(
             "The {name} on {host} stopped responding, and the master killed it.",
-            "Admin: the last lines of the {name}'s log before the kill show what it was doing.",
+            "the last lines of the {name}'s log before the kill show what it was doing.",
         ),
         "Exited": Cause(
-            "The {name} on {host} exited unasked, with status {status}.",
-            "Admin: the last ERROR line in the {name}'s log on {host} says why.",
+            "The {name} on {host} exited unexpectedly, with status {status}.",
+            "the last ERROR line in the {name}'s log on {host} says why.",
         ),
     },
 )
 
-_NO_RESTART = "99"
-"""The status of a daemon that has chosen to shut down."""
 _LOOP = 3
+_ONE_JOB_EACH = ("shadow", "starter")
 
 
-@FAULT.rule
-def _crashing(scene: Scene) -> Iterator[Finding]:
-    for trouble in troubles(scene, FAULT):
-        looping = trouble.rounds >= _LOOP
-        if not scene.live or trouble.rounds >= 2:
-            yield trouble.finding(
-                scene,
-                facts={"name": trouble.streaks[0].daemon or "daemon"},
-                also="this keeps happening" if looping or scene.live else "",
-                severity=Status.CRITICAL,
-                resolved=trouble.resolved and not looping,
-                schedd=None,
-                certain=looping,
-            )
+def _crashes_again(seen: Observations) -> Iterator[Finding]:
+    """The daemon's own log gives the better cause, but only the MasterLog is free of users' text."""
+    for failures in live_failures(seen[MASTER_LOG], FAULT, seen.host):
+        if sum(series.bursts for series in failures.series if series.log == log_of("master")) >= 2:
+            yield _finding(failures, again=True)
 
 
-@FAULT.log.on("Sent SIG", r"Sent SIG(?:TERM|QUIT|KILL) to \S+ \(pid (?P<pid>\d+)\)")
-def _asked_to_stop(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    ledger.jot(line.log, f"stopping {found['pid']}", [line.time])
+for _role, _logs in OWN_LOGS.items():
+    FAULT.rule(_role, needs=_logs)(_crashes_again)
 
 
-_THE = r"The (?P<daemon>[A-Z]\w*) \(pid (?P<pid>\d+)\) "
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    return (_finding(one, again=one.bursts >= _LOOP) for one in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
-@FAULT.log.on(
-    "The ",
-    _THE + r"(?:died due to (?:signal |exception )?(?P<signal>\w+)|exited with status (?P<status>\d+)|was killed)",
-)
-def _child_ended(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    daemon, signal, status = found["daemon"].lower(), found.get("signal"), found.get("status")
-    if status in ("0", _NO_RESTART) or ledger.recall(line, f"stopping {found['pid']}", within=86400):
+def _finding(failures: HostFailures, *, again: bool) -> Finding:
+    looping = failures.bursts >= _LOOP
+    return failures.finding(
+        facts={"name": failures.series[0].daemon or "daemon"},
+        also="this keeps happening" if again else "",
+        severity=Status.CRITICAL,
+        resolved=failures.resolved and not looping,
+        certain=looping,
+    )
+
+
+@exits.on_child_exit(FAULT.log)
+def _child_ended(history: LogHistory, line: Line, ended: exits.ChildExit) -> None:
+    cause = "Exited" if ended.status else "Killed" if ended.signal == "9" else "Signal" if ended.signal else "Hung"
+    if history.live or (cause, ended.daemon) != ("Hung", "schedd"):  # in saved logs that is a hung schedd
+        facts = {"signal": ended.signal, "status": ended.status}
+        history.failures.record(line, FAULT.name, cause, None, daemon=ended.daemon, facts=facts)
+
+
+@exits.on_child_start(FAULT.log)
+def _restarted(history: LogHistory, line: Line, daemon: str) -> None:
+    for series in history.failures.at(FAULT.name, line.log, None):
+        if series.daemon == daemon:
+            history.failures.end(series, line.time)
+
+
+@exits.on_abort(FAULT.log)
+def _aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
+    if abort.daemon in _ONE_JOB_EACH or instance_lock.is_about_the_lock(abort.error):
         return
-    cause = "Exited" if status else "Killed" if signal == "9" else "Signal" if signal else "Hung"
-    if cause == "Hung" and daemon == "schedd" and not ledger.live:
-        ledger.note(line, "ScheddUnresponsive", "KilledByMaster", None, daemon=daemon)
-    else:
-        ledger.note(line, FAULT.name, cause, None, daemon=daemon, signal=signal, status=status)
+    if "corrupt log record" in abort.error or ("job_queue.log" in abort.error and "corrupt" in abort.error):
+        history.failures.record(line, FAULT.name, "CorruptQueue", None, daemon=abort.daemon or "schedd")
+    elif abort.file:
+        facts = {"error": with_errno_text(abort.error)}
+        history.failures.record(line, FAULT.name, "Aborted", None, daemon=abort.daemon, facts=facts)
 
 
-@FAULT.log.on("Started DaemonCore process", r'process "[^"]*condor_(?P<daemon>\w+)')
-def _restarted(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    instance_lock.master_works(ledger, line)
-    for streak in (*ledger.at(FAULT.name, line.log, None), *ledger.at("ScheddUnresponsive", line.log, None)):
-        if streak.daemon == found["daemon"] and not ledger.live:
-            ledger.end(streak, line.time)
-
-
-@FAULT.log.on('ERROR "', r'ERROR "(?P<error>.*?)(?:" ?at line \d+ in file (?P<file>\S*)|$)')
-def _aborted(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    """Every daemon words its last error so. A shadow's or a starter's ends only one job's attempt."""
-    error, file = found.get("error", "").rstrip('."'), found.get("file", "")
-    if line.job or line.writer == "shadow" or re.search("shadow|NTreceivers|pseudo_ops|remoteresource", file):
-        shadow_exception.enter(ledger, line, error)
-    elif line.writer == "starter" or "starter" in file:
-        lost_starter.starter_aborted(ledger, line, error)
-    elif "corrupt log record" in error or ("job_queue.log" in error and "corrupt" in error):
-        ledger.note(line, FAULT.name, "CorruptQueue", None, daemon=line.writer or "schedd")
-    elif file:
-        ledger.note(line, FAULT.name, "Aborted", None, daemon=line.writer, error=error)
-
-
-@FAULT.log.on("Caught signal", r"Caught signal (?P<signal>\d+)(?:.*?condor_(?P<daemon>[a-z_]+)\()?")
-@FAULT.log.on("Stack dump for process", r"Stack dump for process \d+(?:.*?condor_(?P<daemon>[a-z_]+)\()?")
-def _dumped_stack(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    daemon, signal = found.get("daemon", line.writer), found.get("signal")
-    if "signal" not in found and ledger.notes.pop((line.log, "caught"), None):
-        return
-    if signal:
-        ledger.jot(line.log, "caught", True)
-    if daemon == "starter":
-        ledger.note(line, "LostStarter", "Crashed", None, signal=signal)
-    elif daemon == "shadow":
-        shadow_exception.enter(ledger, line, f"the shadow crashed on signal {signal or 'unknown'}")
-    else:
-        ledger.note(line, FAULT.name, "Signal", None, daemon=daemon, signal=signal)
+@exits.on_crash(FAULT.log)
+def _crashed(history: LogHistory, line: Line, crash: exits.Crash) -> None:
+    if crash.daemon not in _ONE_JOB_EACH:
+        history.failures.record(line, FAULT.name, "Signal", None, daemon=crash.daemon, facts={"signal": crash.signal})

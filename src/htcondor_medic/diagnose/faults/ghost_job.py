@@ -1,23 +1,30 @@
-"""GhostJob. The schedd and the startd disagree, and the startd has been asked directly."""
+"""GhostJob. The schedd and the startd disagree, and the job's shadow has no good reason to wait."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from htcondor_medic.attributes import number
+from htcondor_medic.attributes import job_id, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.model import Evidence, Finding
+from htcondor_medic.model import Blame, Evidence, Finding, Role
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.running_jobs import JOBS_WITHOUT_SLOTS, JobWithoutSlot, started_at, subject_of
+from htcondor_medic.observe.schedd import SCHEDD
 
-_KILL = "Admin: kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again; vacating it does not help."
+SHADOW_HUNG = "ShadowHung"
+_KILL = "kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again. Vacating the job does not help."
 
 FAULT = Fault(
     name="GhostJob",
     means="The schedd says that the job is running, and no slot runs it.",
-    quiet_for="file transfer; a reconnect inside the lease; a collector that lags",
+    quiet_for="file transfer; a reconnect inside the lease; a collector that lags; a shadow that runs a prepare hook"
+    " or a mail program, waits for a disk or for an event log's lock, or retries",
+    blames=Blame.SCHEDD,
+    details="The startd is asked directly, so jobs behind CCB are not checked. A shadow that is not stopped first"
+    " gets the time for its own retries, which is 150 s by default.",
     causes={
-        "ShadowHung": Cause(
+        SHADOW_HUNG: Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow, pid {pid}, is stopped.",
             _KILL,
         ),
@@ -28,30 +35,39 @@ FAULT = Fault(
         ),
         "Unknown": Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow was not found.",
-            "Admin: find the job's shadow in the ShadowLog on {schedd} and kill it; the job then runs again.",
+            "find the job's shadow in the ShadowLog on {schedd} and kill it. The job then runs again.",
         ),
     },
 )
 
 
-@FAULT.rule
-def _running_nowhere(scene: Scene) -> Iterator[Finding]:
-    for job in scene.unbacked:
-        hung, slot = bool(job.shadow and job.shadow.stopped), str(job.ad.get("RemoteHost", ""))
-        if "JobDisconnectedDate" in job.ad and not hung:
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, JOBS_WITHOUT_SLOTS])
+def _running_nowhere(seen: Observations) -> Iterator[Finding]:
+    for job in seen[JOBS_WITHOUT_SLOTS].jobs:
+        hung, slot = bool(job.shadow and job.shadow.stopped), string(job.ad, "RemoteHost")
+        if not hung and _may_rightly_wait(job):
             continue
-        started = max(number(job.ad, "ShadowBday"), number(job.ad, "JobCurrentStartDate"))
-        seen = "has no such claim" if job.idle_since is None else "shows the claim as Claimed/Idle"
+        state = "has no such claim" if job.idle_since is None else "shows the claim as Claimed/Idle"
         yield FAULT.finding(
-            "ShadowHung" if hung else "ShadowUnaware" if job.shadow else "Unknown",
-            scene.host,
-            {"slot": slot, "pid": job.shadow and job.shadow.pid, "schedd": scene.host},
+            SHADOW_HUNG if hung else "ShadowUnaware" if job.shadow else "Unknown",
+            seen.host,
+            {"slot": slot, "pid": job.shadow and job.shadow.pid, "schedd": seen.host},
             daemon="shadow",
-            schedd=scene.name,
-            jobs=(job.id,),
+            schedd=seen[SCHEDD].name,
+            jobs=(job_id(job.ad),),
             slots=(slot,),
-            since=None if job.idle_since is None else int(max(job.idle_since, started)),
-            evidence=(Evidence(f"startd on {host_of(slot)}", None, seen),),
-            subject=f"{job.id} {int(started)}",
+            since=None if job.idle_since is None else int(max(job.idle_since, started_at(job.ad))),
+            evidence=(Evidence(f"startd on {host_of(slot)}", None, state),),
+            subject=subject_of(job.ad),
+            htcondor_timeout=0 if hung else seen[JOBS_WITHOUT_SLOTS].shadow_retries,
             certain=hung,
         )
+
+
+def _may_rightly_wait(job: JobWithoutSlot) -> bool:
+    """Before it activates the claim, a shadow may run a prepare hook, check the input files and open the event log.
+
+    After the starter exits it may try to reconnect, write the event log and send mail.
+    """
+    ending = "JobDisconnectedDate" in job.ad or job.ad.get("TerminationPending") is True
+    return ending or bool(job.shadow and job.shadow.at_work)

@@ -2,54 +2,66 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.host_failures import troubles
-from htcondor_medic.diagnose.scene import Lock, Process, Scene
-from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Evidence, Finding, Status
+from htcondor_medic.diagnose.host_failures import saved_failures
+from htcondor_medic.logs import exits
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.routine import STARTED
+from htcondor_medic.model import HOST_ROLES, Evidence, Finding, Role, Status
+from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.processes import Process
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.text import with_errno_text
 
-_KEEP = "do not delete the lock file, which would let a second schedd onto the same spool"
+_KEEP = "Do not delete the lock file: that would let a second schedd use the same spool."
 
 FAULT = Fault(
     name="InstanceLock",
-    means="The master's lock keeps a master out, or no longer keeps a second one out.",
+    means="The master's lock keeps a master from starting, or no longer keeps a second one from starting.",
     quiet_for="a left-over file that nobody holds; the running master's own lock",
+    details="`condor_medic check` finds it with every daemon down. A holder on another host, over NFS, is not seen.",
     causes={
         "MasterStopped": Cause(
-            "{path} is held by condor_master, pid {pid}, which is stopped: it tends no daemon and keeps a new"
-            " master out.",
-            f"Admin: resume it with kill -CONT {{pid}}, or end it and start a new master; {_KEEP}.",
+            "{path} is held by condor_master, pid {pid}, which is stopped: it restarts no daemon, and no new master"
+            " can start.",
+            f"resume it with kill -CONT {{pid}}, or end it and start a new master. {_KEEP}",
         ),
         "ForeignHolder": Cause(
             "{path} is held by {program}, pid {pid}, which is {condition} and is not a master, so no master can start.",
-            f"Admin: end pid {{pid}}, which frees the lock, then start the master; {_KEEP}.",
+            f"end pid {{pid}}, which frees the lock, then start the master. {_KEEP}",
         ),
         "Unopenable": Cause(
             "No master can start, because the account {account} cannot open {path}: {why}.",
-            "Admin: give the file and its folder back to {account} with chown and chmod u+w, then start the master.",
+            "give the file and its directory back to {account} with chown and chmod u+w, then start the master.",
         ),
         "Deleted": Cause(
-            "{path} was deleted or replaced under the running master, pid {pid}, so it keeps no second master out.",
-            "Admin: start no other master now, and restart this one (condor_restart -master) to lock the file anew.",
+            "{path} was deleted or replaced while the master, pid {pid}, was running, so a second master could start.",
+            "start no other master now. Restart this one with condor_restart -master, so that it locks the new file.",
         ),
         "TwoMasters": Cause(
-            "Two masters are running, pids {pid} and {other}, because {path} was deleted under the first.",
-            "Admin: stop both at once, since their schedds share one job_queue.log, then start one.",
+            "Two masters are running, pids {pid} and {other}, because {path} was deleted while the first was running.",
+            "stop both at once, since their schedds share one job_queue.log, then start one.",
         ),
         "Held": Cause(
             "A master could not start, because another process holds {path}.",
-            f"Admin: condor_medic check on that host names the holder, often a master that already runs; {_KEEP}.",
+            f"condor_medic check on that host names the holder, which is often a running master. {_KEEP}",
         ),
     },
 )
 
+_HELD = r"Can't get lock on ?(?:file )?[\"\\ ]*(?P<path>[^\"\\\s]+)"
+_UNOPENABLE = r"can't (?:safe_open_wrapper|open)\((?P<path>[^,)]{0,300}Lock)\b.*?errno ?(?P<errno>\d+)"
 
-@FAULT.rule
-def _lock_misheld(scene: Scene) -> Iterator[Finding]:
-    lock = scene.lock
-    if lock and (verdict := _judge(lock)):
+
+@FAULT.rule(*HOST_ROLES, needs=[INSTANCE_LOCK])
+def _wrongly_held(seen: Observations) -> Iterator[Finding]:
+    lock = seen[INSTANCE_LOCK]
+    if verdict := _judge(lock):
         cause, process = verdict
         facts: dict[str, object] = {"path": lock.path, "why": lock.unopenable, "account": lock.account}
         evidence = Evidence(lock.path, None, lock.unopenable)
@@ -59,10 +71,13 @@ def _lock_misheld(scene: Scene) -> Iterator[Finding]:
             evidence = Evidence("/proc/locks", None, f"pid {process.pid} ({process.name}), state {process.state}")
         severity = Status.WARNING if cause == "Deleted" else Status.CRITICAL
         yield FAULT.finding(
-            cause, scene.host, facts, daemon="master", severity=severity, evidence=(evidence,), certain=True
+            cause, seen.host, facts, daemon="master", severity=severity, evidence=(evidence,), certain=True
         )
-    if not scene.live:
-        yield from (trouble.finding(scene, severity=Status.CRITICAL) for trouble in troubles(scene, FAULT))
+
+
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    return (failures.finding(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
 def _judge(lock: Lock) -> tuple[str, Process | None] | None:
@@ -76,21 +91,29 @@ def _judge(lock: Lock) -> tuple[str, Process | None] | None:
     return ("Unopenable", None) if lock.unopenable and not lock.holder else None
 
 
-@FAULT.log.on("ERROR \"Can't get lock on", r'lock on ?(?:file )?["\\ ]*(?P<path>[^"\\\s]+)')
-def _locked_out(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    ledger.note(line, FAULT.name, "Held", None, daemon="master", path=found["path"])
+def is_about_the_lock(error: str) -> bool:
+    return bool(re.match(_HELD, error) or re.match(_UNOPENABLE, error))
 
 
-@FAULT.log.on("ERROR \"can't safe_open_wrapper(", r"wrapper\((?P<path>[^,)]{0,300}Lock)\b.*?errno ?(?P<errno>\d+)")
-@FAULT.log.on("ERROR \"can't open(", r"open\((?P<path>[^,)]{0,300}Lock)\b.*?errno ?(?P<errno>\d+)")
-def _cannot_open(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    facts = {"path": found["path"], "why": f"errno {found['errno']}", "account": "condor"}
-    ledger.note(line, FAULT.name, "Unopenable", None, daemon="master").facts.update(facts)
+@exits.on_abort(FAULT.log)
+def _locked_out(history: LogHistory, line: Line, abort: exits.Abort) -> None:
+    if history.live or abort.daemon not in (None, "master"):
+        return
+    if held := re.match(_HELD, abort.error):
+        history.failures.record(line, FAULT.name, "Held", None, daemon="master", facts=held.groupdict())
+    elif unopenable := re.match(_UNOPENABLE, abort.error):
+        facts = {
+            "path": unopenable["path"],
+            "why": with_errno_text(f"errno {unopenable['errno']}"),
+            "account": "condor",
+        }
+        history.failures.record(line, FAULT.name, "Unopenable", None, daemon="master", facts=facts)
 
 
-def master_works(ledger: Ledger, line: Line) -> None:
+@exits.on_child_start(FAULT.log)
+def _master_works(history: LogHistory, line: Line, daemon: str) -> None:
     """A master that has started since the last failure, and starts daemons, has the lock."""
-    started = (ledger.recall(line, "started") or [None])[0]
-    for streak in ledger.at(FAULT.name, line.log, None):
-        if started is not None and streak.last is not None and started > streak.last:
-            ledger.end(streak, line.time)
+    running_for = history.notes.age(line, STARTED)
+    for series in history.failures.at(FAULT.name, line.log, None):
+        if running_for is not None and series.last is not None and (line.time or 0) - running_for > series.last:
+            history.failures.end(series, line.time)

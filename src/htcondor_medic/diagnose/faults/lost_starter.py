@@ -5,102 +5,135 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from htcondor_medic.diagnose import flapping
+from htcondor_medic.diagnose import restarts
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.routine import PEER, peer_host
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Finding
+from htcondor_medic.diagnose.host_failures import live_failures
+from htcondor_medic.logs import exits
+from htcondor_medic.logs.attempts import Failure
+from htcondor_medic.logs.history import PEER, LogHistory
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import BY_SHADOW, BY_STARTD, BY_STARTER, IN_EVENT_LOG
+from htcondor_medic.logs.notes import Topic
+from htcondor_medic.model import Blame, Finding, Role, Who
+from htcondor_medic.observe.daemon_logs import STARTD_LOG
+from htcondor_medic.observe.probe import Observations
 
 FAULT = Fault(
     name="LostStarter",
-    means="The starter crashes or vanishes, and the job has to start again.",
-    quiet_for="one reconnect that succeeds; an eviction; a pilot that retires",
+    means="The starter crashes or disappears, and the job has to start again.",
+    quiet_for="one reconnect that succeeds; an eviction; a starter that the startd itself kills; a pilot that retires",
+    blames=Blame.HOST_OR_SCHEDD,
+    details="The job's log shows 022 and then 024. It takes one job that loses its starter twice on one host, and"
+    " whose ad shows the restarts; or a startd that loses three starters in turn.",
     causes={
         "WrapperMissing": Cause(
             "The starter on {host} dies, not the job: it cannot run the USER_JOB_WRAPPER.",
-            "Admin: correct USER_JOB_WRAPPER on {host}, or make the file that it names executable.",
+            "fix USER_JOB_WRAPPER on {host}, or make the file that it names executable.",
         ),
         "Crashed": Cause(
             "The starter on {host} died on signal {signal}; the job itself did not fail.",
-            "Admin: read the end of the slot's StarterLog on {host}, and the kernel's log if the signal was 9.",
+            "read the end of the slot's StarterLog on {host}, and the kernel's log if the signal was 9.",
         ),
         "Aborted": Cause(
             "The starter on {host} aborted on an error of its own; the job itself did not fail.",
-            "Admin: the last ERROR line of the slot's StarterLog on {host} says what to put right.",
+            "the last ERROR line of the slot's StarterLog on {host} says what to fix.",
         ),
         "Vanished": Cause(
             "The starter on {host} died, not the job: the shadow lost it, and the startd no longer had the job.",
-            'Admin: on {host}, look for "Starter pid" in the StartLog, and read the end of the slot\'s StarterLog.',
+            'on {host}, look for "Starter pid" in the StartLog, and read the end of the slot\'s StarterLog.',
         ),
         "LeaseExpired": Cause(
             "The shadow lost the starter on {host}, and could not reach it again before the job's lease ended.",
-            "Admin: see whether {host} went down or lost its network, or a firewall drops its idle connections.",
+            "see whether {host} went down or lost its network, or a firewall drops its idle connections.",
         ),
-        flapping.EVERYWHERE: Cause(
+        restarts.EVERYWHERE: Cause(
             "The job's starter dies on every host that it tries, including hosts that run other jobs well.",
-            "Owner: something about this job brings its starter down; hold it, and ask the admin for its StarterLog.",
+            "something about this job makes its starter die. Hold it, and ask the admin for its StarterLog.",
+            Who.OWNER,
         ),
     },
 )
 
+restarts.add_rules(FAULT, never_the_job=["LeaseExpired"])
+
+LOST = "Can no longer talk to condor_starter"
 _STARTER_ABORTED = "4"
 """The exit status of a daemon that ends on an ERROR."""
+_DISCONNECTED: Topic[str | None] = Topic("disconnected")
+"""About a job: the host."""
+_KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
+"""About a pid."""
 
 
-@FAULT.rule
-def _starters_die(scene: Scene) -> Iterator[Finding]:
-    return flapping.findings(scene, FAULT)
+@FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
+def _starters_die_here(seen: Observations) -> Iterator[Finding]:
+    return (one.finding() for one in live_failures(seen[STARTD_LOG], FAULT, seen.host) if one.bursts >= 3)
 
 
-def enter(ledger: Ledger, line: Line, cause: str, host: str | None) -> None:
-    """Enters the loss as the job's side sees it."""
-    attempt = ledger.fail(line)
-    seen = ledger.notes.pop((line.log, f"disconnected {line.job}"), None)
-    host = (attempt and attempt.host) or host or seen
-    if host or not ledger.live:
-        ledger.note(line, FAULT.name, cause, host, job=line.job, attempt=attempt)
+def _lost(history: LogHistory, line: Line, cause: str, host: str | None) -> None:
+    """As the job's side sees it."""
+    attempt, disconnected_from = (
+        history.attempts.end(line),
+        history.notes.forget(line.log, _DISCONNECTED, line.job or ""),
+    )
+    if (host := (attempt and attempt.host) or host or disconnected_from) or not history.live:
+        history.failures.record(line, FAULT.name, cause, host, job=line.job, attempt=attempt)
+    if attempt and cause == "Vanished":
+        history.attempts.failed(line, attempt, Failure.STARTER_DIES)
 
 
-@FAULT.log.on("Job disconnected, attempting", rf"reconnect to {PEER}")
-@FAULT.log.on("Can no longer talk to condor_starter", r"condor_starter (?P<address><[^>]*>)")
-def _disconnected(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    ledger.jot(line.log, f"disconnected {line.job}", peer_host(ledger, found))
+@FAULT.log.on(IN_EVENT_LOG, "Job disconnected, attempting", rf".*?reconnect to {PEER}")
+@FAULT.log.on(BY_SHADOW, LOST, r" (?P<address><[^>]*>)")
+def _disconnected(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, _DISCONNECTED, history.peer_host(found), line.job or "")
 
 
-@FAULT.log.on("Job reconnection failed", r"failed(?P<why>.*?)(?:reconnect to (?P<slot>[^\s,]+)|$)")
-@FAULT.log.on("Reconnect FAILED", r"FAILED(?P<why>.*)")
-def _reconnect_failed(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(IN_EVENT_LOG, "Job reconnection failed", r"(?P<why>.*?)(?:reconnect to (?P<slot>[^\s,]+)|$)")
+@FAULT.log.on(BY_SHADOW, "Reconnect FAILED", r"(?P<why>.*)")
+def _reconnect_failed(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     expired = re.search("expired|too long", found.get("why", ""))
-    enter(ledger, line, "LeaseExpired" if expired else "Vanished", peer_host(ledger, found))
+    _lost(history, line, "LeaseExpired" if expired else "Vanished", history.peer_host(found))
 
 
-@FAULT.log.on("Starter pid", r"Starter pid \d+ (?:died on signal (?P<signal>\d+)|exited with status (?P<status>\d+))")
-def _starter_ended(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(IN_EVENT_LOG, "Shadow exception!", rf" ?{LOST}(?:.*?[<(](?P<address>[^>)]+))?")
+@FAULT.log.on(BY_SHADOW, 'ERROR "', rf"{LOST}(?:.*?[<(](?P<address>[^>)]+))?")
+def _no_reconnect(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _lost(history, line, "Vanished", history.peer_host(found))
+
+
+@FAULT.log.on(
+    BY_STARTD, "Starter pid", r" (?P<pid>\d+) (?:died on signal (?P<signal>\d+)|exited with status (?P<status>\d+))"
+)
+def _starter_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     if "signal" in found:
-        if not (found["signal"] == "9" and ledger.recall(line, "killing starter", within=30)):
-            ledger.note(line, FAULT.name, "Crashed", None, signal=found["signal"])
-    elif found["status"] == _STARTER_ABORTED and ledger.live:
-        ledger.note(line, FAULT.name, "Aborted", None)
+        if not history.notes.forget(line.log, _KILLED_BY_STARTD, found["pid"]):
+            history.failures.record(line, FAULT.name, "Crashed", None, facts={"signal": found["signal"]})
+    elif found["status"] == _STARTER_ABORTED and history.live:
+        history.failures.record(line, FAULT.name, "Aborted", None)
     elif found["status"] == "0":
-        for streak in ledger.at(FAULT.name, line.log, None):
-            ledger.end(streak, line.time)
+        for series in history.failures.at(FAULT.name, line.log, None):
+            history.failures.end(series, line.time)
 
 
-@FAULT.log.on("starter is not responding to the request to hard kill")
-def _killed_by_startd(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    """The end of an eviction whose job would not go."""
-    ledger.jot(line.log, "killing starter", [line.time])
+@FAULT.log.on(BY_STARTD, "is not responding to the request to hardkill", before=r"starter \(pid (?P<pid>\d+)\) ")
+def _killed_by_startd(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, _KILLED_BY_STARTD, True, found["pid"])
 
 
-@FAULT.log.on("Cannot find/execute USER_JOB_WRAPPER")
-def _no_wrapper(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    ledger.note(line, FAULT.name, "WrapperMissing", None)
+@FAULT.log.on(BY_STARTER, "Cannot find/execute USER_JOB_WRAPPER")
+def _no_wrapper(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.failures.record(line, FAULT.name, "WrapperMissing", None)
 
 
-def starter_aborted(ledger: Ledger, line: Line, error: str) -> None:
-    """Enters the error that a StarterLog ends with. Most such errors reach the shadow first."""
-    if "file transfer" in error.lower() or "transfer files" in error:
-        ledger.note(line, "ShadowException", "NoConnectionBack" if "initiate" in error else "StarterError", None)
-    elif not re.search("[Ll]ost connection|lease|disconnected|Assertion ERROR on \\(result", error):
-        ledger.note(line, FAULT.name, "Aborted", None)
+@exits.on_abort(FAULT.log)
+def _starter_aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
+    """A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault."""
+    elsewhere = r"[Ff]ile transfer|transfer files|[Ll]ost connection|lease|disconnected|Assertion ERROR on \(result"
+    if abort.daemon == "starter" and not re.search(elsewhere, abort.error):
+        history.failures.record(line, FAULT.name, "Aborted", None)
+
+
+@exits.on_crash(FAULT.log)
+def _starter_crashed(history: LogHistory, line: Line, crash: exits.Crash) -> None:
+    if crash.daemon == "starter":
+        history.failures.record(line, FAULT.name, "Crashed", None, facts={"signal": crash.signal})

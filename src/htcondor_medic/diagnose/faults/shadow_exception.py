@@ -3,146 +3,123 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
-from htcondor_medic.attributes import Ad, number
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.diagnose import flapping
+from htcondor_medic.diagnose import restarts
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.faults import lost_starter
-from htcondor_medic.diagnose.routine import peer_host
-from htcondor_medic.diagnose.scene import Scene
-from htcondor_medic.logs.history import Ledger, Line
-from htcondor_medic.model import Finding
+from htcondor_medic.diagnose.faults.lost_starter import LOST
+from htcondor_medic.logs import exits
+from htcondor_medic.logs.attempts import Attempt, Failure
+from htcondor_medic.logs.history import Eviction, LogHistory
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import BY_SHADOW, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
+from htcondor_medic.model import Blame, Who
+from htcondor_medic.text import with_errno_text
 
 FAULT = Fault(
     name="ShadowException",
-    means="The job flaps between Running and Idle on an error from its shadow or its starter.",
-    quiet_for="an error that already put the job on hold",
+    means="The job goes from Running back to Idle again and again, on an error from its shadow or its starter.",
+    quiet_for="an error that puts the job on hold, also when a policy releases it each time",
+    blames=Blame.SCHEDD,
+    details="The job's log shows 007 or 021, and the reason quotes the error. It takes two errors of one job on one"
+    " host, and the job's ad must show the restarts.",
     causes={
         "ScratchDir": Cause(
             "The job keeps going back to Idle, because the starter on {host} cannot make its scratch directory.",
-            "Admin: check that EXECUTE on {host} is writable and its disk is not full.",
+            "check that EXECUTE on {host} is writable and its disk is not full.",
         ),
         "NoConnectionBack": Cause(
             "The job keeps going back to Idle, because the starter on {host} cannot connect back to {own_address}"
             " to transfer its files.",
-            "Admin: have the firewall let {host} reach {own_address}; if that is the wrong address, correct"
-            " NETWORK_INTERFACE, TCP_FORWARDING_HOST or CCB_ADDRESS on the access point.",
+            "have the firewall let {host} reach {own_address}. If that is the wrong address, fix NETWORK_INTERFACE,"
+            " TCP_FORWARDING_HOST or CCB_ADDRESS on the access point.",
         ),
         "StarterError": Cause(
             "The job keeps going back to Idle on an error from its starter on {host}.",
-            "Owner: correct the job if the error is about its own files; if not, ask the admin to read the StarterLog"
-            " on {host}.",
+            "fix the job if the error is about its own files. If not, ask the admin to read the StarterLog on {host}.",
+            Who.OWNER,
         ),
         "ShadowError": Cause(
             "The job keeps going back to Idle on an error in its shadow.",
-            "Admin: the ShadowLog's lines for this job, just before its ERROR, give the context.",
+            "read the ShadowLog's lines for this job, just before its ERROR.",
         ),
-        flapping.EVERYWHERE: Cause(
+        restarts.EVERYWHERE: Cause(
             "The job goes back to Idle on an error on every host that it tries, including hosts that run other"
             " jobs well.",
-            "Owner: hold the job, and correct what the error names.",
+            "hold the job, and fix the error that is quoted.",
+            Who.OWNER,
         ),
     },
 )
 
-_EVICTED = "Evicted"
-"""Not a cause: an eviction that may yet turn out to have been an error."""
-_ERRORS = {
-    "FailedToCreateProcess": 6,
-    "TransferOutputError": 12,
-    "TransferInputError": 13,
-    "HookPrepareJobFailure": 19,
-    "InvalidDockerImage": 35,
-    "SingularityTestFailed": 45,
-    "HookShadowPrepareJobFailure": 48,
-    "ShadowException": 1002,
-    "StarterError": 1007,
-    "VMError": 1020,
-    "ContainerError": 1021,
-    "ScratchDirError": 1024,
+restarts.add_rules(FAULT, never_the_job=["ScratchDir", "NoConnectionBack"])
+
+_FROM_STARTER = re.compile(r"Error from (?:starter on )?<?(?P<slot>[^\s:]+)\S* ?")
+_BY_FIRST_WORDS = {
+    Failure.SCRATCH_DIR: r"Failed to create scratch dir|[Cc]ouldn't create dir|[\w ]{0,30} execute directory",
+    Failure.NO_CONNECTION_BACK: r"Could not initiate file transfer",
 }
-"""The reasons for a vacate that are errors, and their codes."""
+"""The rest of an error may be a user's text, such as a file's name."""
 
 
-@FAULT.rule
-def _jobs_flap(scene: Scene) -> Iterator[Finding]:
-    return flapping.findings(scene, FAULT)
+def _record(history: LogHistory, line: Line, attempt: Attempt | None, error: str, *, by_starter: bool = False) -> None:
+    slot = _FROM_STARTER.match(error)
+    host, words = (host_of(slot["slot"]), error[slot.end() :]) if slot else (attempt and attempt.host, error)
+    failure = next((how for how, start in _BY_FIRST_WORDS.items() if re.match(start, words)), None)
+    cause = failure.value if failure else "StarterError" if slot or by_starter else "ShadowError"
+    earlier = [series for series in history.failures.of_job(line.log, line.job or "") if series.fault == FAULT.name]
+    if earlier and not error.strip(". "):  # the words were left out of a paste, or are gone from the job's ad
+        latest = max(earlier, key=lambda series: series.burst_order)
+        cause, host, error = latest.cause, host if by_starter else latest.host, ""
+    history.failures.record(line, FAULT.name, cause, host, job=line.job, attempt=attempt, error=with_errno_text(error))
+    if attempt and cause != "ShadowError":
+        history.attempts.failed(line, attempt, Failure(cause))
 
 
-def _cause(error: str) -> str:
-    if re.search("scratch dir|create dir|execute directory", error):
-        return "ScratchDir"
-    if "initiate file transfer" in error:
-        return "NoConnectionBack"
-    return "StarterError" if "Error from" in error else "ShadowError"
+@FAULT.log.on_eviction_by_error
+def _evicted(history: LogHistory, eviction: Eviction, error: str) -> None:
+    """The reason is that of the job's last vacate, which may have been on another host."""
+    _record(history, eviction.line, eviction.attempt, _FROM_STARTER.sub("", error, count=1), by_starter=True)
 
 
-def enter(ledger: Ledger, line: Line, error: str) -> None:
-    """Enters the error that ended a job's attempt."""
-    if "no longer talk to condor_starter" in error:
-        where = re.search(r"<[^>]*>|(?<=\()[^)]+", error)
-        lost_starter.enter(ledger, line, "Vanished", peer_host(ledger, {"address": where[0]} if where else {}))
-        return
-    attempt, slot = ledger.fail(line), re.search(r"Error from (?:starter on )?<?([^\s:]+)", error)
-    host = host_of(slot[1]) if slot else attempt and attempt.host
-    cause = _cause(error)
-    earlier = [streak for streak in ledger.of_job(line.log, line.job or "") if streak.fault == FAULT.name]
-    if earlier and not error.strip(". "):  # the words were left out of a paste
-        latest = max(earlier, key=lambda streak: streak.round_tick)
-        cause, host, error = latest.cause, latest.host, ""
-    ledger.note(line, FAULT.name, cause, host, job=line.job, attempt=attempt, words=error)
+@FAULT.log.on(IN_EVENT_LOG, "Shadow exception!", rf" ?(?! ?{LOST})(?P<error>.*?)(?: ?[\d.]{{1,24}} - Run Bytes|$)")
+def _exception(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _record(history, line, history.attempts.end(line), found.get("error", "").strip())
 
 
-@FAULT.log.on("Shadow exception!", r"exception! ?(?P<error>.*?)(?: ?[\d.]{1,24} - Run Bytes|$)")
-@FAULT.log.on("Error from starter on", r"(?P<error>Error from starter on .*?)(?: Code \d+ Subcode|$)")
-def _event(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    if line.writer == "job":
-        enter(ledger, line, found.get("error", "").strip())
+@FAULT.log.on(IN_EVENT_LOG, "Error from starter on", r"(?P<rest>.*?)(?: Code \d+ Subcode|$)")
+def _starters_error(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    _record(history, line, history.attempts.end(line), f"Error from starter on{found.get('rest', '')}".strip())
 
 
-@FAULT.log.on("couldn't create dir")
-def _no_scratch_dir(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    if line.writer == "starter":
-        ledger.note(line, FAULT.name, "ScratchDir", None)
+@exits.on_abort(FAULT.log)
+def _aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
+    if abort.daemon == "shadow" and not abort.error.startswith(LOST):
+        _record(history, line, history.attempts.end(line), abort.error)
+    elif abort.daemon == "starter" and re.search("[Ff]ile transfer|transfer files", abort.error):
+        cause = "NoConnectionBack" if "initiate" in abort.error else "StarterError"
+        history.failures.record(line, FAULT.name, cause, None)
 
 
-@FAULT.log.on("is being evicted")
-def _evicted(ledger: Ledger, line: Line, found: dict[str, str]) -> None:
-    attempt = ledger.finish(line)
-    if attempt and ledger.live:
-        ledger.note(line, FAULT.name, _EVICTED, attempt.host, job=line.job, attempt=attempt)
+@exits.on_crash(FAULT.log)
+def _crashed(history: LogHistory, line: Line, crash: exits.Crash) -> None:
+    if crash.daemon == "shadow":
+        _record(history, line, history.attempts.end(line), f"the shadow crashed on signal {crash.signal or 'unknown'}")
 
 
-def sort_evictions(ledger: Ledger, queue: Mapping[str, Ad]) -> None:
-    """Enters each eviction as an error if its job's ad says that it was one, and forgets the others."""
-    for evicted in [streak for streak in ledger.of(FAULT.name) if streak.cause == _EVICTED]:
-        counted = set()
-        for job, failures in evicted.jobs.items():
-            error = _last_error(queue.get(job, {}))
-            if error is None:
-                continue
-            earlier = [s.cause for s in ledger.of_job(evicted.log, job) if s.fault == FAULT.name and s is not evicted]
-            cause = earlier[0] if earlier and not error else _cause(f"Error from {error}")
-            fresh = replace(evicted, cause=cause, jobs={}, count=0, rounds=0, lines=list(evicted.lines))
-            streak = ledger.streaks.get(fresh.key, fresh)
-            ledger.add(streak)
-            if streak.key not in counted:
-                counted.add(streak.key)
-                streak.gap = max(evicted.gap, (evicted.first or 0) - (streak.last or 0), streak.gap * 0.8)
-                streak.rounds, streak.last = streak.rounds + evicted.rounds, evicted.last
-                streak.longest = max(streak.longest, evicted.longest)
-            streak.count += failures.times
-            ledger.blame(streak, job, re.sub(r"^Error from \S+ ", "", error), failures.times)
-        ledger.drop(evicted)
+@FAULT.log.on(BY_STARTER, "couldn't create dir")
+def _no_scratch_dir(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.failures.record(line, FAULT.name, "ScratchDir", None)
 
 
-def _last_error(ad: Ad) -> str | None:
-    """The words of the job's last vacate, if that was an error. They are gone from the ad while the next try runs."""
-    if "VacateReasonCode" in ad:
-        return str(ad.get("VacateReason", "")) if ad["VacateReasonCode"] in _ERRORS.values() else None
-    reasons = ad.get("NumVacatesByReason")
-    errors = sum(number(reasons, name) for name in _ERRORS) if isinstance(reasons, dict) else 0
-    return "" if errors and errors >= number(ad, "NumVacates") else None
+@FAULT.log.on(IN_EVENT_LOG, "Job was held.")
+@FAULT.log.on(BY_SHADOW, "going into Hold state", before=JOB_PREFIX)
+def _held(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    """An error that puts its job on hold is already visible to the owner."""
+    job = line.job or ""
+    for series in history.failures.of_job(line.log, job):
+        if series.fault == FAULT.name:
+            last = series.jobs[job].last
+            series.open_jobs.discard(job)
+            if line.time is None or last is None or abs(line.time - last) <= 5:
+                history.failures.retract(series.key, job)

@@ -1,108 +1,135 @@
-"""StuckRemoval. A job in X is owed its vacate time, and a DAG its FINAL node; only what outlasts those is stuck."""
+"""StuckRemoval. A job in X gets its vacate time, and a DAG runs its FINAL node; only what takes longer is stuck."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from htcondor_medic.attributes import Ad, number
+from htcondor_medic.attributes import Ad, Universe, integer, is_dag, string
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.scene import RemovedJob, Scene
-from htcondor_medic.model import Evidence, Finding
+from htcondor_medic.diagnose.fault import Cause, Fault, Remedy, Unit
+from htcondor_medic.model import Blame, Evidence, Finding, Role, Who
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.removed_jobs import DEFAULT_VACATE_TIME, REMOVED_JOBS, RemovedJob, RemovedJobs
+from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.text import date_and_time
 
-SCHEDULER, GRID, LOCAL = 7, 9, 12
-"""Values of JobUniverse."""
-DEFAULT_VACATE_TIME = 600
+SHADOW_WAITING = "ShadowWaiting"
 
 FAULT = Fault(
     name="StuckRemoval",
-    means="A removed job stays in X after every wait that it is owed.",
-    quiet_for="leave_in_queue; a job inside its vacate time; a removed DAG whose FINAL node or scripts still run",
-    remedy="forces the job out of the queue, as condor_rm -forcex does",
+    means="A removed job stays in X after all of HTCondor's own timeouts.",
+    quiet_for="leave_in_queue; a job inside its vacate time; a removed DAG whose FINAL node, scripts or sub-DAGs still"
+    " run",
+    blames=Blame.SCHEDD,
+    remedies={
+        Role.SCHEDD: Remedy("force_remove", "forces the job out, as condor_rm -forcex does", Unit.CLUSTER, safe=True)
+    },
+    details="The timeouts are the vacate time, `KILLING_TIMEOUT` and the schedd's throttles. The vacate time is the"
+    " longer of the slot's and the job's, each evaluated with both ads. It is not known if it depends on something"
+    " that changes while a job runs, or if the slot's ad is gone. After 600 s such a job is reported as not checked,"
+    " or as a finding if its shadow is stopped. It is never healed.",
     causes={
         "ShadowHung": Cause(
             "The removed job is waiting for its shadow, pid {pid} on {host}, which is stopped.",
-            "Admin: condor_rm -forcex ends the shadow and clears the job, {loss}.",
+            "condor_rm -forcex ends the shadow and clears the job. {loss}.",
         ),
-        "ShadowWaiting": Cause(
+        SHADOW_WAITING: Cause(
             "The removed job is past its vacate time, and its shadow is still waiting for {host} to end it.",
-            "Admin: look at the starter on {host}; condor_rm -forcex clears the job, {loss}.",
+            "look at the starter on {host}. condor_rm -forcex clears the job here. {loss}.",
+        ),
+        "ShadowBusy": Cause(
+            "The removed job is waiting for its shadow, pid {pid} on {host}, which runs a program or waits for a file.",
+            "see what the shadow waits for: a hook, a mail program, a file server or an event log's lock. condor_rm"
+            " -forcex ends it, and what it was writing may be lost.",
         ),
         "GridManager": Cause(
             "The removed grid job is waiting for the gridmanager to cancel it at the remote site.",
-            "Admin: read the GridmanagerLog; condor_rm -forcex clears the job here, and may leave it running there.",
+            "read the GridmanagerLog. condor_rm -forcex clears the job here, and may leave it running there.",
         ),
         "Routed": Cause(
-            "The removed job is waiting for the job router to let go of it.",
-            "Admin: read the JobRouterLog; condor_rm -forcex clears this job, and may leave its routed copy running.",
+            "The removed job is waiting for the job router to release it.",
+            "read the JobRouterLog. condor_rm -forcex clears this job, and may leave its routed copy running.",
         ),
         "DagmanHung": Cause(
             "The removed DAG is waiting for DAGMan, pid {pid} on {host}, which runs no node and no script.",
-            "Owner: read the DAG's dagman.out; condor_rm -forcex would lose its FINAL node and its rescue file.",
+            "read the DAG's dagman.out. condor_rm -forcex would lose its FINAL node and its rescue file.",
+            Who.OWNER,
         ),
         "ProcessRunning": Cause(
-            "The removed job is waiting for its own process on {host}, which has not ended on being told to.",
-            "Owner: end the process; condor_rm -forcex kills it, and loses any cleaning up that it has left to do.",
+            "The removed job is waiting for its own process on {host}, which was told to end and has not.",
+            "end the process. condor_rm -forcex kills it, and it cannot finish cleaning up.",
+            Who.OWNER,
         ),
         "Unknown": Cause(
-            "The removed job has no shadow and nothing else to wait for, yet the schedd keeps it.",
-            "Admin: search the SchedLog for the job's id; condor_rm -forcex clears the job, {loss}.",
+            "The removed job has no shadow and nothing else to wait for, but the schedd keeps it.",
+            "search the SchedLog for the job's id. condor_rm -forcex clears the job. {loss}.",
         ),
     },
 )
 
 
-@FAULT.rule
-def _still_in_x(scene: Scene) -> Iterator[Finding]:
-    for job in scene.removed:
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, REMOVED_JOBS])
+def still_in_x(seen: Observations) -> Iterator[Finding]:
+    for job in seen[REMOVED_JOBS].jobs:
         cause = _cause(job)
-        if cause is None:
+        if cause is None or (timeout := _timeout(job, cause, seen[REMOVED_JOBS])) is None:
             continue
-        ad, kept = job.ad, keeps_output(job.ad)
-        has_shadow = cause in ("ShadowHung", "ShadowWaiting")
-        vacate_time = job.vacate_time if has_shadow or cause == "ProcessRunning" else 0
-        if vacate_time is None:
-            vacate_time = max(DEFAULT_VACATE_TIME, number(ad, "JobMaxVacateTime"))
-        loss = "and loses the output that the queue keeps for it" if kept else "and nothing is lost"
+        ad, removed_at = job.ad, integer(job.ad, "EnteredCurrentStatus")
+        forceable = cause in ("ShadowHung", SHADOW_WAITING) and job.vacate_time is not None
         yield FAULT.finding(
             cause,
-            host_of(str(ad.get("RemoteHost", ""))) or scene.host if cause == "ShadowWaiting" else scene.host,
-            {"pid": job.process and job.process.pid, "loss": loss},
+            host_of(string(ad, "RemoteHost")) or seen.host if cause == SHADOW_WAITING else seen.host,
+            {"pid": job.process and job.process.pid, "loss": _loss(ad, cause)},
             daemon="schedd",
-            schedd=scene.name,
+            schedd=seen[SCHEDD].name,
             jobs=(job.id,),
-            since=int(number(ad, "EnteredCurrentStatus")) or None,
-            evidence=(Evidence("job queue", None, f"job {job.id} is in X since {ad.get('EnteredCurrentStatus')}"),),
-            subject=f"{job.id} {int(number(ad, 'EnteredCurrentStatus'))}",
-            owed=vacate_time + scene.removal_backlog,
-            treatable=has_shadow and not kept and job.vacate_time is not None and not _is_routed(ad),
-            proven=cause == "ShadowHung",
+            since=removed_at or None,
+            evidence=(Evidence("job queue", None, f"job {job.id} is in X since {date_and_time(removed_at)}"),),
+            subject=job.subject,
+            htcondor_timeout=timeout + seen[REMOVED_JOBS].backlog,
+            healable=forceable and not _keeps_output(ad) and not _is_routed(ad),
+            heals_in_mass_failure=cause == "ShadowHung",
         )
 
 
 def _cause(job: RemovedJob) -> str | None:
     """What the job is waiting for. None if that is as it should be."""
-    ad, universe = job.ad, job.ad.get("JobUniverse")
-    if universe in (SCHEDULER, LOCAL) and "ShadowBday" in ad:
+    ad, universe, process = job.ad, job.ad.get("JobUniverse"), job.process
+    if ad.get("Managed") == "External":  # first, since the job router copies ShadowBday to a job that has no shadow
+        return "GridManager" if universe == Universe.GRID and "RoutedToJobId" not in ad else "Routed"
+    if universe in (Universe.SCHEDULER, Universe.LOCAL) and "ShadowBday" in ad:
         if not is_dag(ad):
             return "ProcessRunning"
-        return "DagmanHung" if job.process and not job.process.children and not job.has_nodes else None
-    if "ShadowBday" in ad and universe != GRID:
-        return "ShadowHung" if job.process and job.process.stopped else "ShadowWaiting"
-    if ad.get("Managed") == "External":
-        return "GridManager" if universe == GRID and "RoutedToJobId" not in ad else "Routed"
+        return "DagmanHung" if process and not process.children and not job.has_nodes else None
+    if "ShadowBday" in ad and universe != Universe.GRID:
+        if process and process.stopped:
+            return "ShadowHung"
+        return "ShadowBusy" if process and process.at_work else SHADOW_WAITING
     return None if ad.get("LeaveJobInQueue") or is_dag(ad) else "Unknown"
 
 
-def is_dag(ad: Ad) -> bool:
-    return "DAG_NodesTotal" in ad or "dagman" in str(ad.get("Cmd", "")).lower()
+def _timeout(job: RemovedJob, cause: str, removed: RemovedJobs) -> float | None:
+    """How long HTCondor may take. None if that is not known."""
+    if cause in (SHADOW_WAITING, "ShadowBusy"):
+        return None if job.vacate_time is None else job.vacate_time + removed.killing_timeout
+    if cause in ("ShadowHung", "ProcessRunning"):
+        return DEFAULT_VACATE_TIME if job.vacate_time is None else job.vacate_time
+    return 0
 
 
-def keeps_output(ad: Ad) -> bool:
+def _loss(ad: Ad, cause: str) -> str:
+    if _keeps_output(ad):
+        return "The output that the queue keeps for it is lost"
+    if _is_routed(ad):
+        return "The job that it was routed from or to may go on"
+    if cause == "Unknown":
+        return "It has no process here, and no output in the queue"
+    return "If the job still runs, it gets no more time to save its work"
+
+
+def _keeps_output(ad: Ad) -> bool:
     return bool(ad.get("LeaveJobInQueue")) or "StageInStart" in ad or "StageInFinish" in ad
 
 
 def _is_routed(ad: Ad) -> bool:
-    return (
-        any(name in ad for name in ("RoutedToJobId", "RoutedFromJobId", "RoutedBy")) or ad.get("Managed") == "External"
-    )
+    return any(name in ad for name in ("RoutedToJobId", "RoutedFromJobId", "RoutedBy"))

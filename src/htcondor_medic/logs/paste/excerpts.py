@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from htcondor_medic.logs import events, timestamps
 from htcondor_medic.logs.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, Entry, entries
-from htcondor_medic.logs.scanner import EVENT, MAX_LINE, Scanner
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner
 
 _BY_NAME = {"Sched": "schedd", "Starter": "starter", "Start": "startd", "Master": "master", "Shadow": "shadow"}
 _TELLTALES = re.compile(
@@ -71,7 +71,7 @@ def writer_by_name(text: str) -> str | None:
 
 def _read_paste(scanner: Scanner, text: str, source: str, first: int) -> bool:
     recognised = False
-    for excerpt in _excerpts(_clean_entries(text)):
+    for excerpt in _excerpts(_clean_entries(text, scanner.index)):
         writers = [None if EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
         opening = next(filter(None, writers), None) or writer_by_name(excerpt[0][0].text)
         for ((number, entry, stamped), stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
@@ -86,15 +86,16 @@ def _read_paste(scanner: Scanner, text: str, source: str, first: int) -> bool:
     return recognised
 
 
-def _clean_entries(text: str) -> Iterator[Entry]:
+def _clean_entries(text: str, index: MessageIndex) -> Iterator[Entry]:
     text = _replace(_COLOUR.sub("", text), {**_TYPOGRAPHY, **_INVISIBLE})
     if re.search('"Event|"MyType', text):  # mend the events' own lines before they are read
         lines = [line if len(line) > MAX_LINE else "" for line in text.split("\n")]
-        for entry in entries(text):
+        for entry in entries(text, index):
             lines[entry.number - 1] = lines[entry.number - 1] or entry.text
         text = events.as_text("\n".join(lines))
     return (
-        entry._replace(text=_replace(entry.text, _ENTITIES)) if "&" in entry.text else entry for entry in entries(text)
+        entry._replace(text=_replace(entry.text, _ENTITIES)) if "&" in entry.text else entry
+        for entry in entries(text, index)
     )
 
 

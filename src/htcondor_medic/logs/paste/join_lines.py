@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from htcondor_medic.logs import timestamps
-from htcondor_medic.logs.paste.word_breaks import Cuts, splits_a_message_word
-from htcondor_medic.logs.scanner import EVENT, MAX_LINE, messages
+from htcondor_medic.logs.paste.word_breaks import Cuts
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
 
 COMMAND = r"(?:[^$%#]{0,60}[$%#>] ?)?(?:sudo )?condor_(?:q|rm|status|submit|hold|release|history|ping|qedit)\b"
 """A command as it stands in a terminal."""
@@ -44,6 +44,8 @@ class _Row(NamedTuple):
     margin: str
     text: str
     stamped: bool
+    in_event: bool = False
+    """It is one of an event's indented lines. Those hold users' text, so they never start an entry."""
 
     @property
     def width(self) -> int:
@@ -55,11 +57,12 @@ class _Row(NamedTuple):
         return {self.width, len(self.text)}
 
 
-def entries(text: str) -> Iterator[Entry]:
+def entries(text: str, index: MessageIndex) -> Iterator[Entry]:
     """Each entry on one line, with the number of the line on which it starts."""
     paragraphs = list(_paragraphs(_rows(text)))
     _give_back_margins(paragraphs)
     cuts = Cuts(
+        index,
         [row.text for rows in paragraphs for row in rows] if any(rows[1:] for rows in paragraphs) else [],
         (
             (above.text, row.text, above.columns)
@@ -72,19 +75,23 @@ def entries(text: str) -> Iterator[Entry]:
         if len(rows) == 1:
             yield Entry(rows[0].number, " ".join(rows[0].text.split()), rows[0].stamped)
         else:
-            yield from _split(rows, cuts)
+            yield from _split(rows, cuts, index)
 
 
 def _rows(text: str) -> list[_Row]:
     """The lines that are not blank."""
     rows: list[_Row] = []
+    event_indents: tuple[str, ...] = ()
     lines = ((number, part) for number, line in enumerate(text.split("\n"), 1) for part in line.split("\f"))
     for number, line in lines:
         start = _MARGIN.match(line, 0, MAX_LINE).end()  # type: ignore[union-attr]  # it always matches
         rest = line[start:MAX_LINE]
         if not rest and line.rstrip().endswith(">") and rows and line.count(">") > rows[-1].margin.count(">"):
             start, rest = line.rindex(">"), ">" if rows[-1].text.count("<") != rows[-1].text.count(">") else ""
-        if rest:
+        if rest and line.startswith(event_indents) and number - rows[-1].number <= 1:
+            rows.append(_Row(number, line[:start], rest, stamped=False, in_event=True))
+        elif rest:
+            event_indents = (f"{line[:start]}\t", f"{line[:start]}    ") if EVENT.match(rest) else ()
             dump = rows and rows[-1].text.rstrip().endswith("timestamp")  # a stack dump's own, wrapped
             rows.append(
                 _Row(number, line[:start], rest, bool(EVENT.match(rest) or (timestamps.read(rest) and not dump)))
@@ -98,7 +105,8 @@ def _paragraphs(rows: list[_Row]) -> Iterator[list[_Row]]:
     spacing, in_error = 0, False
     for row in rows:
         gap = row.number - run[-1].number if run else _MOST_ROWS
-        if run and (row.stamped or len(run) >= _MOST_ROWS or (gap > spacing and not in_error) or _opens(row, run)):
+        opens = run and not row.in_event and (row.stamped or (gap > spacing and not in_error) or _opens(row, run))
+        if opens or len(run) >= _MOST_ROWS:
             yield run
             run, in_error = [], False
         run.append(row)
@@ -144,7 +152,7 @@ def _is_text(marks: str, above: list[_Row]) -> bool:
     return marks[0] == ">" and (before.rfind("<") > before.rfind(">") or before.endswith(" -"))
 
 
-def _split(rows: list[_Row], cuts: Cuts) -> Iterator[Entry]:
+def _split(rows: list[_Row], cuts: Cuts, index: MessageIndex) -> Iterator[Entry]:
     """A paragraph's entries. Where timestamps are missing, one ends at a short row or where a second message starts."""
     first = rows[0]
     width = max((row.width for row in rows if " " in row.text.strip()), default=0)
@@ -152,7 +160,9 @@ def _split(rows: list[_Row], cuts: Cuts) -> Iterator[Entry]:
     for at, row in enumerate(rows):
         above = rows[at - 1]
         glued = (
-            bool(at) and _may_be_cut(above, row, width) and cuts.in_a_word(_end(text, above), row.text, above.columns)
+            bool(at)
+            and _may_be_cut(above, row, width, cuts)
+            and cuts.in_a_word(_end(text, above), row.text, above.columns)
         )
         if at and not first.stamped and not _may_go_on(first, above, row, width) and not _in_error(text):
             sure.add(at)
@@ -163,7 +173,7 @@ def _split(rows: list[_Row], cuts: Cuts) -> Iterator[Entry]:
         text += " ".join(row.text.split())
     if not EVENT.match(text):
         has_message, headed = -1, first.stamped or bool(_PREFIX.match(first.text))
-        for position in messages(text):
+        for position in index.positions(text):
             at = bisect.bisect(starts, position) - 1
             begun = max(start for start in sure if start <= at)
             inside = _in_error(text[starts[begun] : position]) or _ERROR_STACK.match(text, starts[at])
@@ -180,10 +190,12 @@ def _end(text: str, above: _Row) -> str:
     return text[-800:] + above.text[len(above.text.rstrip()) :]
 
 
-def _may_be_cut(above: _Row, row: _Row, width: int) -> bool:
+def _may_be_cut(above: _Row, row: _Row, width: int, cuts: Cuts) -> bool:
     """A word is cut where a row is full, or at a hyphen. HTCondor's own indented lines never go on a word."""
     full = above.width >= max(_NARROWEST, width - len(row.margin) - 2)
-    return (full or above.text.endswith("-") or splits_a_message_word(above.text, row.text)) and "\t" not in row.margin
+    return (
+        full or above.text.endswith("-") or cuts.splits_a_message_word(above.text, row.text)
+    ) and "\t" not in row.margin
 
 
 def _may_go_on(first: _Row, above: _Row, row: _Row, width: int) -> bool:

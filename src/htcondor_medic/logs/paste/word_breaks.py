@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from htcondor_medic.diagnose.faults import MESSAGES
+from htcondor_medic.logs.scanner import MessageIndex
 
 _TOKEN = 700
 """How far to look from a cut for the rest of its word."""
@@ -31,27 +31,26 @@ _FOLLOWS_ON = re.compile(r"[:,;)\]>@!?&_|]|\.(?!\.)|'[st]\b|-\w|\"[:>,]")
 
 
 @functools.cache
-def _message_words() -> frozenset[str]:
-    texts = (f"{message.phrase} {message.pattern}" for message in MESSAGES)
+def _message_words(index: MessageIndex) -> frozenset[str]:
+    texts = (f"{message.phrase} {message.pattern}" for message in index.messages)
     return frozenset(_WORD.findall(re.sub(r"\?P<\w+>|\\\w|\[[^\]]*\]", " ", " ".join([*texts, _OTHER_WORDS]))))
-
-
-def splits_a_message_word(before: str, after: str) -> bool:
-    """Evidence enough for a cut inside a word, even on a line that does not look full."""
-    head, tail = _WORD.match(before[:-40:-1]), _WORD.match(after)
-    words = _message_words()
-    return bool(head and tail and head[0][::-1] + tail[0] in words and not {head[0][::-1], tail[0]} <= words)
 
 
 class Cuts:
     """Judges a cut by the words on both sides; failing that, as the text's other cuts at that column were judged."""
 
-    def __init__(self, lines: Sequence[str], cuts: Iterable[tuple[str, str, set[int]]]) -> None:
+    def __init__(self, index: MessageIndex, lines: Sequence[str], cuts: Iterable[tuple[str, str, set[int]]]) -> None:
+        self._message_words = _message_words(index)
         self._tokens = {token.rstrip(",.:") for line in lines for token in line.split()[1:-1]}
-        self._words = _message_words().union(_WORD.findall(" ".join(self._tokens)))
+        self._words = self._message_words.union(_WORD.findall(" ".join(self._tokens)))
         self._votes: Counter[int] = Counter()
         for before, after, columns in cuts:
             self._votes.update(dict.fromkeys(columns, self._verdict(before, after)))
+
+    def splits_a_message_word(self, before: str, after: str) -> bool:
+        """Evidence enough for a cut inside a word, even on a line that does not look full."""
+        head, tail, words = _WORD.match(before[:-40:-1]), _WORD.match(after), self._message_words
+        return bool(head and tail and head[0][::-1] + tail[0] in words and not {head[0][::-1], tail[0]} <= words)
 
     def in_a_word(self, before: str, after: str, columns: set[int]) -> bool:
         if before[-1:].isspace() or after[:1].isspace():
@@ -63,8 +62,8 @@ class Cuts:
         left, right = before[-_TOKEN:].rpartition(" ")[2], after[:_TOKEN].partition(" ")[0]
         if not left or not right:
             return 0
-        if all(len(word) > 3 and word in _message_words() for word in (left, right)):
-            return 1 if left + right in _message_words() else -1
+        if all(len(word) > 3 and word in self._message_words for word in (left, right)):
+            return 1 if left + right in self._message_words else -1
         if (left + right).rstrip(",.:") in self._tokens or _FOLLOWS_ON.match(right) or _LEADS_ON.search(left[-2:]):
             return 1
         if _UNFINISHED.search(left) or (right[0].isdigit() and re.search(r"\d\.$", left[-2:])):
@@ -81,10 +80,14 @@ class Cuts:
             apart = all(word in self._words and (len(word) > 1 or word == "a") for word in (first, second))
             if (first + second in self._words) != apart:
                 return -1 if apart else 1
-        if left[-1].isdigit() and tail and len(tail[0]) > 3 and tail[0] in _message_words():
+        if left[-1].isdigit() and tail and len(tail[0]) > 3 and tail[0] in self._message_words:
             return -1
-        if _NAME_BEGUN.search(left[-64:]) and _NAME_ENDED.match(right) and not (tail and tail[0] in _message_words()):
+        if (
+            _NAME_BEGUN.search(left[-64:])
+            and _NAME_ENDED.match(right)
+            and not (tail and tail[0] in self._message_words)
+        ):
             return 1
-        if len(left) > 1 and left in _message_words() and (right[0] in '<("' or right[0].isdigit()):
+        if len(left) > 1 and left in self._message_words and (right[0] in '<("' or right[0].isdigit()):
             return -1 if left not in ("slot", "vm") else 0
         return -1 if left in self._tokens and right in self._tokens and len(left) > 1 < len(right) else 0

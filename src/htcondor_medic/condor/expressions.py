@@ -1,0 +1,63 @@
+"""Evaluates HTCondor's policy expressions with the ads that they refer to, or says that their value is not known."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from htcondor_medic.condor.config import evaluate
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_NAME = re.compile(r"(?<![\w.])(?:(?:MY|TARGET)\.)?([A-Za-z_]\w*)(\s*\()?", re.IGNORECASE)
+_LITERALS = ("true", "false", "undefined", "error", "is", "isnt")
+_CHANGING_FUNCTIONS = ("time", "random", "eval", "formattime", "evalineachcontext")
+_CHANGING_ATTRIBUTES = re.compile(
+    r"State|Activity|JobStatus|JobStart\w*|CurrentTime|MyCurrentTime|ServerTime|Clock\w+|ImageSize\w*|\w*SetSize\w*"
+    r"|(?:Entered|Last|Num|Remote|Recent|Drain|Cumulative|Committed|Transferring|TotalTime|TotalJob|TotalClaim)\w*"
+    r"|\w*(?:Idle|LoadAvg|Usage|Date|Count)(?:_RAW)?",
+    re.IGNORECASE,
+)
+"""The attributes that HTCondor itself changes while a job runs."""
+
+
+def constant(expression: str) -> float | None:
+    """The value of an expression that is a number whatever the ads hold."""
+    if any(not is_function or name in _CHANGING_FUNCTIONS for name, is_function in _names(expression)):
+        return None
+    value = evaluate(expression)
+    return None if isinstance(value, bool) else value
+
+
+def lasting_number(name: str, ad: Any, target: Any) -> float | None:
+    """An attribute of `ad`, evaluated against `target`. None unless it had the same value when the job started.
+
+    Both are whole `classad2.ClassAd`s.
+    """
+    seen, left = set(), [name]
+    while left:
+        attribute = left.pop()
+        for text in (str(one.lookup(attribute)) for one in (ad, target) if attribute in one):
+            for other, is_function in _names(text):
+                if other in _CHANGING_FUNCTIONS if is_function else _CHANGING_ATTRIBUTES.fullmatch(other):
+                    return None
+                if not is_function and other not in seen:
+                    seen.add(other)
+                    left.append(other)
+    value: float = ad.lookup(name).eval(ad, target)
+    return value if type(value) in (int, float) else None
+
+
+def as_one_term(text: str) -> str | None:
+    """A person's constraint, as one whole expression that can be a term of ours. None if it does not parse."""
+    import classad2
+
+    try:
+        return f"({classad2.ExprTree(text)})"
+    except Exception:
+        return None
+
+
+def _names(expression: str) -> list[tuple[str, bool]]:
+    """The attributes and functions that it names, in lower case, and whether each is a function."""
+    found = _NAME.findall(_STRING.sub("", expression))
+    return [(name.lower(), bool(bracket)) for name, bracket in found if name.lower() not in _LITERALS]

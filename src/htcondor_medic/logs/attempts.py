@@ -1,0 +1,203 @@
+"""Each job's attempts to run: where they go well, and where they fail at once.
+
+Routine failures cost no lasting memory: a host keeps only those that began after the last job that ran well there.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from htcondor_medic.attributes import cluster_of
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.notes import put_bounded
+
+AT_ONCE = 30
+"""A job that exits with an error or is held within so many seconds may never really have run."""
+MAX_ATTEMPTS = 200_000
+MAX_CLUSTERS = 20_000
+MAX_HOSTS = 20_000
+MAX_FAILED = 100_000
+"""Failed attempts, over all hosts. Beyond this the hosts with the fewest lose theirs."""
+KEPT_FOR = 86400
+"""How long a live hook remembers a host's failures when no job runs well there."""
+_LONGEST_FAILURE = 300
+
+
+class Failure(str, enum.Enum):
+    """How an attempt failed. The values are stored, and are public as the causes of a bad host."""
+
+    SCRATCH_DIR = "ScratchDir"
+    NO_CONNECTION_BACK = "NoConnectionBack"
+    STARTER_DIES = "StarterDies"
+    STARTER_ERROR = "StarterError"
+    HELD = "JobsHeld"
+    EXIT = "JobsExitAtOnce"
+
+
+class Attempt(NamedTuple):
+    host: str | None
+    time: float | None
+    order: int
+    """How many attempts of any job have begun, with this one."""
+    starts_before: int = 0
+    failures_before: int = 0
+    """Its cluster's totals when it began."""
+    order_at_end: int = 0
+    seemed_good: bool = False
+    """It had lasted long enough to count as running well."""
+
+
+class FailedAttempt(NamedTuple):
+    job: str
+    time: float
+    """When it began."""
+    ended: float
+    how: Failure
+    starts_before: int
+    failures_before: int
+
+
+@dataclass
+class ClusterTotals:
+    first: float
+    last: float
+    starts: int = 0
+    """Without those that were evicted or removed too early to tell anything."""
+    failures: int = 0
+    longest_failure: float = 0
+    good_hosts: list[str] = field(default_factory=list)
+    """Up to two of those where it has run well."""
+
+
+@dataclass
+class HostRecord:
+    failed: list[FailedAttempt] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    """Of the latest few failures."""
+    good_start: float | None = None
+    """When the latest job that ran well here began."""
+    good_until: float = 0
+    """When a job that ran well here last ended."""
+    longest_failure: float = 0
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self.open: dict[tuple[str, str], Attempt] = {}
+        """By log and job."""
+        self.undecided: dict[tuple[str, str], Attempt] = {}
+        """The open attempts that are too young to count as running well, oldest first."""
+        self.clusters: dict[str, ClusterTotals] = {}
+        self.hosts: dict[str, HostRecord] = {}
+        self.order = 0
+        self.good_runs = 0.0
+        """How many attempts have run well. A live hook lets this fade over a week."""
+        self._failed_since_trim = 0
+
+    def begin(self, line: Line, job: str, host: str | None) -> None:
+        if (line.log, job) in self.open:
+            self.end(line)
+        self.order += 1
+        time, name = line.time or 0, cluster_of(job)
+        if not (cluster := self.clusters.get(name)):
+            put_bounded(self.clusters, name, cluster := ClusterTotals(time, time), MAX_CLUSTERS)
+        attempt = Attempt(host, line.time, self.order, cluster.starts, cluster.failures)
+        cluster.starts, cluster.last = cluster.starts + 1, time
+        put_bounded(self.open, (line.log, job), attempt, MAX_ATTEMPTS)
+        put_bounded(self.undecided, (line.log, job), attempt, MAX_ATTEMPTS)
+
+    def end(self, line: Line, *, well: bool = False) -> Attempt | None:
+        """Ends the attempt of the line's job, and gives it. If it has failed, call `failed` next."""
+        key = line.log, line.job or ""
+        attempt = self.open.pop(key, None)
+        if not attempt:
+            return None
+        undecided = self.undecided.pop(key, None)
+        if undecided and well:
+            self._ran_well(key[1], attempt)
+        elif undecided and (cluster := self.clusters.get(cluster_of(key[1]))):
+            cluster.starts -= 1
+        if (well or not undecided) and (host := self.hosts.get(attempt.host or "")):
+            host.good_until = max(host.good_until, line.time or 0)
+        return attempt if well else attempt._replace(order_at_end=self.order, seemed_good=not undecided)
+
+    def failed(self, line: Line, attempt: Attempt, how: Failure) -> None:
+        """For an attempt that `end` has given."""
+        if not (line.job and attempt.host) or attempt.time is None or line.time is None:
+            return
+        host, lasted = self.host(attempt.host), min(line.time - attempt.time, _LONGEST_FAILURE)
+        if cluster := self.clusters.get(cluster_of(line.job)):
+            cluster.starts += not attempt.seemed_good
+            cluster.failures += 1
+            cluster.longest_failure = max(cluster.longest_failure, lasted)
+        if attempt.seemed_good and host.good_start == attempt.time:
+            host.good_start, host.good_until = None, 0
+        host.longest_failure = max(0.9 * host.longest_failure, lasted)
+        if host.good_start is None or attempt.time > host.good_start:
+            host.failed.append(
+                FailedAttempt(line.job, attempt.time, line.time, how, attempt.starts_before, attempt.failures_before)
+            )
+            host.lines = [*host.lines[-2:], line]
+            self._trim()
+
+    def decide(self, now: float, at_least: float) -> None:
+        """Counts an attempt as running well once it has lasted much longer than those that failed."""
+        decided = []
+        for key, attempt in self.undecided.items():
+            if attempt.time is None:
+                continue
+            if now - attempt.time <= at_least:
+                break
+            records = self.hosts.get(attempt.host or ""), self.clusters.get(cluster_of(key[1]))
+            if now - attempt.time > 2 * max((one.longest_failure for one in records if one), default=0) + 2:
+                decided.append(key)
+        for key in decided:
+            self._ran_well(key[1], self.undecided.pop(key))
+
+    def expire(self, now: float, elapsed: float) -> None:
+        """Keeps a live hook's state small."""
+        for key in [key for key, attempt in self.open.items() if abs(now - (attempt.time or 0)) > 3600]:
+            del self.open[key]
+            self.undecided.pop(key, None)
+        self.clusters = {name: totals for name, totals in self.clusters.items() if abs(now - totals.last) < 6 * 3600}
+        for name, host in list(self.hosts.items()):
+            last = host.failed[-1].time if host.failed else max(host.good_start or 0, host.good_until)
+            if abs(now - last) > (KEPT_FOR if host.failed else 6 * 3600):
+                del self.hosts[name]
+        self.good_runs *= max(0.0, 1 - elapsed / (7 * 86400))
+
+    def host(self, name: str) -> HostRecord:
+        if not (record := self.hosts.get(name)):
+            put_bounded(self.hosts, name, record := HostRecord(), MAX_HOSTS)
+        return record
+
+    def running_well(self) -> set[str | None]:
+        """The hosts that have such a job now."""
+        return {attempt.host for key, attempt in self.open.items() if key not in self.undecided}
+
+    def undecided_by_cluster(self) -> Counter[str]:
+        return Counter(cluster_of(job) for _, job in self.undecided)
+
+    def _ran_well(self, job: str, attempt: Attempt) -> None:
+        self.good_runs += 1
+        if attempt.host:
+            cluster = self.clusters.get(cluster_of(job))
+            if cluster and len(cluster.good_hosts) < 2 and attempt.host not in cluster.good_hosts:
+                cluster.good_hosts.append(attempt.host)
+            host, began = self.host(attempt.host), attempt.time or 0
+            if host.good_start is None or began > host.good_start:
+                host.good_start = began
+                if host.failed:
+                    host.failed = [failed for failed in host.failed if failed.time > began]
+                    host.lines = host.lines if host.failed else []
+
+    def _trim(self) -> None:
+        self._failed_since_trim += 1
+        if self._failed_since_trim >= MAX_FAILED // 4:
+            self._failed_since_trim, room = 0, MAX_FAILED
+            for host in sorted(self.hosts.values(), key=lambda host: -len(host.failed)):
+                del host.failed[: max(0, len(host.failed) - min(room, MAX_FAILED // 5))]
+                room -= len(host.failed)

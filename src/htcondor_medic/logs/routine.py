@@ -1,0 +1,202 @@
+"""The lines of no one fault: whose log it is, where a job runs, how it ends, and why a connection failed."""
+
+from __future__ import annotations
+
+import enum
+import re
+
+from htcondor_medic.logs.attempts import AT_ONCE, Failure
+from htcondor_medic.logs.failures import MAX_JOBS
+from htcondor_medic.logs.history import Eviction, JobStart, LogHistory, parse_address
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.message import (
+    BY_ANY_DAEMON,
+    BY_MASTER,
+    BY_SCHEDD,
+    BY_SHADOW,
+    BY_STARTD,
+    IN_EVENT_LOG,
+    JOB_PREFIX,
+    Messages,
+)
+from htcondor_medic.logs.notes import Topic
+
+LOG = Messages()
+
+ERROR_HOLDS = frozenset({6, 7, 8, 9, 10, 12, 13, 19, 35, 45})
+"""The values of HoldReasonCode that an execute point can cause."""
+_EXIT_POLICY_HOLD = 3
+CLIENT = r"(?P<address><[^>]*>|[\w.:\[\]]+)"
+DENIED_TO = (
+    rf" (?P<identity>.{{1,300}}?) from host {CLIENT} for (?:command (?P<command>\d+))?"
+    r"(?:.*?access level (?P<level>\w+))?"
+)
+REQUEST_CLAIM = "442"
+_MAX_JOB_STARTS = 500
+_DECIDE_EVERY = 256
+
+
+class ConnectError(str, enum.Enum):
+    REFUSED = "Reset"
+    NO_ROUTE = "NoRoute"
+    TIMED_OUT = "Dropped"
+    OTHER = "Unknown"
+
+
+STARTED: Topic[bool] = Topic("started")
+OWN_HOST: Topic[str | None] = Topic("host")
+CONNECT_ERROR: Topic[ConnectError] = Topic("connect")
+"""About an IP address."""
+REFUSED_BY_PEER: Topic[str] = Topic("refused by peer")
+"""The key of the series that has the refusal. The next line says what the daemon was trying to do."""
+MATCHED_IN_POOL: Topic[bool] = Topic("matched in")
+"""About the collector of a pool that the schedd flocks to."""
+STOPPING: Topic[bool] = Topic("stopping")
+"""About a pid: the master has told that daemon to stop."""
+CAUGHT_SIGNAL: Topic[bool] = Topic("caught")
+READ_TIMED_OUT: Topic[str] = Topic("timed out")
+"""The host, or empty."""
+AFTER_USERS_TEXT: Topic[bool] = Topic("after a user's text")
+"""The lines that follow in this pass's part of the log may be that text, and not the daemon's own."""
+
+
+@LOG.on(BY_ANY_DAEMON, "STARTING UP", before=r"\*\* \S+ \(CONDOR_(?P<daemon>\w+)\) ")
+def _started(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
+    history.notes.remember(line, STARTED, True)
+    return found["daemon"] in ("BY_SHADOW", "BY_STARTER")  # one starts for every job, and no rule asks when
+
+
+@LOG.on(BY_ANY_DAEMON, "DaemonCore: command socket at", r" (?P<address><[^>]*>)")
+@LOG.on(BY_ANY_DAEMON, "DaemonCore: Command Socket at", r" (?P<address><[^>]*>)")
+@LOG.on(BY_STARTD, "Received match ", r"(?P<address><[^>]*>)")
+def _own_address(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
+    if history.notes.recall(line, OWN_HOST):
+        return True
+    history.notes.remember(line, OWN_HOST, history.peer_host(found))
+    return False
+
+
+@LOG.on(BY_ANY_DAEMON, "attempt to connect to", r" (?:[^\s<]+ )?(?P<address><[^>]*>) ?failed(?P<error>.+)")
+def _no_connection(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    if address := parse_address(found["address"]):
+        text, error = found["error"], ConnectError.OTHER
+        if "refused" in text:
+            error = ConnectError.REFUSED
+        elif re.search("unreachable|No route", text):
+            error = ConnectError.NO_ROUTE
+        elif "timed out" in text:  # HTCondor retries a missing route until it times out
+            retried = history.notes.recall(line, CONNECT_ERROR, address.ip, within=60) == ConnectError.NO_ROUTE
+            error = ConnectError.NO_ROUTE if retried else ConnectError.TIMED_OUT
+        history.notes.remember(line, CONNECT_ERROR, error, address.ip)
+
+
+@LOG.on(
+    BY_ANY_DAEMON,
+    "timeout reading",
+    r" (?:buffer|\d+ bytes from(?:[^<]{0,200}(?P<address><[^>]*>))?)",
+    before=r"condor_read\(\): ",
+    saved_only=True,
+)
+def _read_timed_out(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, READ_TIMED_OUT, history.peer_host(found) or "")
+
+
+@LOG.on(BY_MASTER, "Sent SIG", r"(?:TERM|QUIT|KILL) to \S+ \(pid (?P<pid>\d+)\)")
+def _asked_to_stop(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, STOPPING, True, found["pid"])
+
+
+@LOG.on(BY_ANY_DAEMON, "Caught signal", saved_only=True)
+def _caught_signal(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, CAUGHT_SIGNAL, True)
+
+
+@LOG.on(BY_SCHEDD, "SetAttribute received invalid attribute")
+@LOG.on(BY_SCHEDD, "WriteUserLog::initialize")
+def _users_text(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    """With these the schedd quotes a reason, an attribute or a file name that has a newline in it."""
+    if history.live:
+        history.notes.remember(line, AFTER_USERS_TEXT, True)
+
+
+@LOG.on(BY_STARTD, "Remote job ID is", r" (?P<job>\d{1,10}\.\d{1,10})", saved_only=True)
+def _activated(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
+    starts = history.job_starts["startd"]
+    if line.time is not None and len(starts) < _MAX_JOB_STARTS:
+        starts.append(JobStart(found["job"], line.time, line.log, None))
+    return len(starts) >= _MAX_JOB_STARTS
+
+
+@LOG.on(IN_EVENT_LOG, "Job executing on host", r": ?(?P<address><[^>]*>)?(?:.*?SlotName: (?P<slot>[^\s@]+@\S+))?")
+def _executing(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    begin_attempt(history, line, history.peer_host(found))
+
+
+def begin_attempt(history: LogHistory, line: Line, host: str | None) -> None:
+    if not line.job:
+        return
+    history.attempts.begin(line, line.job, host)
+    if not history.live and line.time is not None:
+        if line.writer != "job" and len(starts := history.job_starts["shadow"]) < _MAX_JOB_STARTS:
+            starts.append(JobStart(line.job, line.time, line.log, host))
+        if history.attempts.order % _DECIDE_EVERY == 0:
+            history.attempts.decide(line.time, 2 * AT_ONCE)
+
+
+@LOG.on(BY_SHADOW, "terminated: exited with status", r" (?P<status>\d{1,9})", before=JOB_PREFIX)
+@LOG.on(BY_SHADOW, "terminated: killed by signal", r" (?P<status>\d{1,9})", before=JOB_PREFIX)
+@LOG.on(
+    BY_SHADOW, "is being put back in the job queue", r".*?OnExitRemove(?P<status>.*JobMaxRetries)?", before=JOB_PREFIX
+)
+@LOG.on(IN_EVENT_LOG, "Job terminated.", r"(?:.{0,40}?\((?:return value|signal) (?P<status>\d{1,9}))?")
+def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    """A job that max_retries puts back has failed, though the line does not give its status."""
+    end_attempt(history, line, None if found.get("status", "0") == "0" else Failure.EXIT, finished=True)
+    if line.job:
+        history.failures.job_recovered(line.log, line.job, line.time)
+
+
+@LOG.on(BY_SHADOW, "going into Hold state", r"(?: \(code (?P<code>\d{1,9}))?", before=JOB_PREFIX)
+@LOG.on(IN_EVENT_LOG, "Job was held.", r"(?:.* Code (?P<code>\d{1,9}) Subcode -?\d+)?")
+def _held(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    code = int(found.get("code", 0))
+    by_error = code in ERROR_HOLDS or (code == _EXIT_POLICY_HOLD and "OnExitHold" in line.text)
+    end_attempt(history, line, Failure.HELD if by_error else None)
+
+
+@LOG.on(IN_EVENT_LOG, "Job was aborted")
+@LOG.on(IN_EVENT_LOG, "Job was evicted.")
+@LOG.on(BY_SHADOW, "is being removed", before=JOB_PREFIX)
+def _left(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.attempts.end(line)
+
+
+@LOG.on(BY_SHADOW, "is being evicted", before=JOB_PREFIX)
+def _evicted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    if (attempt := history.attempts.end(line)) and history.live:
+        history.evictions.append(Eviction(line, attempt))
+        if len(history.evictions) > MAX_JOBS:
+            history.failures.overflowed_at = line.time
+            del history.evictions[: MAX_JOBS // 2]
+
+
+def end_attempt(history: LogHistory, line: Line, failure: Failure | None, *, finished: bool = False) -> None:
+    """A failure counts only if it came at once. A job that finishes in any other way has run well."""
+    attempt = history.attempts.open.get((line.log, line.job or ""))
+    if not attempt:
+        return
+    timed = line.time is not None and attempt.time is not None
+    at_once = failure and timed and (line.time or 0) - (attempt.time or 0) <= AT_ONCE
+    attempt = history.attempts.end(line, well=finished and not at_once and (timed or not failure))
+    if attempt and failure and at_once:
+        history.attempts.failed(line, attempt, failure)
+
+
+def decide_attempts(history: LogHistory, now: float, at_least: float) -> None:
+    """A job whose attempt has lasted much longer than those that failed has recovered from its failures."""
+    history.attempts.decide(now, min(at_least, 2 * AT_ONCE))
+    for (log, job), attempt in history.attempts.open.items():
+        if (series := history.failures.of_job(log, job)) and attempt.time is not None:
+            longest = max(one.longest for one in series)
+            if now - attempt.time > max(at_least, 2 * longest + 2):
+                history.failures.job_recovered(log, job, attempt.time)

@@ -1,0 +1,102 @@
+"""What the collectors and the resolver know of the execute points that a schedd's logs complain of.
+
+These facts only add to a finding, so one that cannot be had is left out.
+"""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from htcondor_medic.attributes import Ad, number, string
+from htcondor_medic.condor.address import Address
+from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.deadline import gather
+from htcondor_medic.errors import MedicError
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.routine import MATCHED_IN_POOL
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_calls import MAX_PEERS
+from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, SHADOW_LOG, log_of
+from htcondor_medic.observe.pending_claims import PENDING_CLAIMS
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.schedd import SCHEDD
+
+MAX_HOSTS = 200
+_CLOCK = ("Machine", "MyAddress", "LastHeardFrom", "MyCurrentTime")
+
+
+class ExecutePoint(NamedTuple):
+    address: str = ""
+    """The one that its startd advertises. Empty if no collector has its ad."""
+    flocked_to: str | None = None
+    """The other pool that it belongs to."""
+    heard_from: float | None = None
+    """When it last updated this pool's collector, by the schedd's clock."""
+    skew: float = 0
+    resolves_to: tuple[str, ...] = ()
+
+
+def slots_on(hosts: Sequence[str]) -> str:
+    return f'member(Machine, {quote(hosts)}) && SlotType =!= "Dynamic"'
+
+
+def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint]:
+    history, daemons = seen[SHADOW_LOG], context.daemons
+    failing = [
+        one.host for one in history.failures.series.values() if one.host and (one.jobs or one.daemon == "startd")
+    ]
+    hosts = list(dict.fromkeys([*(claim.host for claim in seen[PENDING_CLAIMS]), *failing]))[:MAX_HOSTS]
+    if not hosts:
+        return {}
+    try:
+        ads = sorted(daemons.collector("Startd", _CLOCK, slots_on(hosts)), key=lambda ad: number(ad, "LastHeardFrom"))
+        own = next(iter(daemons.collector("Schedd", _CLOCK, f"Name == {quote(seen[SCHEDD].name)}")), {})
+    except MedicError:
+        return {}
+    found = {
+        string(ad, "Machine").lower(): ExecutePoint(
+            string(ad, "MyAddress"),
+            heard_from=number(ad, "LastHeardFrom") + _ahead(own),
+            skew=_ahead(ad) - _ahead(own) if own else 0,
+        )
+        for ad in ads
+    }
+    found.update(_in_other_pools(context, history, [host for host in hosts if host not in found]))
+    advertised = {host: to.ip for host, one in found.items() if (to := Address.parse(one.address)) and not to.brokered}
+    calls = {host: partial(_resolve, host, ip) for host, ip in list(advertised.items())[:MAX_PEERS] if host != ip}
+    for host, ips in gather(daemons.budget.up_to(2), calls).items():
+        if isinstance(ips, tuple):
+            found[host] = found[host]._replace(resolves_to=ips)
+    return found
+
+
+def _in_other_pools(context: PassContext, history: LogHistory, hosts: list[str]) -> dict[str, ExecutePoint]:
+    """The log says which pools have made matches, and not on which hosts. Only those pools are asked."""
+    daemons, flocked = context.daemons, context.config.words("FLOCK_COLLECTOR_HOSTS") if hosts else []
+    pools = [pool for pool in flocked if history.notes.of_log(log_of("schedd"), MATCHED_IN_POOL, pool.lower())]
+    calls = {pool: partial(daemons.client.ads, "Startd", _CLOCK, slots_on(hosts), pool) for pool in pools[:MAX_PEERS]}
+    found = {}
+    for pool, ads in gather(daemons.budget.up_to(daemons.timeout), calls).items():
+        if not isinstance(ads, MedicError):
+            found.update({string(ad, "Machine").lower(): ExecutePoint(string(ad, "MyAddress"), pool) for ad in ads})
+        elif len(pools) == 1:
+            return dict.fromkeys(hosts, ExecutePoint(flocked_to=pool))
+    return found
+
+
+def _ahead(ad: Ad) -> float:
+    """How far an ad's sender is ahead of the collector's clock."""
+    return number(ad, "MyCurrentTime") - number(ad, "LastHeardFrom") if "MyCurrentTime" in ad else 0
+
+
+def _resolve(host: str, advertised: str) -> tuple[str, ...]:
+    """The host's addresses of the advertised one's kind. A loopback entry says nothing of a real interface."""
+    family = socket.AF_INET6 if ":" in advertised else socket.AF_INET
+    ips = dict.fromkeys(str(found[4][0]) for found in socket.getaddrinfo(host, None, family))
+    return tuple(ip for ip in ips if ip.startswith("127.") == advertised.startswith("127."))
+
+
+EXECUTE_POINTS = Probe("the hosts that the logs name", _observe, needs=[SCHEDD, SCHEDD_LOG, SHADOW_LOG, PENDING_CLAIMS])

@@ -1,0 +1,193 @@
+"""Confirms the failed claims that the logs show, since a user can forge whole lines in the SchedLog and ShadowLog.
+
+A failed claim changes no ad. But the schedd counts its requests, and the job stays idle beside a free slot that it
+matches, although the negotiator does not reject it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypedDict
+
+from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, job_order, string
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.condor.classads import is_job
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.observe import queue
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_calls import MAX_PEERS, probe_ports
+from htcondor_medic.observe.daemon_logs import SHADOW_LOG, log_of
+from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint, slots_on
+from htcondor_medic.observe.failing_jobs import FAILING_JOBS
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.schedd import SCHEDD
+
+_REQUESTS = "DCSocket_SecManStartCommandWaitForSocketCallbackREQUEST_CLAIM"
+"""It rises with each request. Only a query for the statistics "DC:2" gets it."""
+_MAX_BEHIND = 10_000
+_MAX_SLOTS = 1000
+
+
+class FailedClaims(NamedTuple):
+    """What is known of one host without the logs."""
+
+    waiting: Collection[str] = ()
+    """The failing jobs that stay idle beside a free slot there."""
+    refused: Collection[str] = ()
+    """The failing jobs that START refuses once the claim request names the schedd, or that lose each activation."""
+    port: Reachability | None = None
+    """None if it was not probed."""
+    behind: Mapping[str, Sequence[str]] = {}
+    """For a waiting job: the idle jobs just like it, where none of them runs."""
+
+    @property
+    def port_fails(self) -> bool:
+        return self.port not in (None, Reachability.SILENT)
+
+
+class _Host(TypedDict):
+    waiting: list[str]
+    refused: list[str]
+    port: str | None
+
+
+class _Memory(TypedDict, total=False):
+    requests: int
+    hosts: dict[str, _Host]
+    """What has been confirmed holds for as long as the failures go on, though the slot may be taken for a while."""
+
+
+def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims]:
+    memory: _Memory = context.memory.of("failed_claims")
+    failing, jobs, points = _failing_jobs(seen[SHADOW_LOG]), seen[FAILING_JOBS], seen[EXECUTE_POINTS]
+    known = memory.get("hosts", {})
+    hosts = memory["hosts"] = {host: known.get(host, _Host(waiting=[], refused=[], port=None)) for host in failing}
+    if not failing:
+        memory.pop("requests", None)
+        return {}
+    _probe_ports(hosts, points)
+    unconfirmed = {
+        host: [jobs[job] for job in ids if job in jobs and job not in hosts[host]["waiting"]]
+        for host, ids in failing.items()
+        if host in points
+    }
+    if _requests_rose(context, memory):
+        for pool in {points[host].flocked_to for host, ads in unconfirmed.items() if ads}:
+            in_pool = {host: ads for host, ads in unconfirmed.items() if points[host].flocked_to == pool}
+            with context.checking(f"the slots of the pool {pool}" if pool else "the slots whose claims fail"):
+                _confirm(context, seen[SCHEDD].name, pool, in_pool, hosts)
+    elif not points:
+        context.daemons.collector("Schedd", ("Name",), "false")  # raises if that is why no host is known
+    for host, known_of in hosts.items():
+        known_of["waiting"] = [job for job in known_of["waiting"] if job in failing[host]]
+        known_of["refused"] = [job for job in known_of["refused"] if job in failing[host]]
+    behind = _behind(context, [jobs[job] for one in hosts.values() for job in one["waiting"] if job in jobs])
+    return {
+        host: FailedClaims(
+            one["waiting"],
+            {*one["refused"], *_losing_activations(seen[SHADOW_LOG], host, jobs)},
+            Reachability(one["port"]) if one["port"] else None,
+            behind,
+        )
+        for host, one in hosts.items()
+    }
+
+
+def _failing_jobs(history: LogHistory) -> dict[str, set[str]]:
+    failing: dict[str, set[str]] = {}
+    for series in history.failures.series.values():
+        if series.host and series.daemon == "startd":
+            failing.setdefault(series.host, set()).update(series.open_jobs)
+    return failing
+
+
+def _probe_ports(hosts: dict[str, _Host], points: Mapping[str, ExecutePoint]) -> None:
+    """Each host once, at the address that the collector has, and never at one from a log."""
+    new = [host for host, known in hosts.items() if not known["port"] and host in points]
+    addresses = {points[host].address: host for host in new if "CCBID" not in points[host].address}
+    for address, reachability in probe_ports(list(addresses)[:MAX_PEERS]).items():
+        hosts[addresses[address]]["port"] = reachability.value
+
+
+def _requests_rose(context: PassContext, memory: _Memory) -> bool:
+    daemons, before = context.daemons, memory.get("requests")
+    query = partial(daemons.client.ads, "Schedd", ("Name", _REQUESTS), at=daemons.own.address, statistics="DC:2")
+    now = memory["requests"] = integer(next(iter(daemons.call(query)), {}), _REQUESTS)
+    return now > 0 if before is None and context.by_hand else before is not None and now != before
+
+
+def _confirm(
+    context: PassContext, schedd: str, pool: str | None, failing: Mapping[str, list[Ad]], hosts: dict[str, _Host]
+) -> None:
+    kinds = {host: list(queue.by_kind(ads).values())[: queue.MAX_KINDS] for host, ads in failing.items() if ads}
+    first_jobs = {host: [job_id(kind[0]) for kind in own] for host, own in kinds.items()}
+    matches = context.daemons.call(partial(_match, context, schedd, pool, first_jobs))
+    # The home pool rejects a job before it flocks, so there a rejection says nothing.
+    rejected = {} if pool else _first_rejected(context, [ad for ads in failing.values() for ad in ads])
+    for host, own in kinds.items():
+        for kind in own:
+            if (accepted := matches.get((host, job_id(kind[0])))) is None:
+                continue
+            limit = rejected.get(next(iter(queue.by_kind(kind))))
+            offered = [job_id(ad) for ad in kind if not limit or job_order(job_id(ad)) < limit]
+            idle = {job_id(ad) for ad in kind if ad.get("JobStatus") == JobStatus.IDLE}
+            hosts[host]["waiting"] += [job for job in offered if job in idle]
+            hosts[host]["refused"] += [] if accepted else sorted(set(offered) - set(hosts[host]["refused"]))
+
+
+def _match(
+    context: PassContext, schedd: str, pool: str | None, jobs: Mapping[str, Sequence[str]]
+) -> dict[tuple[str, str], bool]:
+    """For each host and job that match on a free slot: whether START still accepts the job in a claim request."""
+    client = context.daemons.client
+    wanted = is_job(job for ids in jobs.values() for job in ids)
+    ads = {job_id(ad): ad for ad in client.job_classads(context.daemons.own, (), wanted)}
+    found: dict[tuple[str, str], bool] = {}
+    for slot in client.classads("Startd", (), f'{slots_on(list(jobs))} && State == "Unclaimed"', pool)[:_MAX_SLOTS]:
+        host = str(slot.get("Machine")).lower()
+        for name in jobs.get(host, ()):
+            # START may be undefined here, since the negotiator adds attributes of its own.
+            if name in ads and _requirements(ads[name], slot) is True and _requirements(slot, ads[name]) is not False:
+                request = type(slot)(repr(ads[name]))
+                request["ScheddName"] = schedd
+                found[host, name] = found.get((host, name), False) or _requirements(slot, request) is not False
+    return found
+
+
+def _requirements(ad: Any, target: Any) -> object:
+    return ad.lookup("Requirements").eval(ad, target) if "Requirements" in ad else None
+
+
+def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, tuple[int, int]]:
+    """For each kind, the first job that the negotiator has rejected lately. It is offered none of the later ones."""
+    lately = int(2 * context.config.number("NEGOTIATOR_INTERVAL", 60) + 1)
+    constraint = f"{queue.same(jobs, 'ClusterId')} || {queue.same(jobs, 'AutoClusterId')}"
+    ads = queue.idle_jobs(context.daemons, _MAX_BEHIND, f"time() - LastRejMatchTime <= {lately} && ({constraint})")
+    return {kind: min(job_order(job_id(ad)) for ad in own) for kind, own in queue.by_kind(ads).items()}
+
+
+def _losing_activations(history: LogHistory, host: str, jobs: Mapping[str, Ad]) -> list[str]:
+    """A claim that was granted and then not activated does show in the job's ad."""
+    by_shadows = (
+        one for one in history.failures.series.values() if (one.log, one.daemon) == (log_of("shadow"), "startd")
+    )
+    return [
+        job
+        for series in by_shadows
+        for job in (series.open_jobs if series.host == host else ())
+        if integer(jobs.get(job, {}), "NumShadowStarts") > 1 and host_of(string(jobs[job], "LastRemoteHost")) == host
+    ]
+
+
+def _behind(context: PassContext, waiting: Sequence[Ad]) -> dict[str, list[str]]:
+    """A user's like jobs are offered in order, so those behind one whose claims fail never get a turn of their own."""
+    first = queue.starved(context.daemons, [ad for ad in waiting if ad.get("JobStatus") == JobStatus.IDLE])
+    if not first:
+        return {}
+    idle = queue.by_kind(queue.idle_jobs(context.daemons, _MAX_BEHIND, queue.same(first, "AutoClusterId")))
+    return {job_id(ads[0]): [job_id(ad) for ad in idle.get(kind, ())] for kind, ads in queue.by_kind(first).items()}
+
+
+FAILED_CLAIMS = Probe("the failing claims", _observe, needs=[SCHEDD, SHADOW_LOG, FAILING_JOBS, EXECUTE_POINTS])

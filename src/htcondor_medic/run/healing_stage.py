@@ -1,0 +1,48 @@
+"""The stage that heals. It comes before publishing, so that the same pass can say what it did, or why not."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from htcondor_medic.model import Finding, Role
+from htcondor_medic.run.loop import PassResult
+from htcondor_medic.run.roles import HOOKS
+
+
+def heal(directory: Path, result: PassResult, *, can_store: bool) -> None:
+    context, state = result.context, result.state
+    if not (context.settings.heal or any(directory.glob("actions*"))):
+        return
+    from htcondor_medic.heal.healer import Healer
+    from htcondor_medic.heal.planner import Step
+
+    hook, healer = HOOKS[context.role], Healer(context, directory, result.findings)
+    daemon = result.probes.value(hook.daemon)
+    if can_store and daemon:
+        with context.checking("the journal"):
+            healer.check_outcomes()
+    state.dry_runs = [key for key in state.dry_runs if key in state.ages]
+    obstacle, remarks = None if can_store else "the state directory cannot be used", {}
+    for decision in healer.plan(state.ages, hook.population(daemon) if daemon else 0, obstacle):
+        if decision.step is Step.ACT:
+            decision = healer.carry_out(decision)
+        elif decision.step is Step.DRY_RUN:
+            decision = healer.dry_run(decision, state.dry_runs)
+        if decision.step in (Step.HOLD, Step.DRY_RUN):
+            remarks.update(dict.fromkeys((finding.key for finding in decision.findings), decision.sentence))
+    result.findings = [_with_remark(one, remarks[one.key]) if one.key in remarks else one for one in result.findings]
+    result.last_action = healer.last_action
+    if context.role is Role.STARTD:
+        from htcondor_medic.heal.remedies.vacate import has_policy
+
+        if has_policy(context.config):
+            result.attributes["MedicRelease"] = None
+            for intent in healer.without_outcome:
+                if "release" in intent:
+                    result.slot_attributes[intent["slots"][0]] = {"MedicRelease": intent["release"]}
+
+
+def _with_remark(finding: Finding, remark: str) -> Finding:
+    for_jobs = finding.advice_for_jobs and f"{finding.advice_for_jobs} {remark}"
+    return replace(finding, advice=f"{finding.advice} {remark}", advice_for_jobs=for_jobs)

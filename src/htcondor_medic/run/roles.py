@@ -1,0 +1,67 @@
+"""What differs between the startd's hook and the schedd's."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from htcondor_medic.attributes import OF_SCHEDDS, OF_SLOTS
+from htcondor_medic.condor.config import Config
+from htcondor_medic.model import Role
+from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.observe.slots import SLOTS
+from htcondor_medic.publish import ads, jobs
+from htcondor_medic.run.loop import PassResult, Stage
+
+
+class HookRole(NamedTuple):
+    daemon: Probe[Any]
+    """It has a value if the hook's own daemon answers."""
+    population: Callable[[Any], int]
+    """From that value: what a mass failure is measured against."""
+    output: Callable[[ads.Verdict, Any], str]
+    """The cron job's output, from the verdict and that value or None."""
+    own_attributes: Sequence[str]
+    update_interval: str
+    """The knob that says how often the daemon's ad goes to the collector."""
+    stages: Sequence[Stage] = ()
+    """They come after healing."""
+
+
+def role_of(config: Config) -> Role:
+    """`config` is as one daemon sees it."""
+    return Role(config.subsystem.lower())
+
+
+def _mark_jobs(result: PassResult) -> None:
+    context = result.context
+    if not result.probes.value(SCHEDD):
+        return
+    current = jobs.marked(context)
+    if any("MedicAvoid" in ad for ad in current.values()):
+        from htcondor_medic.heal.remedies import steer
+
+        with context.checking("the steered jobs"):
+            steer.restore(context, time.time(), everything=False)
+    jobs.publish(context, result.findings, current, result.unknown.faults)
+
+
+HOOKS = {
+    Role.STARTD: HookRole(
+        daemon=SLOTS,
+        population=lambda slots: sum(slot.get("State") == "Claimed" for slot in slots),
+        output=lambda verdict, slots: ads.for_startd(verdict, slots or ()),
+        own_attributes=OF_SLOTS,
+        update_interval="UPDATE_INTERVAL",
+    ),
+    Role.SCHEDD: HookRole(
+        daemon=SCHEDD,
+        population=lambda schedd: schedd.running_jobs,
+        output=lambda verdict, _: ads.for_schedd(verdict),
+        own_attributes=OF_SCHEDDS,
+        update_interval="SCHEDD_INTERVAL",
+        stages=[Stage("the jobs' attributes", _mark_jobs)],
+    ),
+}

@@ -1,0 +1,75 @@
+"""A report as JSON. The commands print this form, and the last verdict and the journal store it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from htcondor_medic.model import Evidence, Finding, Report, Status, Unchecked, Who
+from htcondor_medic.store.layout import Layout
+
+SCHEMA = 1
+MAX_LISTED = 100
+"""How many jobs a finding lists."""
+
+EVIDENCE = Layout(Evidence, source="source", line="line", text="text")
+UNCHECKED = Layout(Unchecked, what="what", why="why")
+
+
+def finding_to_dict(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "fault": finding.fault,
+        "cause": finding.cause,
+        "severity": finding.severity.value,
+        "host": finding.host,
+        "daemon": finding.daemon,
+        "slots": list(finding.slots),
+        "schedd": finding.schedd,
+        "jobs": list(finding.jobs[:MAX_LISTED]),
+        "job_count": finding.job_count,
+        "since": finding.since,
+        "count": finding.count,
+        "resolved": finding.resolved,
+        "reason": finding.reason,
+        "advice": finding.advice,
+        "evidence": list(map(EVIDENCE.write, finding.evidence)),
+        "who": finding.who.value,
+        "command": finding.command or None,
+    }
+
+
+def finding_from_dict(data: Mapping[str, Any]) -> Finding:
+    """Release 0.1.0 wrote no "who" and no "command"."""
+    return Finding(
+        fault=data["fault"],
+        cause=data["cause"],
+        host=data["host"],
+        reason=data["reason"],
+        advice=data["advice"],
+        who=Who(data.get("who", "Unknown")),
+        daemon=data["daemon"],
+        severity=Status(data["severity"]),
+        schedd=data["schedd"],
+        slots=tuple(data["slots"]),
+        jobs=tuple(data["jobs"]),
+        unlisted_jobs=data["job_count"] - len(data["jobs"]),
+        since=data["since"],
+        count=data["count"],
+        resolved=data["resolved"],
+        evidence=tuple(map(EVIDENCE.read, data["evidence"])),
+        command=data.get("command") or "",
+    )
+
+
+def to_dict(report: Report) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "status": report.status.value,
+        "findings": [finding_to_dict(finding) for finding in report.findings],
+        "unchecked": list(map(UNCHECKED.write, report.unchecked)),
+    }
+
+
+def from_dict(data: Mapping[str, Any]) -> Report:
+    return Report(tuple(map(finding_from_dict, data["findings"])), tuple(map(UNCHECKED.read, data["unchecked"])))
