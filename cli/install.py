@@ -32,24 +32,35 @@ def _config(directory: Path | None) -> Config:
 
 @click.command()
 @_directory_option
-@click.option("--print", "only_print", is_flag=True, help="Print the file and write nothing, for Puppet and the like.")
+@click.option(
+    "--print",
+    "only_print",
+    is_flag=True,
+    help="Write nothing, and print the drop-in or the chosen policy, for Puppet and the like.",
+)
 @click.option(
     "--release-policy",
     is_flag=True,
     help="Also write the policy by which the startd itself releases an orphaned claim.",
 )
-def install(config_dir: Path | None, only_print: bool, release_policy: bool) -> None:
+@click.option(
+    "--quarantine",
+    is_flag=True,
+    help="Also write the policy that closes this execute point to new jobs while it is a black hole.",
+)
+def install(config_dir: Path | None, only_print: bool, release_policy: bool, quarantine: bool) -> None:
     """Write the drop-in that starts the hooks.
 
     It first checks that the daemons' account can run them. Run condor_reconfig afterwards, and restart
     a running schedd once, as it reads its cron list only when it starts.
     """
+    asked = {drop_in.RELEASE_POLICY: release_policy, drop_in.QUARANTINE_POLICY: quarantine}
+    policies = [name for name, wanted in asked.items() if wanted]
     if only_print:
-        policy = drop_in.shipped(f"optional/{drop_in.POLICY}")
-        click.echo(policy if release_policy else drop_in.drop_in(), nl=False)
+        click.echo("\n".join(drop_in.shipped(f"optional/{name}") for name in policies) or drop_in.drop_in(), nl=False)
         return
     config = _config(config_dir)
-    for line in drop_in.install(config, config_dir or drop_in.config_directory(config), policy=release_policy):
+    for line in drop_in.install(config, config_dir or drop_in.config_directory(config), policies):
         click.echo(line)
     account = daemon_account(config)
     if account and os.geteuid() not in (0, account.pw_uid):

@@ -20,8 +20,9 @@ OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING)
 """The drop-in keeps users from setting these."""
 OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked")
 OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
-OF_SLOTS = ("MedicTags", "MedicRelease")
-URGENT = ("MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime")
+OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine")
+OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
+URGENT = ("MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")
 """When one of these changes on a slot, the startd updates the collector at once."""
 
 

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import htcondor_medic
@@ -23,7 +23,8 @@ from htcondor_medic.store.last_pass import ran_recently
 from htcondor_medic.text import duration
 
 DROP_IN = "50-medic.conf"
-POLICY = "99-medic-release.conf"
+RELEASE_POLICY = "99-medic-release.conf"
+QUARANTINE_POLICY = "99-medic-quarantine.conf"
 _RETIRING = "zz-medic-retiring.conf"
 
 
@@ -47,11 +48,11 @@ def config_directory(config: Config) -> Path:
     return Path(config.words("LOCAL_CONFIG_DIR")[-1])
 
 
-def install(config: Config, directory: Path, *, policy: bool) -> Iterator[str]:
+def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> Iterator[str]:
     """Yields a line for each thing done. Nothing is written unless the hooks could run."""
     if why := why_hooks_cannot_run(config, sys.executable):
         raise MedicError(why)
-    files = {DROP_IN: drop_in(), **({POLICY: shipped(f"optional/{POLICY}")} if policy else {})}
+    files = {DROP_IN: drop_in(), **{name: shipped(f"optional/{name}") for name in policies}}
     for name, text in files.items():
         path = directory / name
         if path.exists() and path.read_bytes() != text.encode():
@@ -72,7 +73,7 @@ def schedds_to_restart(config: Config) -> list[str]:
 
 def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> Iterator[str]:
     """Has the running hooks take their attributes back first, since the schedd would keep them."""
-    paths = [directory / name for name in (DROP_IN, POLICY) if (directory / name).exists()]
+    paths = [directory / name for name in (DROP_IN, RELEASE_POLICY, QUARANTINE_POLICY) if (directory / name).exists()]
     if not paths:
         yield f"There is no {DROP_IN} in {directory}"
         return
