@@ -13,6 +13,8 @@ Requires:       python(abi) = %{medic_python}
 Requires:       condor >= 23.9
 Requires:       python3-condor >= 23.9
 Requires:       python3-click >= 8.0
+Requires:       python3-jinja2 >= 2.11
+Requires:       python3-webencodings
 Requires(post): /usr/bin/python3
 Requires(preun): condor, python3-condor, python3-click, findutils, grep
 

@@ -11,9 +11,10 @@ def query(built, tmp_path):
     return lambda *options: subprocess.check_output([*command, *options], text=True).strip()
 
 
-def test_it_is_noarch_and_needs_the_systems_bindings_and_click(query):
+def test_it_is_noarch_and_needs_the_systems_bindings_and_libraries(query):
     assert query("--qf", "%{ARCH} %{LICENSE}") == "noarch Apache-2.0"
     needed = {"python(abi) = 3.9", "python3-condor >= 23.9", "python3-click >= 8.0"}
+    needed |= {"python3-jinja2 >= 2.11", "python3-webencodings"}
     assert needed <= set(query("--requires").splitlines())
 
 

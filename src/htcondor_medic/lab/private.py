@@ -16,7 +16,7 @@ from pathlib import Path
 
 from htcondor_medic.lab.pool import Pool
 
-_DISTRIBUTIONS = ("htcondor-medic", "htcondor", "click")
+_DISTRIBUTIONS = ("htcondor-medic", "htcondor", "click", "jinja2", "markupsafe", "webencodings")
 _VERSIONED = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
 
