@@ -16,7 +16,7 @@ from htcondor_medic.lab.interrupts import ENDINGS
 def demo() -> None:
     """Start a throwaway pool, break it, and show the faults being found and healed.
 
-    It uses the HTCondor that is installed, or else fetches Debian's into a cache folder. The pool is private, on
+    It uses the HTCondor that is installed, or else fetches Debian's into a cache directory. The pool is private, on
     loopback, and is removed at the end, after Ctrl-C too. A running pool is never touched.
     """
     for ending in ENDINGS:

@@ -3,11 +3,8 @@
 import re
 from pathlib import Path
 
-import pytest
-
+from docs.generate import generated
 from htcondor_medic import attributes as ads
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.settings import KNOBS
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,16 +13,13 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_each_fault_has_a_section_with_all_its_causes(fault):
-    section = page("faults.md").split(f"## {fault}\n")[1].split("\n## ")[0]
-    assert set(FAULTS[fault].causes) <= set(re.findall(r"`(\w+)`", section))
+def test_the_generated_parts_are_up_to_date():
+    assert [path.name for path, text in generated().items() if path.read_text() != text] == [], "run ./dev docs"
 
 
-def test_each_attribute_and_knob_is_listed():
+def test_each_attribute_is_listed():
     attributes = {*ads.OF_FINDINGS, *ads.OF_ACTIONS, *ads.OF_DAEMONS, *ads.OF_SCHEDDS}
     assert attributes <= set(re.findall(r"`(\w+)`", page("attributes.md")))
-    assert {knob.name for knob in KNOBS if "GRACE_" not in knob.name} <= set(re.findall(r"`(\w+)`", page("knobs.md")))
 
 
 def test_the_readme_leads_to_every_page_and_no_link_is_broken():

@@ -27,6 +27,7 @@ def _explains(hung: Finding, other: Finding) -> bool:
 FAULT = Fault(
     name="ScheddUnresponsive",
     means="The schedd is running and does not answer.",
+    details="A hung schedd runs no hook, so `condor_medic check` and `cq` report it.",
     quiet_for="a slow answer; a refusal to authenticate; a schedd that is not running",
     blames=Blame.SCHEDD,
     explains=Explains(_explains),
