@@ -1,8 +1,9 @@
-"""What the tests on real daemons share. A class of tests shares one pool, and runs in order on one worker."""
+"""What the tests on real daemons share."""
 
 import contextlib
 import json
 import os
+import re
 import signal
 
 from htcondor_medic.lab import release
@@ -12,6 +13,9 @@ from tests import accounts
 ALICE, BOB = accounts.ALICE, accounts.BOB
 PERIOD, GRACE, VACATE_TIME = 3, 6, 4
 TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\nMachineMaxVacateTime = {VACATE_TIME}\n"
+EVERY_REMEDY = "MEDIC_HEAL = OrphanedClaim, StuckRemoval, ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 0\n"
+LONG_MAIL = f'notification = complete\nemail_attributes = Notes\n+Notes = "{"x" * 100_000}"\n'
+"""Submit commands. A shadow waits for a slow MAIL program only when the message does not fit in the pipe."""
 
 
 @contextlib.contextmanager
@@ -62,16 +66,56 @@ def stopped(pid):
 
 def passes(pool, count=None, role=None):
     """Waits for so many more passes of the hooks: by default, enough for any symptom to have become a finding."""
-    verdicts = list(pool.folder.glob(f"log/medic/{role or '*'}/verdict.json"))
-    assert verdicts
+    verdicts = _verdicts(pool, role)
     for _ in range(count or GRACE // PERIOD + 2):
         before = {path: path.stat().st_mtime_ns for path in verdicts}
         wait_for(lambda seen=before: all(path.stat().st_mtime_ns != seen[path] for path in seen), "the next pass", 90)
 
 
-def journal(pool, *events):
+def past_grace(pool, since):
+    """Waits until a symptom that began at the time `since` would have become a finding."""
+    verdicts, due = _verdicts(pool), since + GRACE + 2 * PERIOD
+    wait_for(lambda: all(path.stat().st_mtime > due for path in verdicts), "a pass after the grace", 120)
+
+
+def _verdicts(pool, role=None):
+    """The files that the hooks write at the end of each pass."""
+    verdicts = list(pool.folder.glob(f"log/medic/{role or '*'}/verdict.json"))
+    assert verdicts
+    return verdicts
+
+
+def journal(pool, *events, since=0):
     """The journal's entries of these kinds. A test that must stay quiet asserts that nothing was ever "opened"."""
-    return [entry for entry in report(pool, "journal")["entries"] if entry["event"] in events]
+    entries = report(pool, "journal")["entries"]
+    return [entry for entry in entries if entry["event"] in events and entry["time"] >= since]
+
+
+def entries_on(pool, subject, since=0):
+    """The journal's entries for the findings and the actions that name a job or a slot."""
+    entries = journal(pool, "opened", "closed", "intent", "outcome", since=since)
+    facts = {entry["id"]: entry.get("details", entry) for entry in entries if entry["event"] in ("opened", "intent")}
+    named = {name for name, about in facts.items() if subject in (*about["jobs"], *about["slots"])}
+    return [entry for entry in entries if entry["id"] in named]
+
+
+def outcomes(pool, subject, since=0):
+    return [entry for entry in entries_on(pool, subject, since) if entry["event"] == "outcome"]
+
+
+def assert_none(entries):
+    """Fails with one line for each of these entries of the journal."""
+    lines = [f"{e['event']} {e['fault']} {e.get('details', e).get('cause', '')}: {e['text']}" for e in entries]
+    assert not lines, "\n".join(["", *lines])
+
+
+def advice(pool, job):
+    return pool.job(job).get("MedicAdvice", "")
+
+
+def events(pool, name):
+    """The codes of the events in a job's log, such as "001" for a start."""
+    return re.findall(r"(?m)^(\d{3}) \(", (pool.work / name).read_text())
 
 
 def slot(pool, name, constraint="true"):
@@ -87,3 +131,24 @@ def set_knobs(pool, text=""):
 def empty_queue(pool):
     pool.run("condor_rm", "-all", check=False)
     wait_for(lambda: pool.run("condor_rm", "-all", "-forcex", check=False) and not pool.jobs(), "an empty queue")
+
+
+def free_slots(pool):
+    """Ends whatever jobs, shadows and claims an earlier test has left in a one-host pool."""
+    for pid, line in pool.processes().items():
+        if line[0].endswith(("condor_shadow", "condor_starter")):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+    empty_queue(pool)
+    in_use = 'State != "Unclaimed" || DynamicSlot'
+    wait_for(lambda: not pool.slots(in_use) or not pool.run("condor_vacate", "-fast"), "free slots")
+
+
+def ignores_sigterm(pool):
+    """A job's program that ends only when it is killed."""
+    return pool.write("ignores-sigterm", "#!/bin/sh\ntrap '' TERM\nwhile :; do sleep 1; done\n", 0o755)
+
+
+def hook_processes(pool, role=None):
+    wanted = {"htcondor_medic.hooks", role} - {None}
+    return [pid for pid, line in pool.processes().items() if wanted <= set(line)]

@@ -30,7 +30,9 @@ class Namespace:
 
     def __init__(self):
         command = ["unshare", "--net", "--uts", "--mount", "sh", "-c", "echo ready && exec cat"]
-        self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={"PATH": _PATH})
+        self._holder = subprocess.Popen(  # in a session of its own, which Ctrl-C does not reach
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={"PATH": _PATH}, start_new_session=True
+        )
         assert self._holder.stdout.readline(), "could not make a network namespace"
         self.pid = self._holder.pid
 
@@ -62,7 +64,7 @@ class Host(Pool):
         )
 
     def join(self, hosts, key):
-        """FS authentication gets a folder that only this host sees, so that it fails between hosts as it should."""
+        """FS authentication gets a directory that only this host sees, so that it fails between hosts as it should."""
         (self.folder / "fs").mkdir()
         self._namespace.shell(
             f"hostname {self.name}\n"
@@ -130,13 +132,13 @@ class Network:
     def execute_point(self, name, config="", *, manager="cm", hooks=False):
         return self._add(name, "STARTD", config, manager=manager, hooks=hooks)
 
-    def start(self, *unheard):
-        """The hosts in `unheard` are not expected to reach their collector."""
+    def start(self, *refused):
+        """The hosts in `refused` are not expected to reach their collector."""
 
         def start(host):
             if host in self._hooked:
                 install(host)
-            if host in unheard:
+            if host in refused:
                 host.run("condor_master")
             else:
                 host.start()
@@ -166,6 +168,11 @@ class Network:
         host.join(names, self._key)
         self._hooked += [host] * hooks
         return host
+
+
+def resets(peer):
+    """A firewall rule."""
+    return f"ip saddr {peer.ip} meta l4proto tcp reject with tcp reset"
 
 
 def diagnosis(ap, job, fault, cause):

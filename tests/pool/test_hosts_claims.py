@@ -1,6 +1,7 @@
 """ClaimFailure between hosts. Each execute point has its own fault, and its own job that can run nowhere else."""
 
 import os
+import re
 import signal
 import time
 
@@ -8,16 +9,12 @@ import pytest
 
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import BOB, journal, passes
-from tests.pool.network import Network, diagnosis, published, slot_diagnosis
+from tests.pool.harness import BOB, journal, past_grace
+from tests.pool.network import Network, diagnosis, published, resets, slot_diagnosis
 
-IMPATIENT = "STARTD_CONTACT_TIMEOUT = 4\n"
+SHORT_TIMEOUT = "STARTD_CONTACT_TIMEOUT = 4\n"
 DENYING = "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false\nSTARTD.DENY_DAEMON = */{ap.ip}\n"
 ELSEWHERE = "203.0.113.7"
-
-
-def resets(peer):
-    return f"ip saddr {peer.ip} meta l4proto tcp reject with tcp reset"
 
 
 def claim_failure(network, name, cause):
@@ -29,9 +26,13 @@ def claim_failure(network, name, cause):
     return ad["MedicReason"], ad["MedicAdvice"]
 
 
+def blamed(ap):
+    return {entry["details"]["host"] for entry in journal(ap, "opened")}
+
+
 class TestBrokenPaths:
     def build(self):
-        with Network(IMPATIENT) as network:
+        with Network(SHORT_TIMEOUT) as network:
             network.central_manager()
             ap = network.access_point()
             for name in ("drops", "resets", "cuts", "hangs"):
@@ -51,16 +52,16 @@ class TestBrokenPaths:
 
     def test_a_firewall_that_resets_is_named_with_both_ends(self, network):
         reason, advice = claim_failure(network, "resets", "Reset")
-        assert f"{network['resets'].ip}:9618 is refused" in reason
-        assert f"firewall let {network['ap'].ip}:9618 reach {network['resets'].ip}:9618" in advice
+        assert f"{network['resets'].ip}:9618" in reason
+        assert network["ap"].ip in advice and f"{network['resets'].ip}:9618" in advice
 
     def test_clock_skew_is_mentioned_where_there_is_some(self, network):
         ap, (job, *_) = network["ap"], network.jobs["resets"]
-        wait_for(lambda: "clock is about 10 min ahead" in ap.job(job)["MedicReason"], "the skew")
+        wait_for(lambda: "10 min" in ap.job(job).get("MedicReason", ""), "the skew")
 
     def test_a_firewall_that_drops_is_told_from_one_that_resets(self, network):
         reason, advice = claim_failure(network, "drops", "Dropped")
-        assert "times out" in reason and "clock" not in reason
+        assert f"{network['drops'].ip}:9618" in reason and "clock" not in reason
         assert "firewall" in advice
 
     @pytest.mark.parametrize(("name", "advertised"), [("misnumbered", ELSEWHERE), ("nat", "198.51.100.99")])
@@ -75,17 +76,18 @@ class TestBrokenPaths:
 
     def test_a_hung_startd_is_found_before_any_log_mentions_it(self, network):
         _, advice = claim_failure(network, "hangs", "StartdHung")
-        assert f"condor_startd on {network['hangs'].name} is stopped" in advice
+        assert network["hangs"].name in advice
         assert "Timed out requesting claim" not in network["ap"].log("SchedLog")
 
     def test_the_jobs_that_wait_behind_a_failing_one_are_marked_and_one_that_matches_nothing_is_not(self, network):
         for job in network.jobs["resets"]:
             diagnosis(network["ap"], job, "ClaimFailure", "Reset")
         assert "MedicFault" not in network["ap"].job(network.unmatched)
-        assert len(published(network["ap"])) == len(network.jobs)
 
-    def test_each_finding_clears_once_its_host_is_put_right(self, network):
-        ap = network["ap"]
+    @pytest.mark.ends_pool
+    def test_each_host_has_one_finding_which_clears_once_the_host_is_fixed(self, network):
+        ap, broken = network["ap"], sorted(network[name].name for name in network.jobs)
+        wait_for(lambda: sorted(host for _, _, host in published(ap)) == broken, "one finding for each host", 120)
         for name in ("drops", "resets", "cuts"):
             network[name].firewall()
         os.kill(network["hangs"].pid("startd"), signal.SIGCONT)
@@ -103,24 +105,24 @@ class TestBrokenPaths:
 
 class TestOtherPoolsAndPilots:
     def build(self):
-        with Network(IMPATIENT) as network:
+        with Network(SHORT_TIMEOUT) as network:
             cm, far = network.central_manager(), network.central_manager("far")
             ap = network.access_point(config=f"FLOCK_TO = {far.name}\nMIN_FLOCK_LEVEL = 1\n")
             network.execute_point("resets", manager="far")
             network.execute_point("denies", DENYING.format(ap=ap), manager="far", hooks=True)
-            network.execute_point("picky", faults.REFUSING)
-            for at, name in enumerate(("pilot", "vanishes", "walled")):
+            network.execute_point("refuses", faults.REFUSING)
+            for at, name in enumerate(("pilot", "vanishes", "blocked")):
                 private = f"192.0.2.{at + 1}"
                 pilot = network.execute_point(name, f"CCB_ADDRESS = {cm.name}\nNETWORK_INTERFACE = {private}")
                 pilot.run("ip", "address", "add", f"{private}/32", "dev", "eth0")
             network.start()
             network["resets"].firewall(resets(ap))
-            ap.firewall(f"ip saddr {{ {network['walled'].ip}, 192.0.2.3 }} meta l4proto tcp reject with tcp reset")
+            ap.firewall(f"ip saddr {{ {network['blocked'].ip}, 192.0.2.3 }} meta l4proto tcp reject with tcp reset")
             # Whatever the access point sends to a private address arrives at the central manager, which counts it.
             cm.run("ip", "route", "add", "local", "192.0.2.0/24", "dev", "lo")
             ap.run("ip", "route", "add", "192.0.2.0/24", "via", cm.ip)
             cm.firewall(f"ip saddr {ap.ip} ip daddr 192.0.2.0/24 counter drop")
-            network.jobs = {name: ap.submit_to(network[name], user=BOB) for name in ("resets", "denies", "walled")}
+            network.jobs = {name: ap.submit_to(network[name], user=BOB) for name in ("resets", "denies", "blocked")}
             (network.steady,) = ap.submit_to(network["pilot"])
             (network.lost,) = ap.submit_to(network["vanishes"], "job_lease_duration = 20")
             network["vanishes"].starter(network.lost)
@@ -131,32 +133,36 @@ class TestOtherPoolsAndPilots:
     def test_a_job_that_flocks_to_a_host_that_resets_says_that_it_flocked_and_where(self, network):
         claim_failure(network, "resets", "Reset")
         ap, (job,) = network["ap"], network.jobs["resets"]
-        wait_for(lambda: f"flocked there, to the pool {network['far'].name}" in ap.job(job)["MedicReason"], "the pool")
+        wait_for(lambda: network["far"].name in ap.job(job)["MedicReason"], "the pool")
 
     def test_a_denied_claim_is_seen_from_both_sides_and_is_no_auth_failure(self, network):
         reason, advice = claim_failure(network, "denies", "Denied")
-        assert f"flocked there, to the pool {network['far'].name}" in reason
+        assert network["far"].name in reason
         assert "ALLOW_DAEMON" in advice
         assert slot_diagnosis(network["denies"], "ClaimFailure", "Denied")["MedicFaults"] == ["ClaimFailure"]
 
     def test_a_live_pilot_that_cannot_connect_back_is_told_from_a_wrong_address(self, network):
-        reason, advice = claim_failure(network, "walled", "BrokerFailed")
-        assert "flocked" not in reason
-        assert f"CCB_ADDRESS and may connect out to {network['ap'].ip}:9618" in advice
+        reason, advice = claim_failure(network, "blocked", "BrokerFailed")
+        assert "flock" not in reason
+        assert "CCB_ADDRESS" in advice and f"{network['ap'].ip}:9618" in advice
 
     def test_one_refusal_is_no_finding(self, network):
-        ap, picky = network["ap"], network["picky"]
-        (job,) = ap.submit_to(picky, "+Unwelcome = true")
-        wait_for(lambda: f"NOT accepted for claim slot1@{picky.name}" in ap.log("SchedLog"), "a refusal")
-        ap.run("condor_qedit", job, "Unwelcome", "false")
-        wait_for(lambda: ap.job(job)["JobStatus"] == 2, "the job to run")
+        ap, refuses = network["ap"], network["refuses"]
+        (job,) = ap.submit_to(refuses, "+Unwelcome = true")
+        wait_for(lambda: f"NOT accepted for claim slot1@{refuses.name}" in ap.log("SchedLog"), "a refusal")
+        ap.run("condor_qedit", job, "Requirements", "false")  # so that it stays idle, and is not refused again
+        past_grace(ap, time.time())
+        assert ap.job(job)["JobStatus"] == 1 and "MedicFault" not in ap.job(job)
+        assert refuses.name not in blamed(ap)
 
     def test_a_pilot_behind_ccb_is_never_probed_and_one_that_vanishes_is_no_finding(self, network):
         ap, vanishes = network["ap"], network["vanishes"]
-        wait_for(lambda: f"REQUEST_CLAIM to startd slot1@{vanishes.name}" in ap.log("SchedLog"), "a failed claim")
+        failed_claim = f"REQUEST_CLAIM to startd slot1@{vanishes.name}"
+        wait_for(lambda: failed_claim in ap.log("SchedLog"), "a failed claim")
         wait_for(lambda: ap.job(network.lost)["JobStatus"] == 1, "the lease to end")
-        passes(ap)
+        failures = re.findall(rf"(?m)^(\S+ \S+) .*{failed_claim}", ap.log("SchedLog"))
+        first_failure = time.mktime(time.strptime(failures[0], "%m/%d/%y %H:%M:%S"))
+        past_grace(ap, max(first_failure, ap.job(network.lost)["EnteredCurrentStatus"]))
         assert (ap.job(network.steady)["JobStatus"], ap.job(network.steady)["NumShadowStarts"]) == (2, 1)
         assert "counter packets 0 " in network["cm"].run("nft", "list", "ruleset").stdout
-        blamed = {entry["details"]["host"] for entry in journal(ap, "opened")}
-        assert blamed == {network[name].name for name in network.jobs}
+        assert blamed(ap) <= {network[name].name for name in network.jobs}

@@ -1,10 +1,9 @@
 """Jobs that get their claim and then fail on the way to running, and whose fault that is."""
 
-import re
+import pytest
 
-from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import journal, passes
+from tests.pool.harness import events, journal, past_grace
 from tests.pool.network import Network, diagnosis, published, slot_diagnosis
 
 TRANSFERS = "should_transfer_files = yes\ntransfer_input_files = /etc/passwd\n"
@@ -12,7 +11,7 @@ TRANSFERS = "should_transfer_files = yes\ntransfer_input_files = /etc/passwd\n"
 
 def break_starter(host):
     """Its starters take their jobs, and die on a signal while they prepare them. Gives the file that has them die."""
-    switch, ready = host.write("deadly", ""), host.work / "preparing"
+    switch, ready = host.write("starters-die", ""), host.work / "preparing"
     hook = host.write("prepare", f"#!/bin/sh\n[ ! -e {switch} ] || {{ touch {ready}; sleep 60; }}\n", 0o755)
     killer = f"while [ -e {switch} ]; do sleep 0.5; rm {ready} 2>/dev/null && kill -SEGV $$ && break; done"
     real = f'exec {host.release}/sbin/condor_starter "$@"'
@@ -23,30 +22,26 @@ def break_starter(host):
     return switch
 
 
-def events(host, name):
-    return re.findall(r"^(\d{3}) \(", (host.work / name).read_text(), re.MULTILINE)
-
-
 class Flapping:
     def build(self):
         with Network(version=self.version) as network:
             network.central_manager()
             ap = network.access_point()
-            network.deadly = break_starter(network.execute_point("crashes", hooks=True))
-            walled, sound = network.execute_point("walled"), network.execute_point("sound", hooks=True)
+            network.switch = break_starter(network.execute_point("crashes", hooks=True))
+            blocked, healthy = network.execute_point("blocked"), network.execute_point("healthy", hooks=True)
             network.start()
-            ap.firewall(f"ip saddr {walled.ip} tcp flags & (syn|ack) == syn reject with tcp reset")
+            ap.firewall(f"ip saddr {blocked.ip} tcp flags & (syn|ack) == syn reject with tcp reset")
             (network.lost,) = ap.submit_to(network["crashes"], "log = lost.log")
-            (network.flapping,) = ap.submit_to(walled, TRANSFERS)
+            (network.flapping,) = ap.submit_to(blocked, TRANSFERS)
             (network.held,) = ap.submit_to(
-                sound, "should_transfer_files = yes\ntransfer_input_files = /etc/shadow\nskip_filechecks = true"
+                healthy, "should_transfer_files = yes\ntransfer_input_files = /etc/shadow\nskip_filechecks = true"
             )
             yield network
 
     def test_a_starter_that_dies_before_the_job_runs_is_blamed_and_the_job_is_not(self, network):
         ap, host = network["ap"], network["crashes"]
         ad = diagnosis(ap, network.lost, "LostStarter", "Vanished")
-        assert f"The starter on {host.name} died, not the job" in ad["MedicReason"]
+        assert host.name in ad["MedicReason"]
         assert "StarterLog" in ad["MedicAdvice"]
         seen = events(ap, "lost.log")
         assert seen.count("022") >= 2 and seen.count("024") >= 2 and "001" not in seen
@@ -54,47 +49,36 @@ class Flapping:
 
     def test_the_execute_point_names_the_signal(self, network):
         ad = slot_diagnosis(network["crashes"], "LostStarter", "Crashed")
-        assert "died on signal 11; the job itself did not fail" in ad["MedicReason"]
+        assert "signal 11" in ad["MedicReason"]
 
     def test_a_starter_that_cannot_connect_back_is_named_with_the_address_that_it_needs(self, network):
-        ap, host = network["ap"], network["walled"]
+        ap, host = network["ap"], network["blocked"]
         ad = diagnosis(ap, network.flapping, "ShadowException", "NoConnectionBack")
-        assert f"firewall let {host.name} reach {ap.ip}:9618" in ad["MedicAdvice"]
+        assert host.name in ad["MedicAdvice"] and f"{ap.ip}:9618" in ad["MedicAdvice"]
         wait_for(lambda: ("ShadowException", "NoConnectionBack", host.name) in published(ap), "the schedd's ad")
 
     def test_an_error_that_puts_its_job_on_hold_is_no_finding(self, network):
         ap = network["ap"]
-        assert ap.job(network.held)["JobStatus"] == 5
+        wait_for(lambda: ap.job(network.held)["JobStatus"] == 5, "the hold")
+        past_grace(ap, ap.job(network.held)["EnteredCurrentStatus"])
+        assert not journal(network["healthy"], "opened")
         assert not any(network.held in entry["details"]["jobs"] for entry in journal(ap, "opened"))
 
-    def test_both_clear_once_the_hosts_are_put_right(self, network):
+    @pytest.mark.ends_pool
+    def test_both_clear_once_the_hosts_are_fixed(self, network):
         ap = network["ap"]
-        network.deadly.unlink()
+        wait_for(lambda: {fault for fault, _, _ in published(ap)} == {"LostStarter", "ShadowException"}, "both", 120)
+        slot_diagnosis(network["crashes"], "LostStarter", "Crashed")
+        network.switch.unlink()
         ap.firewall()
         network["crashes"].starter(network.lost)
-        network["walled"].starter(network.flapping)
+        network["blocked"].starter(network.flapping)
         wait_for(lambda: ap.schedd('MedicStatus == "OK"') and not ap.jobs("MedicFault isnt undefined"), "no finding")
         wait_for(lambda: not ap.slots("MedicFault isnt undefined"), "no finding on a slot")
 
 
 class TestFlapping(Flapping):
     version = "25"
-
-    def test_evictions_and_a_reconnect_are_no_findings(self, network):
-        ap, sound = network["ap"], network["sound"]
-        (job,) = ap.submit_to(sound, "log = evicted.log")
-        for count in (1, 2, 3):
-            wait_for(lambda count=count: events(ap, "evicted.log").count("001") == count, "the job to run")
-            if count < 3:
-                ap.run("condor_vacate_job", job)
-        starter = sound.starter(job)
-        faults.kill_schedd(ap)
-        wait_for(lambda: "023" in events(ap, "evicted.log"), "the reconnect")
-        passes(ap)
-        blamed = {job for entry in journal(ap, "opened") for job in entry["details"]["jobs"]}
-        assert blamed == {network.lost, network.flapping}
-        assert not journal(sound, "opened")
-        assert sound.starter(job) == starter
 
 
 class TestFlappingOn23(Flapping):

@@ -1,12 +1,14 @@
-"""Steering: it frees jobs that starve on one host, and leaves no trace."""
+"""Steering: it moves jobs that cannot start on one host to the others, and leaves no trace."""
 
 import contextlib
 import fcntl
 import time
 
+import pytest
+
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import ALICE, BOB, journal, medic, passes, set_knobs
-from tests.pool.network import Network, diagnosis, published
+from tests.pool.harness import ALICE, BOB, journal, medic, outcomes, passes, set_knobs
+from tests.pool.network import Network, diagnosis, published, resets
 
 STEERING = "MEDIC_HEAL = ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 3\n"
 FAILING_HOOK = """#!/bin/sh
@@ -28,7 +30,7 @@ def hooks_locked_out(ap):
 
 def remove_all(ap):
     """Without force, which would leave the slots claimed for a while."""
-    ap.run("condor_rm", "-all")
+    ap.run("condor_rm", "-all", check=False)
     wait_for(lambda: not ap.jobs(), "an empty queue")
 
 
@@ -38,75 +40,77 @@ def runs_on(ap, host, *jobs):
     )
 
 
-class Starving:
+class RefusedClaims:
     """The negotiator prefers the host that resets every claim, and the good one takes only jobs with +Welcome."""
 
     def build(self):
         with Network(version=self.version) as network:
             network.central_manager(config='NEGOTIATOR_PRE_JOB_RANK = Machine == "bad.example.org"')
-            ap = network.access_point(config="MEDIC_HEAL = SAFE\nMEDIC_HEAL_AFTER = 3")
+            ap = network.access_point(config=STEERING)
             bad = network.execute_point("bad")
             network.execute_point("good", "START = TARGET.Welcome =?= true")
             network.start()
-            bad.firewall(f"ip saddr {ap.ip} meta l4proto tcp reject with tcp reset")
-            network.jobs = ap.submit("+Welcome = true", count=1)
-            network.originals = {job: requirements(ap, job) for job in network.jobs}
+            bad.firewall(resets(ap))
             yield network
 
-    def test_nothing_changes_unless_medic_heal_names_the_fault(self, network):
-        ap = network["ap"]
-        diagnosis(ap, network.jobs[0], "ClaimFailure", "Reset")
-        passes(ap, 2)
-        assert {job: requirements(ap, job) for job in network.jobs} == network.originals
-        assert not ap.jobs("JobStatus != 1 || MedicAvoid isnt undefined") and not journal(ap, "intent")
+    @pytest.fixture(autouse=True)
+    def _empty_queue(self, network):
+        remove_all(network["ap"])
 
-    def test_starving_jobs_are_steered_and_run_on_the_other_host(self, network):
+    def test_a_job_is_steered_once_the_knob_names_the_fault_and_gets_its_requirements_back(self, network):
         ap = network["ap"]
-        set_knobs(ap, STEERING)
-        runs_on(ap, network["good"], *network.jobs)
-        (outcome,) = wait_for(lambda: journal(ap, "outcome"), "the outcome")
-        assert outcome["worked"]
-        assert ap.job(network.jobs[0])["MedicLastAction"] == f"steered away from {network['bad'].name}"
+        set_knobs(ap, "MEDIC_HEAL = SAFE")
+        (job,) = ap.submit("+Welcome = true")
+        original = requirements(ap, job)
+        self.nothing_is_done_to_it(network, job)
 
-    def test_a_job_is_never_steered_away_from_the_last_host_that_it_matches(self, network):
+        set_knobs(ap)
+        runs_on(ap, network["good"], job)
+        assert [entry["worked"] for entry in wait_for(lambda: outcomes(ap, job), "the outcome")] == [True]
+        assert network["bad"].name in ap.job(job)["MedicLastAction"]
+        self.the_original_requirements_come_back_unless_the_owner_has_changed_them(network, job, original)
+
+    def nothing_is_done_to_it(self, network, job):
         ap = network["ap"]
-        (job,) = ap.submit()
-        before = requirements(ap, job)
-        wait_for(lambda: "no other host matches" in ap.job(job).get("MedicAdvice", ""), "healing to hold back", 120)
-        assert requirements(ap, job) == before and "MedicAvoid" not in ap.job(job)
-        ap.run("condor_rm", job)
+        original = requirements(ap, job)
+        diagnosis(ap, job, "ClaimFailure", "Reset")
+        passes(ap, 3)
+        assert requirements(ap, job) == original and ap.job(job)["JobStatus"] == 1 and "MedicAvoid" not in ap.job(job)
+        assert not any(job in intent["jobs"] for intent in journal(ap, "intent"))
 
-    def test_when_it_lapses_the_original_requirements_come_back_unless_the_owner_has_changed_them(self, network):
-        ap, (job,) = network["ap"], network.jobs
+    def the_original_requirements_come_back_unless_the_owner_has_changed_them(self, network, job, original):
+        ap = network["ap"]
         (edited,) = ap.submit("+Welcome = true")
         runs_on(ap, network["good"], edited)
         ap.run("condor_qedit", edited, "Requirements", "TARGET.Memory > 1", user=ALICE)
-        assert requirements(ap, job) != network.originals[job]
+        assert requirements(ap, job) != original
         ap.run("condor_qedit", "-constraint", "MedicAvoidUntil > 0", "MedicAvoidUntil", str(int(time.time())))
         wait_for(lambda: not ap.jobs("MedicAvoid isnt undefined"), "the steering to end")
-        assert requirements(ap, job) == network.originals[job]
+        assert requirements(ap, job) == original
         assert requirements(ap, edited) == "/Expr(TARGET.Memory > 1)/"
         assert len(ap.jobs("JobStatus == 2 && NumShadowStarts == 1")) == 2
-        remove_all(ap)
+
+    def test_a_job_is_never_steered_away_from_the_last_host_that_it_matches(self, network):
+        self.nothing_is_done_to_it(network, network["ap"].submit()[0])
 
     def test_a_cluster_that_waits_behind_its_first_job_is_steered_in_one_action(self, network):
         ap, good = network["ap"], network["good"]
         (blocker,) = ap.submit_to(good, "+Welcome = true\nrequest_cpus = 4")
         runs_on(ap, good, blocker)
         jobs = ap.submit("+Welcome = true\nrequest_cpus = 4", count=60)
-        wait_for(lambda: journal(ap, "intent")[-1]["jobs"] == jobs, "one action for them all", 120)
+        wait_for(lambda: jobs in [intent["jobs"] for intent in journal(ap, "intent")], "one action for them all", 120)
         passes(ap, 2)
         assert len(ap.jobs("MedicAvoid isnt undefined")) == len(jobs)
         ap.run("condor_rm", blocker)
         wait_for(lambda: ap.jobs("MedicAvoid isnt undefined && JobStatus == 2"), "one of them to run")
-        remove_all(ap)
 
-    def test_it_lapses_with_the_hooks_dead_and_uninstalling_takes_the_clause_off(self, network):
+    @pytest.mark.ends_pool
+    def test_it_expires_while_no_hook_runs_and_uninstalling_takes_the_clause_off(self, network):
         ap, bad = network["ap"], network["bad"]
         (job,) = ap.submit("+Welcome = true")
         original = requirements(ap, job)
         runs_on(ap, network["good"], job)
-        set_knobs(ap)
+        set_knobs(ap, "MEDIC_HEAL =")
         ap.run("condor_hold", job)
         # Released before its shadow has gone, a job can drop off the schedd's list of runnable jobs.
         wait_for(lambda: "RemoteHost" not in ap.job(job), "the shadow to go")
@@ -124,11 +128,11 @@ class Starving:
         assert not [name for name in ap.job(job) if name.startswith("Medic")]
 
 
-class TestStarving(Starving):
+class TestRefusedClaims(RefusedClaims):
     version = "25"
 
 
-class TestStarvingOn23(Starving):
+class TestRefusedClaimsOn23(RefusedClaims):
     version = "23"
 
 
@@ -156,7 +160,12 @@ class TestBlackHole:
         passes(ap)
         assert not journal(ap, "opened")
 
-    def test_the_host_is_blamed_for_jobs_that_run_elsewhere_and_the_owner_for_those_that_fail_everywhere(self, network):
+    @pytest.mark.ends_pool
+    def test_a_broken_host_beside_broken_jobs(self, network):
+        self.the_host_is_blamed_for_jobs_that_run_elsewhere_and_the_owner_for_those_that_fail_everywhere(network)
+        self.steering_moves_the_healthy_jobs_and_leaves_the_broken_ones_alone(network)
+
+    def the_host_is_blamed_for_jobs_that_run_elsewhere_and_the_owner_for_those_that_fail_everywhere(self, network):
         ap, hole = network["ap"], network["hole"]
         network.jobs = ap.submit(
             'request_cpus = 4\nrequirements = ProcId > 0 || Machine == "good.example.org"', count=4
@@ -164,8 +173,8 @@ class TestBlackHole:
         one_each = 'requirements = Machine == strcat({"hole", "good", "fine"}[ProcId], ".example.org")'
         broken = ap.submit(f'+HookKeyword = "BROKEN"\n{one_each}', count=3, user=BOB)
         ad = diagnosis(ap, network.jobs[1], "BlackHole", "ScratchDir")
-        assert f"Jobs that run elsewhere fail on {hole.name}" in ad["MedicReason"]
-        assert f"Admin: take {hole.name} out of service" in ad["MedicAdvice"]
+        assert hole.name in ad["MedicReason"]
+        assert ad["MedicAdvice"].startswith("Admin:") and hole.name in ad["MedicAdvice"]
         for job in broken[1:]:
             ad = diagnosis(ap, job, "ShadowException", "FailsEverywhere")
             assert "no such data set" in ad["MedicReason"] and ad["MedicAdvice"].startswith("Owner:")
@@ -173,12 +182,12 @@ class TestBlackHole:
         both = {("BlackHole", "ScratchDir", hole.name), ("ShadowException", "FailsEverywhere", None)}
         wait_for(lambda: published(ap) == both, "just these two on the schedd's ad")
 
-    def test_steering_frees_the_victims_and_leaves_the_broken_jobs_alone(self, network):
+    def steering_moves_the_healthy_jobs_and_leaves_the_broken_ones_alone(self, network):
         ap = network["ap"]
         set_knobs(ap, STEERING)
         wait_for(lambda: len(ap.jobs(f'MedicAvoid == "{network["hole"].name}"')) == 3, "the steering", 120)
         ap.run("condor_rm", network.jobs[0])
-        wait_for(lambda: ap.jobs('MedicAvoid isnt undefined && regexp("@good", RemoteHost)'), "a victim to run")
+        wait_for(lambda: ap.jobs('MedicAvoid isnt undefined && regexp("@good", RemoteHost)'), "a steered job to run")
         assert not ap.jobs(f'Owner == "{BOB}" && MedicAvoid isnt undefined')
         ap.run("condor_rm", BOB)
         wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "no finding")

@@ -1,15 +1,25 @@
-"""Healthy things that look like the core faults. Healing is on and eager, and must find and do nothing."""
+"""Healthy things that look like the core faults. Every remedy is on, and nothing may be found or done."""
 
 import os
 import signal
 import time
 
+import pytest
+
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import ALICE, empty_queue, journal, passes, running_pool, set_knobs, slot, stopped
-
-EAGER = "MEDIC_HEAL = SAFE, ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 0\n"
-STUBBORN = "#!/bin/sh\ntrap '' TERM\nwhile :; do sleep 1; done\n"
+from tests.pool.harness import (
+    ALICE,
+    EVERY_REMEDY,
+    free_slots,
+    ignores_sigterm,
+    journal,
+    passes,
+    running_pool,
+    set_knobs,
+    slot,
+    stopped,
+)
 
 
 def assert_quiet(pool):
@@ -24,14 +34,18 @@ def idle_claims(pool):
 
 class TestClaimedIdle:
     dedicated = 'DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\nSTARTD_ATTRS = DedicatedScheduler\n'
-    config = EAGER + dedicated + "NUM_SLOTS_TYPE_1 = 4\nSLOT_TYPE_1 = 25%\nSLOT_TYPE_1_PARTITIONABLE = false"
+    config = EVERY_REMEDY + dedicated + "NUM_SLOTS_TYPE_1 = 4\nSLOT_TYPE_1 = 25%\nSLOT_TYPE_1_PARTITIONABLE = false"
+
+    @pytest.fixture(autouse=True)
+    def _free_slots(self, pool):
+        free_slots(pool)
+        set_knobs(pool)
 
     def test_claim_reuse_by_short_jobs_and_a_job_that_matches_nothing(self, pool):
         pool.submit("requirements = false")
-        pool.submit("arguments = 0", count=40)
+        cluster = pool.submit("arguments = 0", count=40)[0].partition(".")[0]
+        wait_for(lambda: "0" in pool.run("condor_history", cluster, "-af", "ExitCode").stdout, "the first to end")
         assert_quiet(pool)
-        assert pool.run("condor_history", "-limit", "1", "-af", "ExitCode").stdout == "0\n"
-        empty_queue(pool)
 
     def test_a_schedd_that_starts_shadows_slowly(self, pool):
         set_knobs(pool, "JOB_START_COUNT = 1\nJOB_START_DELAY = 25")
@@ -39,17 +53,13 @@ class TestClaimedIdle:
         waiting = wait_for(lambda: len(idle_claims(pool)) >= 2 and idle_claims(pool), "claims that wait for a shadow")
         assert_quiet(pool)
         assert {ad["PublicClaimId"] for ad in waiting} <= {ad.get("PublicClaimId") for ad in pool.slots()}
-        empty_queue(pool)
-        set_knobs(pool)
 
     def test_a_parallel_job_that_is_gathering_slots(self, pool):
-        wait_for(lambda: not pool.slots('State == "Claimed"'), "free slots", 90)
         set_knobs(pool, "NEGOTIATOR_SLOT_CONSTRAINT = SlotID != 4")
         pool.submit("universe = parallel\nmachine_count = 4")
         wait_for(lambda: idle_claims(pool), "the dedicated scheduler's claims")
         assert_quiet(pool)
         assert idle_claims(pool)
-        empty_queue(pool)
 
     def test_a_parallel_job_whose_first_node_has_finished(self, pool):
         node = pool.write("node", '#!/bin/sh\n[ "$_CONDOR_PROCNO" = 0 ] || exec sleep 3600\n', 0o755)
@@ -62,14 +72,16 @@ class TestClaimedIdle:
 
 class TestClaimedPartitionableSlot:
     def test_it_is_idle_by_nature(self):
-        with running_pool(EAGER + "ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS = true\nMATCH_CLAIMED_PSLOTS = true") as pool:
+        with running_pool(
+            EVERY_REMEDY + "ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS = true\nMATCH_CLAIMED_PSLOTS = true"
+        ) as pool:
             pool.submit()
             wait_for(lambda: pool.slots('SlotType == "Partitionable" && State == "Claimed"'), "the claim")
             assert_quiet(pool)
 
 
 class TestKeptClaims:
-    config = EAGER + "MASTER_COLLECTOR_BACKOFF_CONSTANT = 3000"
+    config = EVERY_REMEDY + "MASTER_COLLECTOR_BACKOFF_CONSTANT = 3000"
 
     def test_a_schedd_that_restarts_reconnects_and_then_keeps_the_claim(self, pool):
         done = pool.work / "done"
@@ -86,7 +98,8 @@ class TestKeptClaims:
         wait_for(lambda: not pool.job(job), "the job to end")
         assert_quiet(pool)
 
-    def test_keep_claim_idle_with_a_schedd_that_is_slow(self, pool):
+    @pytest.mark.ends_pool
+    def test_a_kept_claim_is_no_orphan_when_the_schedd_is_slow_or_the_collector_is_down(self, pool):
         (name,) = faults.idle_claims(pool)
         for _ in range(6):
             with stopped(pool.pid("schedd")):
@@ -95,7 +108,6 @@ class TestKeptClaims:
         assert_quiet(pool)
         assert slot(pool, name, 'State == "Claimed" && Activity == "Idle"')
 
-    def test_a_collector_that_is_down_orphans_nothing(self, pool):
         claims = pool.log("StartLog").count("-> Preempting")
         os.kill(pool.pid("collector"), signal.SIGKILL)
         passes(pool, 5)
@@ -105,7 +117,7 @@ class TestKeptClaims:
 
 class TestRemovedJobs:
     # The access point's own setting says 4 s. Only the slot's counts.
-    config = EAGER + "STARTD.MachineMaxVacateTime = 5 * 60"
+    config = EVERY_REMEDY + "STARTD.MachineMaxVacateTime = 5 * 60"
 
     def dag(self, pool, name, text):
         pool.write(f"work/{name}.dag", text)
@@ -113,9 +125,7 @@ class TestRemovedJobs:
         return listing.split("cluster ")[1].partition(".")[0] + ".0"
 
     def test_leave_in_queue_and_a_job_inside_its_vacate_time(self, pool):
-        jobs = pool.submit("leave_in_queue = true") + pool.submit(
-            f"executable = {pool.write('stubborn', STUBBORN, 0o755)}"
-        )
+        jobs = pool.submit("leave_in_queue = true") + pool.submit(f"executable = {ignores_sigterm(pool)}")
         starter = [pool.starter(job) for job in jobs][1]
         pool.run("condor_rm", *jobs)
         passes(pool, 2)

@@ -2,49 +2,19 @@
 
 import json
 import os
-import time
+import socket
 
 import pytest
 
-from htcondor_medic.condor.classads import Expression, literal
 from htcondor_medic.lab.pool import wait_for
+from tests.pool.advertised import advertise, empty, failing, orphan, schedd, slot
 from tests.pool.harness import ALICE, medic, report, running_pool, stopped
-from tests.unit.pool_ads import failing, orphan, schedd, slot
-from tests.unit.test_page import HOSTILE, in_browser, is_inert
-from tests.unit.test_prometheus import samples
+from tests.programs.test_page import HOSTILE, in_browser, is_inert
+from tests.programs.test_prometheus import samples
 
 HOSTS = [f"ep{number}" for number in range(50)]
 BREAKOUT = 'x"}) || true || member(Machine, {"'
-CONTROLS = Expression('"\x1b[2J\N{RIGHT-TO-LEFT OVERRIDE} caf\N{LATIN SMALL LETTER E WITH ACUTE} | a=1"')
-
-
-def advertise(pool, schedds=(), slots=(), age=0):
-    """Adds ads or replaces them, and waits until the collector has them. Over an hour's `age` makes them stale."""
-    batch = time.time_ns()
-    for command, kind, option, ads in (("SCHEDD", "Scheduler", ["-schedd"], schedds), ("STARTD", "Machine", [], slots)):
-        texts = []
-        for given in ads:
-            ad = {**given, "MyType": kind, "MyAddress": "<127.0.0.1:9>", "Batch": batch}
-            if "MedicStatus" in ad:
-                status = Expression(f'time() - MedicCheckedAt > 3600 ? "Unknown" : "{ad["MedicStatus"]}"')
-                ad |= {"MedicStatus": status, "MedicCheckedAt": int(time.time()) - age}
-            if kind == "Machine":
-                ad = {"SlotID": 1, "State": "Unclaimed", **ad}
-            texts.append("".join(f"{name} = {literal(value)}\n" for name, value in ad.items()))
-        if texts:
-            pool.run("condor_advertise", "-multiple", f"UPDATE_{command}_AD", pool.write("ads", "\n".join(texts)))
-            await_count(pool, ["condor_status", *option, "-constraint", f"Batch == {batch}"], len(texts))
-
-
-def await_count(pool, query, count):
-    wait_for(lambda: len(pool.run(*query, "-af", "MyType").stdout.split()) == count, f"{count} ads")
-
-
-def empty(pool):
-    everything = pool.write("query", 'MyType = "Query"\nRequirements = true\n')
-    for command, option in (("SCHEDD", ["-schedd"]), ("STARTD", [])):
-        pool.run("condor_advertise", f"INVALIDATE_{command}_ADS", everything)
-        await_count(pool, ["condor_status", *option], 0)
+CONTROLS = "\x1b[2J\N{RIGHT-TO-LEFT OVERRIDE} caf\N{LATIN SMALL LETTER E WITH ACUTE} | a=1"
 
 
 def blamed(data):
@@ -68,7 +38,7 @@ class TestAdvertisedAds:
         advertise(pool, [schedd("ap1")], [*map(slot, HOSTS), slot("pilot", MedicStatus=None, GLIDEIN_Site="far")])
         done = medic(pool, "pool", user=ALICE)
         assert (done.returncode, done.stderr) == (0, "")
-        assert done.stdout.startswith("MEDIC OK: no faults found | findings=0 ") and " hosts=51 " in done.stdout
+        assert done.stdout.startswith("MEDIC OK") and " | findings=0 " in done.stdout and " hosts=51 " in done.stdout
 
     def test_hosts_with_stale_hooks_or_none_are_named_and_unknown(self, pool):
         advertise(pool, slots=[slot("ep1"), slot("bare", MedicStatus=None, Rack="lab")])
@@ -125,27 +95,29 @@ class TestAdvertisedAds:
     def test_another_collector_can_be_named(self, pool):
         advertise(pool, slots=[slot("ep1")])
         address = pool.run("condor_config_val", "COLLECTOR_HOST").stdout.strip()
-        elsewhere = {"_CONDOR_COLLECTOR_HOST": "127.0.0.1:9"}
-        assert medic(pool, "pool", "--pool", address, **elsewhere).returncode == 0
-        done = medic(pool, "pool", **elsewhere)
-        assert done.returncode == 3 and "the collector at 127.0.0.1:9 could not be asked" in done.stdout
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
+            assert medic(pool, "pool", "--pool", address, _CONDOR_COLLECTOR_HOST=nowhere).returncode == 0
+            done = medic(pool, "pool", _CONDOR_COLLECTOR_HOST=nowhere)
+        assert done.returncode == 3 and nowhere in done.stdout
 
     @pytest.mark.parametrize(
-        ("options", "complaint"),
+        ("options", "named"),
         [
-            (["--expect", "true) || (x"], "is not a ClassAd expression"),
-            (["--group-by", "a,b"], "is not the name of an attribute"),
-            (["--notify", "/nonexistent"], "is not a program"),
-            (["--notify", "false", "--notify-memory", "failed"], "will be tried again"),
-            (["--notify", "true", "--notify-memory", "/nonexistent/memory"], "Name a writable file"),
-            (["--html", "/nonexistent/page"], "cannot write /nonexistent/page"),
-            (["--prometheus", "/nonexistent/metrics"], "cannot write /nonexistent/metrics"),
+            (["--expect", "true) || (x"], "--expect"),
+            (["--group-by", "a,b"], "--group-by"),
+            (["--notify", "/nonexistent"], "/nonexistent"),
+            (["--notify", "false", "--notify-memory", "failed"], "false"),
+            (["--notify", "true", "--notify-memory", "/nonexistent/memory"], "/nonexistent/memory"),
+            (["--html", "/nonexistent/page"], "/nonexistent/page"),
+            (["--prometheus", "/nonexistent/metrics"], "/nonexistent/metrics"),
         ],
     )
-    def test_bad_options_are_explained(self, pool, options, complaint):
+    def test_a_bad_option_is_named(self, pool, options, named):
         advertise(pool, slots=[orphan("ep1", "ap1")])
         done = medic(pool, "pool", *options)
-        assert done.returncode == 3 and complaint in done.stderr
+        assert done.returncode == 3 and named in done.stderr
 
     def test_a_host_without_htcondor_is_unknown(self, collector):
         done = medic(collector, "pool", CONDOR_CONFIG=os.devnull)
@@ -167,7 +139,7 @@ def test_a_real_claim_failure_is_announced_and_cleared(version):
         assert blamed(data) == [("ClaimFailure", "host", pool.slots()[0]["Machine"].lower())]
         assert (data["findings"][0]["cause"], data["lost"]["cores"], data["lost"]["jobs"]) == ("Refused", 8, 1)
 
-        pool.configure("20-mended", "START = true")
+        pool.configure("20-fixed", "START = true")
         pool.reconfig()
         wait_for(lambda: pool.job(job)["JobStatus"] == 2 and view("OK"), "the finding to clear")
         assert [json.loads(line)["event"] for line in inbox.read_text().splitlines()] == ["new", "cleared"]

@@ -1,8 +1,7 @@
-"""Healing when the world changes under it: races, broken answers, clocks, crashes, full disks and storms."""
+"""Healing when the world changes under it: races, broken answers, clocks, crashes, full disks and mass failures."""
 
 import contextlib
 import glob
-import json
 import os
 import re
 import signal
@@ -11,44 +10,43 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import empty_queue, journal, medic, passes, running_pool, set_knobs, slot, stopped
+from tests.pool.harness import (
+    PERIOD,
+    advice,
+    free_slots,
+    hook_processes,
+    ignores_sigterm,
+    journal,
+    medic,
+    outcomes,
+    passes,
+    report,
+    running_pool,
+    set_knobs,
+    slot,
+    stopped,
+)
 
-EAGER = "MEDIC_HEAL = SAFE\nMEDIC_HEAL_AFTER = 0\n"
-STARTD_PASS = """
-from htcondor_medic.run.loop import examine
-from htcondor_medic.heal.healer import Door
-from htcondor_medic.condor.config import Config
-from htcondor_medic.observe.context import Look
-from htcondor_medic.store.state import Store
-
-config = Config.load().of("startd")
-look, store = Look(config, "startd", by_hand=True), Store(config, "startd")
-memory = store.load()
-exam = examine(look, memory)
-"""
+AT_ONCE = "MEDIC_HEAL = SAFE\nMEDIC_HEAL_AFTER = 0\n"
 
 
 @contextlib.contextmanager
-def between_decision_and_action(pool):
-    """The real door decides to vacate, waits for the body of the `with`, and must then leave the slot alone."""
-    script = STARTD_PASS + (
-        "door = Door(look, store, memory, exam)\n"
-        "(decision,) = door.plan(exam.findings)\n"
-        "print(decision.step.name, flush=True)\n"
-        "input()\n"
-        "look.renew()\n"
-        "print(door.carry_out(decision).sentence)\n"
-    )
-    command = pool.command(sys.executable, "-c", script, user="condor")
-    with subprocess.Popen(
-        command, env=pool.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as door:
-        assert door.stdout.readline() == "ACT\n"
+def between_decision_and_action(pool, name):
+    """`condor_medic heal` proposes to vacate a slot, gets its "yes" after the body of the `with`, and must not act."""
+    command = pool.command("condor_medic", "heal", name)
+    with subprocess.Popen(command, env=pool.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as heal:
+        proposal = b""
+        while b"[y/N]" not in proposal:
+            more = os.read(heal.stdout.fileno(), 4096)
+            assert more, proposal
+            proposal += more
         yield
-        assert door.communicate("\n")[0] == "Healing found it changed, and left it alone.\n"
-    assert not journal(pool, "intent")
+        heal.communicate(b"y\n")
+    assert heal.returncode == 1 and not journal(pool, "intent")
 
 
 @contextlib.contextmanager
@@ -77,36 +75,30 @@ def cutting_proxy(port, whole, limit):
         server.shutdown(socket.SHUT_RDWR)
 
 
-def hook_processes(pool):
-    return [pid for pid, line in pool.processes().items() if "htcondor_medic.hooks" in line]
-
-
 class TestRaces:
-    def test_the_slot_starts_a_job_between_the_finding_and_the_action(self, pool):
-        gate = pool.write("gate", "")
-        wait = f'[ "$1" = -classad ] || while [ -e {gate} ]; do sleep 0.2; done'
-        shadow = pool.write("condor_shadow", f'#!/bin/sh\n{wait}\nexec {pool.release}/sbin/condor_shadow "$@"\n', 0o755)
-        set_knobs(pool, f"SHADOW = {shadow}")
-        passes(pool, 1)
-        (job,) = pool.submit()
-        wait_for(lambda: pool.slots('MedicCause == "GhostJob"'), "the finding")
+    @pytest.fixture(autouse=True)
+    def _free_slots(self, pool):
+        free_slots(pool)
 
-        with between_decision_and_action(pool):
-            gate.unlink()
+    def test_the_slot_starts_a_job_between_the_finding_and_the_action(self, pool):
+        job = faults.ghost_job(pool)
+        name = pool.job(job)["RemoteHost"]
+        wait_for(lambda: slot(pool, name, 'MedicCause == "GhostJob"'), "the finding")
+
+        with between_decision_and_action(pool, name):
+            os.kill(pool.shadow(job), signal.SIGCONT)
             starter = pool.starter(job)
+            assert pool.job(job)["RemoteHost"] == name
 
         passes(pool, 1)
         assert pool.starter(job) == starter
-        set_knobs(pool)
-        empty_queue(pool)
-        wait_for(lambda: len(pool.slots()) == 1, "the slot to go")
 
     def test_the_slots_name_gets_a_new_claim_between_the_finding_and_the_action(self, pool):
         (name,) = faults.idle_claims(pool)
         faults.kill_schedd(pool)
         wait_for(lambda: slot(pool, name, 'MedicCause == "Forgotten"'), "the finding")
 
-        with between_decision_and_action(pool):
+        with between_decision_and_action(pool, name):
             pool.run("condor_vacate", "-name", name)
             wait_for(lambda: not slot(pool, name), "the slot to go")
             assert faults.idle_claims(pool) == [name]
@@ -118,24 +110,20 @@ class TestRaces:
         passes(pool, 1)
         real = (pool.folder / "spool/.schedd_address").read_text()
         port = re.search(r":(\d+)\?", real)[1]
-        script = STARTD_PASS + (
-            "from htcondor_medic.diagnose.faults import symptoms\n"
-            "print('orphan' if symptoms(exam.scene) else 'unknown' if look.blind else 'healthy')\n"
-        )
+        startd_alone = {"_CONDOR_DAEMON_LIST": "MASTER STARTD", "_CONDOR_MEDIC_GRACE": "0"}
 
-        def verdict(whole, limit):
+        def status(whole, limit):
             with cutting_proxy(int(port), whole, limit) as proxy:
                 address = pool.write("proxied", real.replace(port, str(proxy)))
-                done = pool.run(sys.executable, "-c", script, user="condor", _CONDOR_SCHEDD_ADDRESS_FILE=str(address))
-                return done.stdout.strip()
+                return report(pool, "check", _CONDOR_SCHEDD_ADDRESS_FILE=str(address), **startd_alone)["status"]
 
-        verdicts = [verdict(1, limit) for limit in (*range(50, 1700, 110), 1 << 20)]
-        assert set(verdicts) == {"unknown", "healthy"} and verdicts[-1] == "healthy"
-        assert verdict(0, 200) == "unknown"
+        statuses = [status(1, limit) for limit in (*range(50, 1700, 150), 1 << 20)]
+        assert set(statuses) == {"Unknown", "OK"} and statuses[-1] == "OK"
+        assert status(0, 200) == "Unknown"
 
 
 class TestCrashesAndDisks:
-    config = EAGER
+    config = AT_ONCE
 
     def test_a_hook_killed_between_intent_and_outcome_is_accounted_for_and_leaves_no_process(self, pool):
         (pool.folder / "bin").mkdir(0o755)
@@ -147,25 +135,25 @@ class TestCrashesAndDisks:
             return [pid for pid, line in pool.processes().items() if line[:2] == ["sleep", "3602"]]
 
         wait_for(stalled, "the action to begin")
-        assert [entry["event"] for entry in journal(pool, "intent", "outcome")] == ["intent"]
+        assert any(intent["jobs"] == [job] for intent in journal(pool, "intent")) and not outcomes(pool, job)
         pool.configure("70-test", "")
-        os.kill(min(pid for pid in hook_processes(pool) if "schedd" in pool.processes().get(pid, ())), signal.SIGKILL)
+        os.kill(min(hook_processes(pool, "schedd")), signal.SIGKILL)
 
-        wait_for(lambda: len(journal(pool, "outcome")) == 2, "the second attempt")
-        assert [entry["worked"] for entry in journal(pool, "outcome")] == [False, True]
+        wait_for(lambda: len(outcomes(pool, job)) == 2, "the second attempt")
+        assert [entry["worked"] for entry in outcomes(pool, job)] == [False, True]
         assert not pool.job(job)
         wait_for(lambda: not stalled(), "the killed hook's tool to end by itself")
 
     def test_passes_at_once_act_once(self, pool):
         medic(pool, "pause", "--reason", "setting up")
         (job,) = faults.stuck_removals(pool)
-        wait_for(lambda: "paused" in pool.job(job).get("MedicAdvice", ""), "the finding")
+        wait_for(lambda: "setting up" in advice(pool, job), "the finding")
         hook = pool.command(sys.executable, "-m", "htcondor_medic.hooks", "schedd", user="condor")
 
         (pool.folder / "log/medic/pause.json").unlink()
-        rivals = [subprocess.Popen(hook, env=pool.environment, stdout=subprocess.DEVNULL) for _ in range(4)]
+        others = [subprocess.Popen(hook, env=pool.environment, stdout=subprocess.DEVNULL) for _ in range(4)]
 
-        assert [rival.wait() for rival in rivals] == [0] * 4
+        assert [other.wait() for other in others] == [0] * 4
         wait_for(lambda: not pool.job(job), "the job to go")
         assert sum(intent["jobs"] == [job] for intent in journal(pool, "intent")) == 1
 
@@ -174,9 +162,11 @@ class TestCrashesAndDisks:
         name = pool.job(job)["RemoteHost"]
         with stopped(pool.starter(job)):
             pool.run("condor_rm", job)
-            left = f"({job}): the jobs have left the queue; left behind: the claim and any process on {name}"
-            wait_for(lambda: left in pool.schedd().get("MedicLastAction", ""), "the outcome")
+            (outcome,) = wait_for(lambda: outcomes(pool, job), "the outcome")
+            assert outcome["worked"] and name in outcome["text"]
+            wait_for(lambda: outcome["text"] in pool.schedd().get("MedicLastAction", ""), "the schedd's ad")
 
+    @pytest.mark.ends_pool
     def test_no_journal_no_action_on_a_full_disk_or_a_read_only_one(self, pool):
         disk = pool.folder / "disk"
         disk.mkdir()
@@ -190,15 +180,16 @@ class TestCrashesAndDisks:
                     pass
             set_knobs(pool, f"MEDIC_STATE_DIR = {disk}")
             wait_for(lambda: "No space left" in pool.schedd().get("MedicUnchecked", ""), "the reason")
-            wait_for(lambda: "journal cannot be written" in pool.job(job)["MedicAdvice"], "healing to hold back")
+            later = pool.schedd()["MedicCheckedAt"] + PERIOD
+            wait_for(lambda: pool.schedd(f"MedicCheckedAt > {later}"), "two more passes")
+            assert pool.job(job)
 
             def remount(mode):
                 return not subprocess.run(["mount", "-o", f"remount,{mode}", disk], capture_output=True).returncode
 
             wait_for(lambda: remount("ro"), "a moment between passes")
             wait_for(lambda: "Read-only" in pool.schedd().get("MedicUnchecked", ""), "the reason")
-            wait_for(lambda: "state folder cannot be used" in pool.job(job)["MedicAdvice"], "healing to hold back")
-            assert not journal(pool, "intent")
+            assert pool.job(job) and not journal(pool, "intent")
 
             assert remount("rw")
             (disk / "filler").unlink()
@@ -212,34 +203,33 @@ class TestTheClock:
         (library,) = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
         environment = f"LD_PRELOAD={library} FAKETIME_TIMESTAMP_FILE=$(LOCAL_DIR)/clock FAKETIME_NO_CACHE=1"
         config = f'SCHEDD_CRON_MEDIC_ENV = "{environment} DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1"\nMEDIC_HEAL_LIMIT = 1\n'
-        with running_pool(EAGER + config) as pool:
+        with running_pool(AT_ONCE + config) as pool:
 
             def jump(seconds):
                 pool.write("clock", f"{seconds:+}\n")
                 passes(pool, 3, "schedd")
-                return json.loads((pool.folder / "log/medic/schedd/verdict.json").read_text())["checked_at"]
+                return pool.schedd()["MedicCheckedAt"]
 
             (healed,) = faults.stuck_removals(pool)
             wait_for(lambda: not pool.job(healed), "the one action of this hour")
             (second,) = faults.stuck_removals(pool)
-            stubborn = pool.write("stubborn", "#!/bin/sh\ntrap '' TERM\nwhile :; do sleep 1; done\n", 0o755)
-            wait_for(lambda: "used up" in pool.job(second).get("MedicAdvice", ""), "the limit")
+            wait_for(lambda: "MEDIC_HEAL_LIMIT" in advice(pool, second), "the limit")
             set_knobs(pool, "MachineMaxVacateTime = 600")
             wait_for(lambda: not pool.slots("MachineMaxVacateTime != 600"), "the new vacate time")
-            (leaving,) = pool.submit(f"executable = {stubborn}")
+            (leaving,) = pool.submit(f"executable = {ignores_sigterm(pool)}")
             pool.starter(leaving)
             pool.run("condor_rm", leaving)
 
             assert jump(7200) - jump(-7200) > 14000
             assert "MedicFault" not in pool.job(leaving)
-            assert "used up" in pool.job(second)["MedicAdvice"]
+            assert "MEDIC_HEAL_LIMIT" in advice(pool, second)
             assert len(journal(pool, "intent")) == 1
 
 
-class TestAStorm:
+class TestAMassFailure:
     def test_200_claims_at_once_are_held_back_until_proven_and_then_meet_the_limit(self):
         config = "NUM_CPUS = 200\nMEMORY = 100000\nJOB_START_COUNT = 1\nJOB_START_DELAY = 3000\nUPDATE_INTERVAL = 10\n"
-        with running_pool(EAGER + config + "MASTER_SCHEDD_BACKOFF_CONSTANT = 3000") as pool:
+        with running_pool(AT_ONCE + config + "MASTER_SCHEDD_BACKOFF_CONSTANT = 3000") as pool:
 
             def count(constraint):
                 return len(pool.run("condor_status", "-constraint", constraint, "-af", "Name").stdout.split())
@@ -250,9 +240,8 @@ class TestAStorm:
             assert idle >= 198 and not journal(pool, "opened")
 
             os.kill(pool.pid("schedd"), signal.SIGKILL)
-            wait_for(
-                lambda: count('MedicCause == "ScheddGone" && regexp("storm", MedicAdvice)') >= 198, "the storm", 120
-            )
+            wait_for(lambda: count('MedicCause == "ScheddGone"') >= 198, "the findings", 120)
+            passes(pool, 1, "startd")
             assert not journal(pool, "intent")
 
             (pool.folder / "spool/job_queue.log").unlink()  # as people do

@@ -201,7 +201,11 @@ class Pool:
         return pid
 
     def starter(self, job: str) -> int:
-        """The pid of a job's starter, once the job's own process runs."""
+        """The pid of a job's starter, once the job's own process runs.
+
+        Where several schedds may have a job of that id, give it as "SCHEDD#ID".
+        """
+        marker = f"{job}#" if "#" in job else f"#{job}#"
 
         def parent() -> int | None:
             processes = self.processes()
@@ -210,7 +214,7 @@ class Pool:
                     ad = re.search(rb"_CONDOR_JOB_AD=([^\0]+)", Path(f"/proc/{pid}/environ").read_bytes())
                     starter = int(_stat(pid)[1])
                     under_starter = processes.get(starter, [""])[0].endswith("condor_starter")
-                    if ad and under_starter and f"#{job}#".encode() in Path(ad[1].decode()).read_bytes():
+                    if ad and under_starter and marker.encode() in Path(ad[1].decode()).read_bytes():
                         return starter
             return None
 
