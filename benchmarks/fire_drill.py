@@ -8,7 +8,6 @@ import copy
 import os
 import random
 import re
-import signal
 import statistics
 import sys
 import threading
@@ -16,6 +15,7 @@ import time
 from dataclasses import dataclass
 
 from htcondor_medic.lab import faults, release
+from htcondor_medic.lab.interrupts import run_within
 from htcondor_medic.lab.pool import Pool, wait_for
 from tests.accounts import ALICE, BOB, make_accounts
 from tests.pool.harness import await_hooks, install, journal
@@ -107,24 +107,42 @@ def harmed(pool, submitted):
 
 
 @contextlib.contextmanager
-def drill_pool(hooks):
-    with Pool(release.debian(), TIMERS + HEALING + faults.REFUSING, user=ALICE) as pool:
-        pool.add_schedd("doomed")
-        if hooks:
-            install(pool)
-        pool.start()
-        wait_for(lambda: pool.schedd('Name == "doomed@pool"'), "the second schedd")
-        if hooks:
-            await_hooks(pool)
-        yield pool
+def two_pools():
+    """The pool that gets the hooks, and the control."""
+    condor, config = release.debian(), TIMERS + HEALING + faults.REFUSING
+    with Pool(condor, config, user=ALICE) as pool, Pool(condor, config, user=ALICE) as control:
+        yield pool, control
 
 
-def drill(minutes, seed):
-    chance, made, false, submitted, stop = random.Random(seed), [], set(), [], threading.Event()
-    with drill_pool(hooks=True) as pool, drill_pool(hooks=False) as control:
-        alone = [make(control, kind) for kind in HEALABLE]
-        load = threading.Thread(target=keep_busy, args=(pool, random.Random(seed), stop, submitted), daemon=True)
-        load.start()
+def start(pool, hooks):
+    pool.add_schedd("doomed")
+    if hooks:
+        install(pool)
+    pool.start()
+    wait_for(lambda: pool.schedd('Name == "doomed@pool"'), "the second schedd")
+    if hooks:
+        await_hooks(pool)
+
+
+@contextlib.contextmanager
+def healthy_load(pool, seed):
+    """Gives the list of the healthy jobs, which grows until the end of the `with`."""
+    submitted, stop = [], threading.Event()
+    load = threading.Thread(target=keep_busy, args=(pool, random.Random(seed), stop, submitted), daemon=True)
+    load.start()
+    try:
+        yield submitted
+    finally:
+        stop.set()
+        load.join()
+
+
+def drill(pool, control, minutes, seed):
+    chance, made, false = random.Random(seed), [], set()
+    start(pool, hooks=True)
+    start(control, hooks=False)
+    alone = [make(control, kind) for kind in HEALABLE]
+    with healthy_load(pool, seed) as submitted:
         end, due = time.monotonic() + 60 * minutes, 0
         while (now := time.monotonic()) < end or (now < end + 240 and not all(fault.recovered for fault in made)):
             if due <= now < end:
@@ -137,14 +155,12 @@ def drill(minutes, seed):
             for fault in made:
                 finish_by_hand(pool, fault)
             time.sleep(1)
-        stop.set()
-        load.join()
-        wait_for(lambda: not pool.jobs(f'Owner == "{BOB}"'), "the healthy jobs to end", 300)
-        # The doomed schedd really is killed again and again, so DaemonCrash is true of it.
-        expected = {"OrphanedClaim", "GhostJob", "StuckRemoval", "ClaimFailure", "DaemonCrash"}
-        false.update(entry["text"] for entry in journal(pool, "opened") if entry["fault"] not in expected)
-        actions = journal(pool, "intent")
-        return tell(made, alone, false, harmed(pool, submitted), len(submitted), len(actions))
+    wait_for(lambda: not pool.jobs(f'Owner == "{BOB}"'), "the healthy jobs to end", 300)
+    # The doomed schedd really is killed again and again, so DaemonCrash is true of it.
+    expected = {"OrphanedClaim", "GhostJob", "StuckRemoval", "ClaimFailure", "DaemonCrash"}
+    false.update(entry["text"] for entry in journal(pool, "opened") if entry["fault"] not in expected)
+    actions = journal(pool, "intent")
+    return tell(made, alone, false, harmed(pool, submitted), len(submitted), len(actions))
 
 
 def tell(made, alone, false, harm, jobs, actions):
@@ -169,6 +185,8 @@ def tell(made, alone, false, harm, jobs, actions):
 
 if __name__ == "__main__":
     make_accounts()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     minutes, seed = map(float, (*sys.argv[1:], *("20", "1")[len(sys.argv) - 1 :]))
-    sys.exit(not drill(minutes, seed))
+    try:
+        run_within(two_pools, lambda pools: sys.exit(not drill(*pools, minutes, seed)))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The pools are gone.")
