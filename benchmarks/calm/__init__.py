@@ -1,0 +1,6 @@
+"""What happens in the calm drill. To add look-alikes, write a module with the marks in events.py, and list it here."""
+
+from benchmarks.calm import (
+    admins,  # noqa: F401
+    users,  # noqa: F401
+)
