@@ -74,7 +74,7 @@ def test_hostile_text_is_shown_and_does_nothing(seen):
 
 def test_the_map_has_the_hosts_in_order_with_a_colour_for_each_state(seen):
     titles, colours = zip(*seen["tiles"][:4])
-    assert titles == ("ep9: DaemonCrash (Loop)", "ep10: OK", "ep11: with stale hooks", "ep12: without hooks")
+    assert titles == ("ep9: DaemonCrash (Loop)", "ep10: OK", "ep11: with no recent check", "ep12: without hooks")
     assert len(set(colours)) == 4
 
 

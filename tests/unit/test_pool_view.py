@@ -192,3 +192,28 @@ def test_any_ads_give_output_that_cannot_steer_a_terminal_or_nagios(schedds, slo
     assert text.count("|") == 1 and text.replace("\n", "").isprintable()
     assert json.loads(json.dumps(shown.to_dict(view), allow_nan=False))["status"] == view.report.status.value
     assert "\x1b" not in to_page(view, "cm")
+
+
+def test_idle_gpus_are_lost_too():
+    view = view_of(slots=[slot("ep1", "BlackHole", GPUs=2, EnteredCurrentActivity=NOW - 1800)])
+    assert (view.loss.gpus, view.loss.gpu_hours) == (2, 1)
+    assert "1 slot with 4 cores and 2 GPUs idle, 2.0 core-hours and 1.0 GPU-hours so far" in shown.to_text(view)
+
+
+@pytest.mark.parametrize(
+    ("schedds", "phrase"),
+    [
+        ([schedd("ap1", ("DaemonCrash", "Loop", "ap1"))], ""),
+        ([failing("ap1", ["ep7"])], "affects the schedd ap1"),
+        ([failing("ap1", ["ep7"]), failing("ap2", ["ep7"])], "affects 2 schedds: ap1, ap2"),
+    ],
+)
+def test_the_other_side_of_a_finding_is_named_unless_it_is_the_same(schedds, phrase):
+    assert shown.others_phrase(view_of(schedds, HEALTHY).groups[0]) == phrase
+
+
+def test_a_schedd_without_its_hook_is_told_to_restart_and_a_startd_to_install():
+    (gap,) = view_of([schedd("ap1", MedicStatus=None)], [slot("ep1", MedicStatus=None)]).unchecked
+    startd, _, schedds = gap.why.partition("ap1: ")
+    assert gap.what == "2 hosts without hooks"
+    assert "ep1: run condor_medic install" in startd and "condor_restart -daemon schedd" in schedds

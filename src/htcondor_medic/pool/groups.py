@@ -20,6 +20,8 @@ class Loss:
     cores: int = 0
     core_hours: float = 0
     jobs: int = 0
+    gpus: int = 0
+    gpu_hours: float = 0
 
 
 @dataclass(frozen=True)
@@ -70,19 +72,21 @@ def by_cause(groups: Iterable[PoolFinding]) -> list[list[PoolFinding]]:
 
 def loss_of(groups: Iterable[PoolFinding], on: set[str] | None = None) -> Loss:
     """What the findings cost together, on these hosts or on all. A slot with two faults is lost once."""
-    wasted: dict[str, tuple[int, float]] = {}
+    wasted: dict[str, tuple[int, int, float]] = {}
     waiting: list[ReportedFault] = []
     for group in groups:
         for slot, seconds in group.wasted:
             if on is None or slot.host in on:
-                wasted[slot.name] = max(wasted.get(slot.name, (0, 0)), (slot.cores, seconds))
+                wasted[slot.name] = max(wasted.get(slot.name, (0, 0, 0)), (slot.cores, slot.gpus, seconds))
         if on is None or group.host in on:
             waiting += group.reports
     return Loss(
         slots=len(wasted),
-        cores=sum(cores for cores, _ in wasted.values()),
-        core_hours=round(sum(cores * seconds for cores, seconds in wasted.values()) / 3600, 2),
+        cores=sum(cores for cores, _, _ in wasted.values()),
+        core_hours=round(sum(cores * seconds for cores, _, seconds in wasted.values()) / 3600, 2),
         jobs=_jobs(waiting),
+        gpus=sum(gpus for _, gpus, _ in wasted.values()),
+        gpu_hours=round(sum(gpus * seconds for _, gpus, seconds in wasted.values()) / 3600, 2),
     )
 
 

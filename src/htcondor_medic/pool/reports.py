@@ -1,7 +1,4 @@
-"""Reads what the hooks have published: which daemons have been checked, and what each has found.
-
-Any daemon of the pool can put anything in its ad, so every value is checked for its type and made safe to quote.
-"""
+"""Reads what the hooks have published: which daemons have been checked, and what each has found."""
 
 from __future__ import annotations
 
@@ -9,21 +6,17 @@ import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from htcondor_medic.attributes import Ad
-from htcondor_medic.condor.address import host_of
+from htcondor_medic.attributes import OF_ACTIONS, Ad
 from htcondor_medic.model import Status, Unchecked
-from htcondor_medic.text import counted, safe, safe_name, some
+from htcondor_medic.pool.values import host_in, list_in, number_in, text_in
+from htcondor_medic.text import counted, safe, some
 
 _PUBLISHED = ("Status", "CheckedAt", "Unchecked", "Fault", "Faults", "Cause", "Reason", "Advice", "Since")
-_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED))
-_USE = ("Cpus", "Activity", "EnteredCurrentActivity")
+_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS)
+_USE = ("Cpus", "GPUs", "Activity", "EnteredCurrentActivity")
 IDLE_SLOT_ATTRIBUTES = ("Name", "Machine", *_USE)
 SLOT_ATTRIBUTES = (*_SHARED, *_USE, "RemoteScheddName")
 SCHEDD_ATTRIBUTES = (*_SHARED, "MedicFindings", "MedicNumFindings", "MedicNumJobs", "TotalIdleJobs", "TotalRunningJobs")
-
-_NAMES = ("Name", "Machine", "Host", "RemoteScheddName")
-_LARGEST = 2**33
-"""No count or Unix time is larger, and any such time can be printed as a date."""
 
 
 @dataclass(frozen=True)
@@ -44,17 +37,12 @@ class Coverage(enum.Enum):
     NO_HOOKS = "no_hooks"
 
 
-_NOT_CHECKED = {
-    Coverage.STALE: (
-        "with no recent check",
-        "the hook has stopped, or the daemon is hung or gone. Run condor_medic check there",
-    ),
-    Coverage.NO_HOOKS: (
-        "without hooks",
-        "run condor_medic install there, or restart a schedd that already has the drop-in, or leave them out with"
-        " --expect",
-    ),
-}
+_NO_RECENT_CHECK = "the hook has stopped, or the daemon is hung or gone. Run condor_medic check there"
+_NOT_INSTALLED = "run condor_medic install there, or leave them out with --expect"
+_NOT_RESTARTED = (
+    "a schedd starts its hook only when it restarts. If condor_medic is installed there, run condor_restart -daemon"
+    " schedd; if it is not, install it first"
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +63,8 @@ class Reporter:
     """How many of a schedd's jobs have a fault."""
     busy: bool = True
     """A schedd has jobs, so that its silence about a host means something."""
+    last_action: tuple[int, str] | None = None
+    """When its hook last healed, and what it did."""
 
     @property
     def key(self) -> str:
@@ -93,6 +83,7 @@ class Slot:
     cores: int
     idle: bool
     idle_since: int
+    gpus: int = 0
 
 
 @dataclass(frozen=True)
@@ -127,9 +118,13 @@ class PoolReports:
             yield Unchecked(
                 "the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them"
             )
-        for coverage, (kind, step) in _NOT_CHECKED.items():
-            if hosts := sorted({reporter.host for reporter in reporters if reporter.coverage is coverage}):
-                yield Unchecked(f"{counted(len(hosts), 'host')} {kind}", f"{some(hosts, 8)}: {step}")
+        if stale := sorted({one.host for one in reporters if one.coverage is Coverage.STALE}):
+            yield Unchecked(f"{counted(len(stale), 'host')} with no recent check", _step_for(stale, _NO_RECENT_CHECK))
+        if bare := [one for one in reporters if one.coverage is Coverage.NO_HOOKS]:
+            startds = {one.host for one in bare if one.daemon == "startd"}
+            schedds = {one.host for one in bare} - startds
+            steps = [_step_for(sorted(startds), _NOT_INSTALLED), _step_for(sorted(schedds), _NOT_RESTARTED)]
+            yield Unchecked(f"{counted(len(startds | schedds), 'host')} without hooks", ". ".join(filter(None, steps)))
         if partial := [reporter for reporter in reporters if reporter.coverage is Coverage.PARTIAL]:
             details = some([f"{reporter.key} ({reporter.unchecked})" for reporter in partial], 3)
             yield Unchecked(f"part of {counted(len({reporter.host for reporter in partial}), 'host')}", details)
@@ -138,6 +133,10 @@ class PoolReports:
                 counted(sum(reporter.unlisted for reporter in full), "further finding"),
                 f"a schedd's ad lists only its worst few. Run condor_medic check on {some([one.host for one in full])}",
             )
+
+
+def _step_for(hosts: list[str], step: str) -> str:
+    return f"{some(hosts, 6)}: {step}" if hosts else ""
 
 
 def read(ads: PoolAds, group_by: str | None = None) -> PoolReports:
@@ -162,12 +161,12 @@ def hosts_with_findings(schedds: Sequence[Ad]) -> list[str]:
 
 
 def _reporter(daemon: str, ad: Ad, group_by: str | None) -> Reporter:
-    host, name, status = _host(ad), _text(ad, "Name"), ad.get("MedicStatus")
-    unchecked = _text(ad, "MedicUnchecked", 700)
+    host, name, status = host_in(ad), text_in(ad, "Name"), ad.get("MedicStatus")
+    unchecked, acted_at = text_in(ad, "MedicUnchecked", 700), number_in(ad, "MedicLastActionTime")
     if status is None:
         coverage = Coverage.NO_HOOKS
     elif status in ("Warning", "Critical"):
-        if not _text(ad, "MedicFault") and not _listed(ad):
+        if not text_in(ad, "MedicFault") and not _listed(ad):
             unchecked = unchecked or f"its MedicStatus is {status}, but it names no fault"
         coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
     elif status == "OK":
@@ -179,75 +178,59 @@ def _reporter(daemon: str, ad: Ad, group_by: str | None) -> Reporter:
         (name if daemon == "schedd" else name.partition("@")[2]) or host,
         host,
         coverage,
-        checked_at=_number(ad, "MedicCheckedAt"),
+        checked_at=number_in(ad, "MedicCheckedAt"),
         unchecked=unchecked,
         section=safe(str(ad[group_by]), 80) if group_by and group_by in ad else None,
-        unlisted=0 if coverage is Coverage.STALE else max(0, (_number(ad, "MedicNumFindings") or 0) - len(_listed(ad))),
-        jobs=_number(ad, "MedicNumJobs"),
-        busy=(_number(ad, "TotalIdleJobs"), _number(ad, "TotalRunningJobs")) != (0, 0),
+        unlisted=0
+        if coverage is Coverage.STALE
+        else max(0, (number_in(ad, "MedicNumFindings") or 0) - len(_listed(ad))),
+        jobs=number_in(ad, "MedicNumJobs"),
+        busy=(number_in(ad, "TotalIdleJobs"), number_in(ad, "TotalRunningJobs")) != (0, 0),
+        last_action=(acted_at, text_in(ad, "MedicLastAction", 300)) if acted_at else None,
     )
 
 
 def _on_slot(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
     for reported in _named(reporter, ad):
-        yield replace(reported, host=reporter.host, slot=_slot(ad), claimed_by=_text(ad, "RemoteScheddName") or None)
+        yield replace(reported, host=reporter.host, slot=_slot(ad), claimed_by=text_in(ad, "RemoteScheddName") or None)
 
 
 def _on_schedd(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
     named = {reported.fault: replace(reported, schedd=reporter.name) for reported in _named(reporter, ad)}
     for entry in _listed(ad):
-        fault, cause = _text(entry, "Fault", 60), _text(entry, "Cause", 60) or "Unknown"
+        fault, cause = text_in(entry, "Fault", 60), text_in(entry, "Cause", 60) or "Unknown"
         about = named.pop(fault, None)  # the list starts with the worst, whose words the ad has
         if about is None or about.cause != cause:
             about = ReportedFault(reporter, fault, cause, None, reporter.name)
-        host = _text(entry, "Host").lower() or None
-        yield replace(about, host=host, since=_number(entry, "Since"), jobs=_number(entry, "Jobs") or 0)
+        host = text_in(entry, "Host").lower() or None
+        yield replace(about, host=host, since=number_in(entry, "Since"), jobs=number_in(entry, "Jobs") or 0)
     yield from named.values()
 
 
 def _named(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
     """The worst fault in full, and the others by name."""
-    if worst := _text(ad, "MedicFault", 60):
+    if worst := text_in(ad, "MedicFault", 60):
         yield ReportedFault(
             reporter,
             worst,
-            _text(ad, "MedicCause", 60) or "Unknown",
+            text_in(ad, "MedicCause", 60) or "Unknown",
             host=None,
             schedd=None,
             severity=Status(ad["MedicStatus"]),
-            since=_number(ad, "MedicSince"),
-            reason=_text(ad, "MedicReason", 700),
-            advice=_text(ad, "MedicAdvice", 700),
+            since=number_in(ad, "MedicSince"),
+            reason=text_in(ad, "MedicReason", 700),
+            advice=text_in(ad, "MedicAdvice", 700),
         )
-    for fault in dict.fromkeys(safe(name, 60) for name in _list(ad, "MedicFaults") if isinstance(name, str)):
+    for fault in dict.fromkeys(safe(name, 60) for name in list_in(ad, "MedicFaults") if isinstance(name, str)):
         if fault and fault != worst:
             yield ReportedFault(reporter, fault, None, None, None)
 
 
 def _slot(ad: Ad) -> Slot:
-    idle, since = ad.get("Activity", "Idle") == "Idle", _number(ad, "EnteredCurrentActivity") or 0
-    return Slot(_text(ad, "Name"), _host(ad), _number(ad, "Cpus") or 0, idle, since)
+    idle, since = ad.get("Activity", "Idle") == "Idle", number_in(ad, "EnteredCurrentActivity") or 0
+    return Slot(text_in(ad, "Name"), host_in(ad), number_in(ad, "Cpus") or 0, idle, since, number_in(ad, "GPUs") or 0)
 
 
 def _listed(ad: Ad) -> list[Ad]:
     """The entries of `MedicFindings` that name a fault."""
-    return [entry for entry in _list(ad, "MedicFindings") if isinstance(entry, dict) and _text(entry, "Fault")]
-
-
-def _list(ad: Ad, name: str) -> list[object]:
-    return value if isinstance(value := ad.get(name), list) else []
-
-
-def _host(ad: Ad) -> str:
-    return _text(ad, "Machine").lower() or host_of(_text(ad, "Name")) or "(unnamed)"
-
-
-def _text(ad: Ad, name: str, limit: int = 200) -> str:
-    if not isinstance(value := ad.get(name), str):
-        return ""
-    return safe_name(value, limit) if name in _NAMES else safe(value, limit)
-
-
-def _number(ad: Ad, name: str) -> int | None:
-    value = ad.get(name)
-    return int(value) if isinstance(value, (int, float)) and 0 <= value < _LARGEST else None
+    return [entry for entry in list_in(ad, "MedicFindings") if isinstance(entry, dict) and text_in(entry, "Fault")]

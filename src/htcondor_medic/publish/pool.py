@@ -85,16 +85,20 @@ def place_phrase(same_cause: Sequence[PoolFinding]) -> str:
 
 def others_phrase(group: PoolFinding) -> str:
     """The other side: the schedds that a host fails, or the hosts that a schedd does."""
-    if group.root.kind == "host":
-        return f"with {counted(len(group.schedds), 'schedd')} ({some(group.schedds, 3)})" if group.schedds else ""
-    return f"on {counted(len(group.hosts), 'host')} ({some(group.hosts, 3)})" if group.hosts else ""
+    noun, others = ("schedd", group.schedds) if group.root.kind == "host" else ("host", group.hosts)
+    if others in ([], [group.root.name]):
+        return ""
+    return f"affects {f'the {noun}' if len(others) == 1 else counted(len(others), noun) + ':'} {some(others, 3)}"
 
 
 def loss_phrase(loss: Loss) -> str:
     parts = []
     if loss.slots:
-        parts.append(f"{counted(loss.slots, 'slot')} with {counted(loss.cores, 'core')} idle")
-        parts.append(f"{loss.core_hours:,.1f} core-hours so far")
+        gpus, gpu_hours = f" and {counted(loss.gpus, 'GPU')}", f" and {loss.gpu_hours:,.1f} GPU-hours"
+        parts.append(
+            f"{counted(loss.slots, 'slot')} with {counted(loss.cores, 'core')}{gpus if loss.gpus else ''} idle"
+        )
+        parts.append(f"{loss.core_hours:,.1f} core-hours{gpu_hours if loss.gpus else ''} so far")
     if loss.jobs:
         parts.append(f"{counted(loss.jobs, 'job')} waiting")
     return ", ".join(parts)
@@ -179,4 +183,6 @@ def gauges(view: View) -> list[Gauge]:
         Gauge("lost_slots", "Slots that the open findings keep idle.", [({}, view.loss.slots)]),
         Gauge("lost_cores", "Cores that the open findings keep idle.", [({}, view.loss.cores)]),
         Gauge("lost_core_seconds", "Core time lost to the open findings so far.", [({}, view.loss.core_hours * 3600)]),
+        Gauge("lost_gpus", "GPUs that the open findings keep idle.", [({}, view.loss.gpus)]),
+        Gauge("lost_gpu_seconds", "GPU time lost to the open findings so far.", [({}, view.loss.gpu_hours * 3600)]),
     ]
