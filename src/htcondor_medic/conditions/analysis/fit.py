@@ -1,0 +1,105 @@
+"""How a job fits the pool: which machines could run it, which would, and which have room now."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from htcondor_medic.attributes import Universe, number, string
+from htcondor_medic.conditions.analysis import policy
+from htcondor_medic.conditions.analysis.clauses import text_of, value_of
+from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
+from htcondor_medic.conditions.analysis.results import Crowding, Fit, FreeSlot
+from htcondor_medic.conditions.analysis.slots import Slots, SlotSet, SlotTable
+
+MAX_CROWDED_HOSTS = 100
+_MOSTLY_IN_USE = 0.25
+"""A slot with no more than this share of its cores free."""
+
+
+def fit_of(job: Any, slots: Slots) -> Fit:
+    clauses = clauses_for(job, slots)
+    wanted = meeting_all(clauses, job, slots.empty)
+    fitting = wanted & slots.awake
+    fit = Fit(sleeping=len(slots.hosts(wanted & slots.sleeping)), fitting=len(slots.hosts(fitting)))
+    if not fitting:
+        return fit._replace(mismatch=find_mismatch(job, clauses, slots) if slots.awake else None)
+    willing = fitting & policy.accepting(job, slots)
+    if not willing:
+        if refusals := policy.refusals(job, fitting, slots):
+            return fit._replace(refusals=refusals)
+        willing = fitting
+    with_room = willing & slots.unclaimed & meeting_all(clauses, job, slots.now)
+    free = _free_slot(job, with_room, slots)
+    fit = fit._replace(
+        willing=len(slots.hosts(willing)),
+        in_use=len(slots.hosts(willing & slots.in_use)),
+        is_draining=bool(fitting & slots.draining),
+        free=free,
+        crowding=None if free else _crowding(job, clauses, willing, slots),
+    )
+    if value_of(job, "JobUniverse") != Universe.PARALLEL:
+        return fit
+    places = _places(job, clauses, willing, slots.empty, slots)
+    return fit._replace(places=places, free_places=_places(job, clauses, with_room, slots.now, slots))
+
+
+def _free_slot(job: Any, candidates: SlotSet, slots: Slots) -> FreeSlot | None:
+    indexes = sorted(slots.now.members(candidates), key=functools.partial(_free_since, slots))
+    index = next((index for index in indexes if policy.accepts(slots.now.ads[index], job)), None)
+    if index is None:
+        return None
+    weight = min(number(slots.states[other], "SlotWeight") for other in indexes)
+    return FreeSlot(string(slots.states[index], "Name"), _free_since(slots, index), _is_full(slots, index), weight)
+
+
+@functools.cache
+def _free_since(slots: Slots, index: int) -> float:
+    """Only HTCondor 25 says when a partitionable slot last changed. A startd reports each change at once."""
+    state = slots.states[index]
+    changed = number(state, "NumDynamicSlotsTime") or (number(state, "LastHeardFrom") if _is_full(slots, index) else 0)
+    return max(changed, number(state, "EnteredCurrentState"))
+
+
+def _is_full(slots: Slots, index: int) -> bool:
+    state = slots.states[index]
+    return number(state, "Cpus") <= _MOSTLY_IN_USE * number(state, "TotalSlotCpus")
+
+
+def _crowding(job: Any, clauses: Sequence[Clause], willing: SlotSet, slots: Slots) -> Crowding | None:
+    indexes = slots.now.members(willing)
+    if any(not number(slots.states[index], "NumDynamicSlots") for index in indexes):
+        return None
+    for resource, asked in _requests(job, clauses, slots).items():
+        if all(_free_after_one_job(slots, index, resource) < asked for index in indexes):
+            most_free = max(value_of(slots.now.ads[index], resource) or 0 for index in indexes)
+            last_drain = max(number(slots.states[index], "LastDrainStartTime") for index in indexes)
+            return Crowding(resource, asked, most_free, slots.hosts(willing)[:MAX_CROWDED_HOSTS], last_drain)
+    return None
+
+
+@functools.cache
+def _free_after_one_job(slots: Slots, index: int, resource: str) -> float:
+    slot = slots.now.ads[index]
+    children = map(float, re.findall(r"\d+(?:\.\d+)?(?:E[+-]\d+)?", text_of(slot, f"Child{resource}")))
+    return (value_of(slot, resource) or 0) + max(children, default=float("inf"))
+
+
+def _places(job: Any, clauses: Sequence[Clause], among: SlotSet, table: SlotTable, slots: Slots) -> int:
+    requests = _requests(job, clauses, slots)
+
+    def places_in(index: int) -> int:
+        if slots.states[index].get("PartitionableSlot") is not True:
+            return 1
+        sizes = ((value_of(table.ads[index], resource) or 0) // asked for resource, asked in requests.items())
+        return int(min(sizes, default=1))
+
+    return sum(map(places_in, table.members(among)))
+
+
+def _requests(job: Any, clauses: Sequence[Clause], slots: Slots) -> dict[str, float]:
+    resources = (clause.resource for clause in clauses if clause.resource)
+    requests = {resource: value_of(job, f"Request{resource}", slots.empty.ads[0]) for resource in resources}
+    return {resource: asked for resource, asked in requests.items() if asked and asked > 0}

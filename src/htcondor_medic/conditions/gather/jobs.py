@@ -1,0 +1,114 @@
+"""Reads jobs from a schedd. A short queue is read job by job. A long one is grouped by the schedd."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, string
+from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.groups import Group, is_one_of, span_of
+from htcondor_medic.condor.classads import quote, to_plain
+
+MAX_KINDS = 3000
+"""How many groups of a long queue are read, the largest first."""
+MAX_SINGLES = 1000
+"""How many of a long queue's unusual jobs are read one by one."""
+
+_KEY = ("JobStatus", "AutoClusterId", "User", "AccountingGroup", "NumShadowStarts", "HoldReasonCode", "MedicFault")
+"""Jobs in which these are equal are judged together. Each costs the schedd about 0.025 s for 100,000 jobs."""
+_UNUSUAL = (
+    f"JobUniverse == {Universe.SCHEDULER.value} || JobUniverse == {Universe.LOCAL.value}"
+    " || JobCoolDownExpiration > time() || JobDisconnectedDate isnt undefined"
+    " || JobCurrentReconnectAttempt isnt undefined || TransferQueued"
+)
+"""What sets a job apart from the others of its group."""
+
+
+class Jobs(NamedTuple):
+    groups: Sequence[Group] = ()
+    to_match: Sequence[tuple[str, Sequence[str]]] = ()
+    """For each kind of idle job: one job's whole ad as text, and the ids of the groups that it stands for."""
+    is_job_by_job: bool = True
+    unread: int = 0
+
+
+def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
+    """None if there are more jobs than the limit."""
+    ads = source.client.job_classads(source.schedd, (), constraint, limit + 1)
+    if len(ads) > limit:
+        return None
+    read = [(Group.of(job_ad.from_classad(ad)), ad) for ad in ads]
+    return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
+
+
+def read_in_groups(source: Source, constraint: str = "true", hosts: Iterable[str] = ()) -> Jobs:
+    """Jobs that run or last ran on `hosts` are read one by one."""
+    selected = "true" if constraint == "true" else f"ClusterId is undefined || ({constraint})"
+    found = source.client.group_classads(source.schedd, _KEY, selected)
+    aggregates = [to_plain(ad, (*_KEY, "JobCount", "JobIds")) for ad in found]
+    spans = {_key(aggregate): span_of(aggregate) for aggregate in aggregates}
+    total = sum(span.size for span in spans.values())
+    largest = sorted(spans.values(), key=lambda span: -span.size)[:MAX_KINDS]
+    ends = [job for span in largest for job in (span.first, span.last)]
+
+    read = []
+    for ad in _singles(source, constraint, aggregates, hosts):
+        group = Group.of(job_ad.from_classad(ad))
+        if (span := spans.get(key := _key(group.ad))) and span.size:
+            spans[key] = span._replace(size=span.size - 1)
+            read.append((group, ad))
+    singles = {job_id(group.ad) for group, _ in read}
+    speakers = [(job_ad.from_classad(ad), ad) for ad in _by_id(source, ends)]
+    for job, ad in sorted(speakers, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
+        if (span := spans.pop(_key(job), None)) and span.size:
+            read.append((Group(job, span), ad))
+    # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
+    alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
+    groups = sorted((group for group, _ in read), key=lambda group: group.span)
+    return Jobs(groups, _to_match(alike), False, total - sum(group.span.size for group in groups))
+
+
+def read_factories(source: Source, constraint: str = "true") -> list[Group]:
+    """The jobs that factories have yet to make."""
+    attributes = [name for name in job_ad.ATTRIBUTES if name != "ProcId"]
+    ads = map(job_ad.from_classad, source.client.factory_classads(source.schedd, attributes, constraint))
+    return [group for ad in ads if job_ad.is_factory(ad) and (group := Group.of(ad)).span.size]
+
+
+def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[Any]:
+    return source.client.job_classads(source.schedd, (), is_one_of(jobs)) if jobs else []
+
+
+def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Iterable[str]) -> list[Any]:
+    """The queue is not searched if none of its groups can hold such a job."""
+    terms = []
+    if any("AutoClusterId" not in ad and job_ad.status_of(ad) == JobStatus.IDLE for ad in aggregates):
+        terms.append(f"JobStatus == {JobStatus.IDLE.value} && AutoClusterId is undefined")
+    if any("NumShadowStarts" in ad or job_ad.is_active(ad) for ad in aggregates):
+        terms.append(_UNUSUAL)
+        if names := sorted(hosts):
+            terms.append(f"member(splitSlotName(RemoteHost ?: LastRemoteHost)[1], {quote(names)})")
+    if not terms:
+        return []
+    return source.client.job_classads(source.schedd, (), f"({constraint}) && ({' || '.join(terms)})", MAX_SINGLES)
+
+
+def _key(ad: Ad) -> str:
+    return repr([ad.get(name) for name in _KEY])
+
+
+def _to_match(read: Iterable[tuple[Group, Any]]) -> list[tuple[str, list[str]]]:
+    kinds: dict[object, tuple[Any, list[str]]] = {}
+    for group, ad in read:
+        if job_ad.needs_a_slot(group.ad):
+            kinds.setdefault(_kind(group.ad), (ad, []))[1].append(job_id(group.ad))
+    return [(repr(ad), jobs) for ad, jobs in kinds.values()]
+
+
+def _kind(job: Ad) -> object:
+    """Equal for jobs that fit the same machines in the same way."""
+    if kind := job_ad.kind_of(job):
+        return kind, string(job, "AccountingGroup"), integer(job, "JobUniverse"), integer(job, "MinHosts")
+    return job_id(job)

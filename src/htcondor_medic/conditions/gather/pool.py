@@ -1,0 +1,117 @@
+"""What the collector and the negotiator say about matchmaking."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from htcondor_medic.attributes import Ad, number, string
+from htcondor_medic.conditions.facts import Matchmaking, Usage
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.job_ad import concurrency_limits
+from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.client import Kind
+from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.errors import MedicError
+
+_END, _PERIOD, _DURATION, _FAILED = (
+    f"LastNegotiationCycle{name}0" for name in ("End", "Period", "Duration", "SubmittersFailed")
+)
+_NEGOTIATOR = ("MyAddress", _END, _PERIOD, _DURATION, _FAILED)
+_ACCOUNTING = (
+    *("Name", "IsAccountingGroup", "AccountingGroup", "Priority", "Ceiling", "WeightedResourcesUsed"),
+    *("EffectiveQuota", "SubtreeQuota", "SurplusPolicy", "LastHeardFrom"),
+)
+_NEGOTIATOR_ANSWERS_WITHIN = 2
+"""A negotiator answers nothing during a cycle, and that is not worth waiting for."""
+_MAX_LIMITS = 10
+_MAX_STARTS = 5000
+
+
+class CentralManager(NamedTuple):
+    matchmaking: Matchmaking
+    negotiator_address: str
+    accounting: dict[str, Ad]
+    lists_schedd: bool
+    collector_age: float
+
+
+def read_central_manager(source: Source) -> CentralManager:
+    """The collector's copy of a negotiator's ad is minutes old, but each cycle ends by sending the accounting ads."""
+    negotiators = sorted(_ads(source, "Negotiator", _NEGOTIATOR), key=lambda ad: -number(ad, _END))
+    negotiator, failed = negotiators[0] if negotiators else {}, set()
+    address = string(negotiator, "MyAddress")
+    ask = partial(source.client.ads, "Negotiator", _NEGOTIATOR, at=address)
+    if address and (answer := attempt(_NEGOTIATOR_ANSWERS_WITHIN, ask)) and not isinstance(answer, MedicError):
+        negotiator = answer[0]
+        failed = _only_here(source, re.findall(r"[^\s,]+", string(negotiator, _FAILED)))
+    accounting = _ads(source, "Accounting", _ACCOUNTING)
+    collectors = _ads(source, "Collector", ["StatsLifetime"])
+    is_listed = bool(_ads(source, "Schedd", ["Name"], f"Name == {quote(source.schedd.name)}"))
+
+    # The accounting ads carry the collector's clock, which is the negotiator's too unless they are on two hosts.
+    last_cycle = max([number(negotiator, _END), *(number(ad, "LastHeardFrom") for ad in accounting)])
+    interval = source.config.number("NEGOTIATOR_INTERVAL", 60)
+    cycle = max(interval, number(negotiator, _DURATION) + source.config.number("NEGOTIATOR_CYCLE_DELAY", 20))
+    cycle = max(cycle, min(number(negotiator, _PERIOD), 10 * cycle))
+    return CentralManager(
+        Matchmaking(bool(negotiators), min(last_cycle, time.time()) or None, cycle, frozenset(failed)),
+        address,
+        {string(ad, "Name").lower(): ad for ad in accounting},
+        is_listed,
+        max((number(ad, "StatsLifetime") for ad in collectors), default=0),
+    )
+
+
+def _only_here(source: Source, submitters: Sequence[str]) -> set[str]:
+    """The negotiator does not say at which schedd it failed, so a submitter who uses several proves nothing."""
+    elsewhere = f"member(Name, {quote(submitters)}) && ScheddName != {quote(source.schedd.name)} && IdleJobs > 0"
+    others = _ads(source, "Submitter", ["Name"], elsewhere) if submitters else []
+    return set(submitters) - {string(ad, "Name") for ad in others}
+
+
+def read_concurrency(source: Source, negotiator_address: str, names: Collection[str]) -> dict[str, Usage]:
+    """The use is counted on the claimed slots, as the negotiator counts it."""
+    used = dict.fromkeys(sorted(names)[:_MAX_LIMITS], 0.0)
+    for slot in _ads(
+        source, "Startd", ["ConcurrencyLimits"], 'ConcurrencyLimits isnt undefined && State != "Unclaimed"'
+    ):
+        for name, amount in concurrency_limits(slot).items():
+            if name in used:
+                used[name] += amount
+    ask = partial(_allowed, source, negotiator_address, list(used))
+    allowed = attempt(2 * _NEGOTIATOR_ANSWERS_WITHIN, ask) if negotiator_address else {}
+    return {name: Usage(used[name], None if isinstance(allowed, MedicError) else allowed.get(name)) for name in used}
+
+
+def _allowed(source: Source, address: str, names: Sequence[str]) -> dict[str, float]:
+    allowed = {}
+    for name in names:
+        scope = name.rpartition(".")[0]
+        knobs = [f"{name}_LIMIT", *[f"CONCURRENCY_LIMIT_DEFAULT_{scope}"] * bool(scope), "CONCURRENCY_LIMIT_DEFAULT"]
+        value = next(filter(None, (source.tools.knob(address, knob) for knob in knobs)), "")
+        if re.fullmatch(r"\d{1,12}(\.\d*)?", value):
+            allowed[name] = float(value)
+    return allowed
+
+
+def read_last_starts(source: Source, hosts: Collection[str], since: float) -> dict[str, float]:
+    """When a job last started on each of these machines, if that was after `since`."""
+    constraint = f"JobStart > {int(since)} && member(Machine, {quote(sorted(hosts))})"
+    slots = source.client.classads("Startd", ["Machine", "JobStart"], constraint, source.collector, limit=_MAX_STARTS)
+    starts = sorted((float(slot["JobStart"]), str(slot["Machine"]).lower()) for slot in slots)
+    return {host: start for start, host in starts}
+
+
+def read_cpus_in_use(source: Source, jobs: Sequence[Ad]) -> dict[str, float]:
+    """By GlobalJobId."""
+    slots = quote(sorted({string(job, "RemoteHost") for job in jobs}))
+    ads = _ads(source, "Startd", ["GlobalJobId", "CpusUsage"], f"member(Name, {slots})")
+    return {string(ad, "GlobalJobId"): number(ad, "CpusUsage") for ad in ads if "CpusUsage" in ad}
+
+
+def _ads(source: Source, kind: Kind, attributes: Sequence[str], constraint: str = "true") -> list[Ad]:
+    return source.client.ads(kind, attributes, constraint, source.collector)

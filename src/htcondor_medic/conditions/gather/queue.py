@@ -1,0 +1,80 @@
+"""What a schedd says beside the jobs that are judged."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
+from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.condor.classads import any_of, quote
+
+MAX_ENDED = 500
+
+_SCHEDD = (
+    *("Name", "DaemonStartTime", "TotalJobAds", "MaxJobsRunning", "ShadowsRunning", "TotalRunningJobs"),
+    *("CurbMatchmaking", "MaxRunningSchedulerJobsPerOwner", "StartSchedulerUniverse", "StartLocalUniverse"),
+    *("TotalSchedulerJobsRunning", "TotalLocalJobsRunning", "EffectiveFlockList", "TotalFlockedJobs"),
+    *(f"TransferQueue{name}" for way in ("Up", "Down") for name in (f"Max{way}loading", f"Num{way}loading")),
+    *("TransferQueueNumWaitingToUpload", "TransferQueueNumWaitingToDownload", "JobsUnmaterialized"),
+)
+_OF_SAME_KIND = (
+    *("ClusterId", "ProcId", "User", "AutoClusterId", "JobStatus", "JobUniverse", "JobCurrentStartDate"),
+    *("LastRejMatchTime", "LastRejMatchReason", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
+)
+_MAX_OF_SAME_KIND = 5000
+
+
+def read_schedd(source: Source) -> Ad:
+    """From the schedd itself, since the collector's copy is minutes old."""
+    return next(iter(source.client.ads("Schedd", _SCHEDD, at=source.schedd.address)), {})
+
+
+def read_submitters(source: Source) -> dict[str, Ad]:
+    ads = source.client.ads("Submitter", ["Name", "SchedulerJobsRunning"], at=source.schedd.address)
+    return {string(ad, "Name"): ad for ad in ads}
+
+
+def read_same_kind(source: Source, kinds: Collection[tuple[str, int]], since: float) -> list[Ad]:
+    """Jobs of these kinds that have a fault, or were rejected or started after `since`."""
+    is_news = f"LastRejMatchTime > {int(since)} || JobCurrentStartDate > {int(since)} || MedicFault isnt undefined"
+    constraint = f"({is_news}) && member(AutoClusterId, {quote(sorted({autocluster for _, autocluster in kinds}))})"
+    return source.client.jobs(source.schedd, _OF_SAME_KIND, constraint, _MAX_OF_SAME_KIND)
+
+
+def read_history(source: Source, constraint: str, limit: int, submitted_after: float = 0) -> list[Ad]:
+    """Newest first. The search ends at jobs that left the queue before `submitted_after`."""
+    options = [] if source.is_local else ["-name", source.schedd.name]
+    options += ["-pool", source.collector] if source.collector and not source.is_local else []
+    # A removed job can stay in the queue for long after it entered that status, so only completed jobs end the search.
+    options += ["-since", f"CompletionDate > 0 && CompletionDate < {int(submitted_after)} && !LeaveJobInQueue"] * bool(
+        submitted_after
+    )
+    ads = source.tools.history(job_ad.ATTRIBUTES, constraint, limit, *options)
+    return [{**job_ad.from_json(ad), job_ad.LEFT_QUEUE: True} for ad in ads]
+
+
+def read_ended_nodes(source: Source, dags: Sequence[Ad]) -> dict[int, list[Ad]]:
+    constraint = any_of(f"DAGManJobId == {integer(dag, 'ClusterId')}" for dag in dags)
+    jobs = read_history(source, constraint, MAX_ENDED, min(number(dag, "QDate") for dag in dags))
+    schedds = {_schedd_of(dag) for dag in dags}  # two schedds on one host may share a history
+    return by_number("DAGManJobId", (job for job in jobs if _schedd_of(job) in schedds))
+
+
+def may_have_failed_nodes(dag: Ad) -> bool:
+    """Whether the DAG has submitted more jobs than its nodes account for, or ended badly."""
+    if job_ad.status_of(dag) == JobStatus.COMPLETED:
+        return job_ad.has_failed(dag)
+    nodes = sum(integer(dag, f"DAG_Nodes{state}") for state in ("Done", "Queued", "Postrun", "Failed"))
+    return job_ad.is_active(dag) and integer(dag, "DAG_JobsSubmitted") > nodes
+
+
+def by_number(attribute: str, jobs: Iterable[Ad]) -> dict[int, list[Ad]]:
+    found: dict[int, list[Ad]] = {}
+    for job in jobs:
+        found.setdefault(integer(job, attribute), []).append(job)
+    return found
+
+
+def _schedd_of(job: Ad) -> str:
+    return string(job, "GlobalJobId").partition("#")[0]

@@ -1,0 +1,123 @@
+"""Jobs that are judged together, and the ways to name them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from htcondor_medic.attributes import Ad, integer, job_order, string
+from htcondor_medic.conditions.job_ad import is_factory
+from htcondor_medic.condor.classads import is_job, quote
+
+JobId = tuple[int, int]
+
+
+class Span(NamedTuple):
+    """So many jobs, from `first` to `last`. Other jobs may lie between them."""
+
+    first: JobId
+    last: JobId
+    size: int
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has every id from its first to its last."""
+        return self.first[0] == self.last[0] and self.size == self.last[1] - self.first[1] + 1
+
+    def ids(self) -> Iterator[str]:
+        """Those that are known."""
+        if self.is_whole:
+            return (f"{self.first[0]}.{proc}" for proc in range(self.first[1], self.last[1] + 1))
+        return (f"{cluster}.{proc}" for cluster, proc in dict.fromkeys((self.first, self.last)))
+
+    def __str__(self) -> str:
+        """As condor_q writes it: "12.0-29", or "12.0 ... 14.3"."""
+        first = f"{self.first[0]}.{self.first[1]}"
+        if self.first == self.last:
+            return first
+        return f"{first}-{self.last[1]}" if self.is_whole else f"{first} ... {self.last[0]}.{self.last[1]}"
+
+
+class Group(NamedTuple):
+    """Jobs for which one ad speaks."""
+
+    ad: Ad
+    span: Span
+
+    @staticmethod
+    def of(ad: Ad) -> Group:
+        """One job, or the jobs that a factory has yet to make."""
+        cluster = integer(ad, "ClusterId")
+        if not is_factory(ad):
+            job = cluster, integer(ad, "ProcId")
+            return Group(ad, Span(job, job, 1))
+        made = integer(ad, "JobMaterializeNextProcId")
+        left = max(0, (integer(ad, "JobFactoryTotalProcs") or integer(ad, "TotalSubmitProcs")) - made)
+        return Group(ad, Span((cluster, made), (cluster, made + left - 1), left))
+
+
+def span_of(aggregate: Ad) -> Span:
+    """Of one of the ads that a schedd gives when it is asked to group its jobs."""
+    ids = string(aggregate, "JobIds").split()
+    return Span(job_order(ids[0]), job_order(ids[-1]), integer(aggregate, "JobCount"))
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with neighbours made one."""
+    result: list[Span] = []
+    for span in sorted(spans):
+        before = result[-1] if result else None
+        if before and (before.last[0], before.last[1] + 1) == span.first and before.is_whole and span.is_whole:
+            result[-1] = Span(before.first, span.last, before.size + span.size)
+        else:
+            result.append(span)
+    return result
+
+
+def is_one_of(jobs: Sequence[JobId]) -> str:
+    """A constraint. Testing a few values of ProcId first costs a schedd half as much as looking up every id."""
+    procs = sorted({proc for _, proc in jobs})
+    first = f"member(ProcId, {quote(procs)}) && " if len(procs) <= 8 else ""
+    return first + is_job(f"{cluster}.{proc}" for cluster, proc in jobs)
+
+
+_MOST_IDS, _MOST_SPANS = 6, 3
+
+
+def selection(groups: Sequence[Group]) -> list[str]:
+    """Arguments with which condor_release, condor_qedit and the like select these jobs, which are of one owner."""
+    if is_factory(groups[0].ad):
+        return sorted({str(group.span.first[0]) for group in groups})
+    spans = joined(group.span for group in groups)
+    if all(span.is_whole for span in spans):
+        sizes = {group.span.first[0]: integer(group.ad, "TotalSubmitProcs") for group in groups}
+        clusters = {span: str(span.first[0]) for span in spans if span.size == sizes[span.first[0]]}
+        if sum(1 if span in clusters else span.size for span in spans) <= _MOST_IDS:
+            return [word for span in spans for word in ([clusters[span]] if span in clusters else span.ids())]
+        if len(spans) <= _MOST_SPANS:
+            return ["-constraint", " || ".join(map(_is_in, spans))]
+    return ["-constraint", _is_like(groups, spans)]
+
+
+def _is_in(span: Span) -> str:
+    return f"ClusterId == {span.first[0]} && ProcId >= {span.first[1]} && ProcId <= {span.last[1]}"
+
+
+def _is_like(groups: Sequence[Group], spans: Sequence[Span]) -> str:
+    """For jobs whose ids are too many to list, or are not all known."""
+
+    def has_any(name: str, values: Iterable[int]) -> str:
+        distinct = sorted(set(values))
+        return f"{name} == {distinct[0]}" if len(distinct) == 1 else f"member({name}, {quote(distinct)})"
+
+    clusters = {end[0] for span in spans for end in (span.first, span.last)}
+    if len(clusters) <= 20 and all(span.first[0] == span.last[0] for span in spans):
+        terms = [has_any("ClusterId", clusters)]
+    else:
+        owner = quote(string(groups[0].ad, "Owner"))
+        terms = [f"Owner == {owner}", f"ClusterId >= {min(clusters)}", f"ClusterId <= {max(clusters)}"]
+    is_held = all("HoldReasonCode" in group.ad for group in groups)
+    for name in ("JobStatus", *(("HoldReasonCode", "HoldReasonSubCode") if is_held else ("AutoClusterId",))):
+        if all(name in group.ad for group in groups):
+            terms.append(has_any(name, (integer(group.ad, name) for group in groups)))
+    return " && ".join(terms)

@@ -1,0 +1,91 @@
+"""The rules, in the order in which they are tried. The first verdict stands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from htcondor_medic.attributes import Ad
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.groups import Group
+from htcondor_medic.conditions.rules import (
+    dags,
+    ended,
+    factories,
+    faults,
+    held,
+    limits,
+    matchmaking,
+    mismatch,
+    not_yet,
+    one_host,
+    refused,
+    restarting,
+    running,
+    unexplained,
+    waiting,
+)
+from htcondor_medic.conditions.verdict import Verdict
+
+Rule = Callable[[Ad, Facts], "Verdict | None"]
+
+
+def judge(job: Ad, facts: Facts) -> Verdict:
+    for rule in RULES:
+        if verdict := rule(job, facts):
+            return verdict
+    return unexplained.remaining(job, facts)
+
+
+def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdict]]:
+    """Also compares the jobs with each other."""
+    return one_host.doubt_owners([(group, judge(group.ad, facts)) for group in groups if group.span.size])
+
+
+RULES: tuple[Rule, ...] = (
+    lambda job, facts: factories.unmade_jobs(job, facts, judge),
+    # A fault of the pool comes first.
+    faults.failed_on_black_hole,
+    faults.named_in_ad,
+    faults.on_lost_host,
+    # Jobs that have stopped.
+    dags.ended,
+    ended.removed,
+    ended.completed,
+    restarting.held_and_released,
+    held.held,
+    running.suspended,
+    # Idle jobs that cannot start anywhere.
+    not_yet.deferred,
+    faults.stalled_matchmaking,
+    faults.unreachable_collector,
+    matchmaking.no_collector,
+    matchmaking.no_negotiator,
+    matchmaking.schedd_left_out,
+    matchmaking.no_machines,
+    faults.same_kind,
+    mismatch.too_big,
+    mismatch.no_match,
+    faults.on_closed_machines,
+    refused.machines_closed,
+    refused.refused_by_policy,
+    # Jobs that start, and may not finish.
+    running.disconnected,
+    restarting.reruns,
+    restarting.evicted,
+    lambda job, facts: dags.running(job, facts, judge),
+    limits.transfer_queue,
+    running.no_cpu,
+    running.running,
+    running.being_prepared,
+    # Idle jobs that could start.
+    not_yet.cooling_down,
+    limits.of_access_point_jobs,
+    limits.of_schedd,
+    limits.concurrency,
+    limits.group_quota,
+    limits.ceiling,
+    waiting.fragmented,
+    waiting.busy,
+    waiting.new,
+    limits.fair_share,
+)

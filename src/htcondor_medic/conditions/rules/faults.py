@@ -1,0 +1,125 @@
+"""Jobs that a fault of the pool stops. The words are the finding's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_active, kind_of, needs_a_slot, status_of
+from htcondor_medic.conditions.rules import held
+from htcondor_medic.conditions.verdict import JOBS, Verdict
+from htcondor_medic.conditions.words import cite, ending, last_host
+from htcondor_medic.model import Finding, Status, Who
+from htcondor_medic.text import safe
+
+STALLED, NO_COLLECTOR, BLACK_HOLE = "MatchmakingStalled", "CollectorUnreachable", "BlackHole"
+OF_LOST_HOSTS = ("HostGone", "DaemonDown")
+OF_CLOSED_MACHINES = ("NodeUnhealthy", "DiskFull")
+OF_HOSTS = (BLACK_HOLE, *OF_LOST_HOSTS)
+"""The faults that explain jobs by the host that they run on, or last ran on."""
+OF_ANY_JOB = (STALLED, NO_COLLECTOR, *OF_HOSTS, *OF_CLOSED_MACHINES)
+"""The faults whose findings explain jobs that do not have them in their own ads."""
+
+
+def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
+    """A job that has left the queue keeps its attributes, so there they tell only of its past."""
+    fault, cause = safe(string(job, "MedicFault"), 40), safe(string(job, "MedicCause"), 40)
+    if not fault or has_left_queue(job):
+        return None
+    reason = string(job, "MedicReason")
+    own = (f for f in _open(facts, fault) if job_id(job) in f.jobs or (f.unlisted_jobs and f.reason == reason))
+    return Verdict(
+        fault,
+        cause,
+        facts.who_acts(fault, cause),
+        waiting_helps=False,
+        reason=safe(reason, 800) or "No reason was recorded.",
+        advice=safe(string(job, "MedicAdvice"), 800) or f"See: condor_medic explain {fault}",
+        evidence=next((finding.evidence for finding in own), cite(job, "MedicFault", "MedicCause")),
+        topic=reason,
+    )
+
+
+def same_kind(job: Ad, facts: Facts) -> Verdict | None:
+    """The schedd offers the first job of a kind for each match, so a fault of that job stops those behind it."""
+    kind = kind_of(job)
+    for other in facts.queue.same_kind.get(kind, ()) if facts.queue and kind and needs_a_slot(job) else ():
+        if needs_a_slot(other) and (verdict := named_in_ad(other, facts)):
+            reason = f"It waits behind job {job_id(other)}, which asks for the same. {verdict.reason}"
+            return verdict._replace(reason=reason, waiting_helps=None, topic=reason, quiet=True)
+    return None
+
+
+def stalled_matchmaking(job: Ad, facts: Facts) -> Verdict | None:
+    schedd = (string(facts.queue.schedd, "Name") if facts.queue else "").lower()
+    for finding in _open(facts, STALLED) if needs_a_slot(job) else ():
+        if not (finding.schedd and schedd) or finding.schedd.lower() == schedd:
+            return _as_verdict(finding, "")
+    return None
+
+
+def unreachable_collector(job: Ad, facts: Facts) -> Verdict | None:
+    """The finding is critical if none of the pool's own collectors answers."""
+    for finding in _open(facts, NO_COLLECTOR) if needs_a_slot(job) else ():
+        if finding.severity is Status.CRITICAL and not facts.pool:
+            return _as_verdict(finding, "It cannot be matched. ")
+    return None
+
+
+def on_lost_host(job: Ad, facts: Facts) -> Verdict | None:
+    for finding in _open(facts, *OF_LOST_HOSTS) if is_active(job) or status_of(job) == JobStatus.SUSPENDED else ():
+        if finding.daemon in (None, "startd", "master") and _is_on(job, finding):
+            return _as_verdict(finding, f"It was running on {last_host(job)}. ")._replace(waiting_helps=None)
+    return None
+
+
+def on_closed_machines(job: Ad, facts: Facts) -> Verdict | None:
+    fit = facts.fits.get(job_id(job))
+    closed = {host for refusal in fit.refusals if refusal.closure for host in refusal.hosts} if fit else set()
+    for finding in _open(facts, *OF_CLOSED_MACHINES):
+        if (finding.host or "").lower() in closed:
+            return _as_verdict(finding, "It fits only machines that take no jobs. ")
+    return None
+
+
+def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
+    is_held = status_of(job) == JobStatus.HELD and held.follows_a_run(job)
+    if not (is_held or (status_of(job) == JobStatus.COMPLETED and has_failed(job))):
+        return None
+    failed_at = number(job, "CompletionDate") or number(job, "EnteredCurrentStatus")
+    for finding in _open(facts, BLACK_HOLE):
+        if _is_on(job, finding) and (job_id(job) in finding.jobs or failed_at >= (finding.since or 0)):
+            host = last_host(job)
+            story = f"It was held after it failed on {host}. " if is_held else f"It {ending(job)} on {host}. "
+            verdict = _as_verdict(finding, story)
+            retry = "release the job" if is_held else "submit the job again"
+            return verdict._replace(
+                who=Who.ADMIN,
+                advice=f"{verdict.advice} When {host} is fixed or closed, {retry}.",
+                commands=(("condor_release", JOBS),) if is_held else (),
+                evidence=(*cite(job, "LastRemoteHost", "HoldReason"), *verdict.evidence),
+                quiet=not is_held,
+            )
+    return None
+
+
+def _open(facts: Facts, *faults: str) -> Iterator[Finding]:
+    return (finding for finding in facts.findings if finding.fault in faults and not finding.resolved)
+
+
+def _is_on(job: Ad, finding: Finding) -> bool:
+    return bool(finding.host) and last_host(job) == (finding.host or "").lower()
+
+
+def _as_verdict(finding: Finding, opening: str) -> Verdict:
+    return Verdict(
+        finding.fault,
+        finding.cause,
+        finding.who,
+        waiting_helps=False,
+        reason=opening + (finding.reason_without_quote or finding.reason),
+        advice=finding.advice,
+        evidence=finding.evidence,
+        topic=finding.id,
+    )

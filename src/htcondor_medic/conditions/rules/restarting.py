@@ -1,0 +1,130 @@
+"""Restarting: the job starts over and over, and does not finish."""
+
+from __future__ import annotations
+
+import re
+
+from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.job_ad import has_failed, is_active, runs_on_access_point, status_of
+from htcondor_medic.conditions.rules import held
+from htcondor_medic.conditions.rules.ended import error_output
+from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
+from htcondor_medic.conditions.words import cite, ending, on_host, quoted, times
+from htcondor_medic.model import Who
+from htcondor_medic.text import duration, safe
+
+OFTEN = 3
+_RELEASED_WITHIN = 150
+"""A schedd evaluates release policies about once a minute."""
+_STOP = (("condor_hold", JOBS),)
+_EVICTIONS = {
+    1000: ("JobPolicyVacate", Who.OWNER, "its own periodic_vacate"),
+    1001: ("SystemPolicyVacate", Who.ADMIN, "the schedd's SYSTEM_PERIODIC_VACATE"),
+    1004: ("UserVacateJob", Who.OWNER, "condor_vacate_job"),
+    1008: ("ReconnectFailed", Who.ADMIN, "loss of contact with the machine"),
+    1010: ("StartdVacateCommand", Who.ADMIN, "condor_vacate"),
+    1011: ("StartdPreemptExpression", Who.ADMIN, "the machine's PREEMPT expression"),
+    1013: ("StartdShutdown", Who.ADMIN, "the machine shutting down"),
+    1014: ("StartdDraining", Who.ADMIN, "the machine being drained"),
+    1018: ("StartdPreemptingClaimRank", Who.ADMIN, "a job that the machine's RANK prefers"),
+    1019: ("StartdPreemptingClaimUserPrio", Who.ADMIN, "a user with a better priority (PREEMPTION_REQUIREMENTS)"),
+}
+"""By VacateReasonCode: its name in NumVacatesByReason, who can stop it, and what evicts the job."""
+
+
+def held_and_released(job: Ad, facts: Facts) -> Verdict | None:
+    holds, release = integer(job, "NumHolds"), string(job, "ReleaseReason") or string(job, "LastReleaseReason")
+    policy = re.search(r"PeriodicRelease|SYSTEM_PERIODIC_RELEASE\w*", release)
+    if holds < OFTEN or not policy:
+        return None
+    if status_of(job) == JobStatus.HELD:
+        if not held.may_be_released(job) or facts.now - number(job, "EnteredCurrentStatus") > _RELEASED_WITHIN:
+            return None
+        hold = held.why_held(job, facts)
+    elif _may_restart(job, facts):
+        last = {name: job.get(f"Last{name}") for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")}
+        hold = held.why_held({**job, **last}, facts)
+    else:
+        return None
+    is_own = policy[0] == "PeriodicRelease"
+    by = f"periodic_release = {safe(string(job, 'PeriodicRelease'), 200)}" if is_own else f"the site's {policy[0]}"
+    return Verdict(
+        Condition.RESTARTING,
+        "HeldAndReleased",
+        hold.who,
+        waiting_helps=False,
+        reason=f"It has been held {times(holds)}, and {by} releases it each time. The last hold: {hold.reason}",
+        advice=f"{hold.advice.rstrip(':.')}. Until then, stop it: a hold by its owner is not released by policy.",
+        commands=_STOP,
+        evidence=(*cite(job, "NumHolds"), *hold.evidence),
+        topic=hold.cause,
+    )
+
+
+def reruns(job: Ad, facts: Facts) -> Verdict | None:
+    runs = integer(job, "NumJobCompletions")
+    is_scheduled = "DeferralTime" in job  # a cron job is meant to run again
+    if runs < OFTEN or is_scheduled or not _may_restart(job, facts):
+        return None
+    if "JobMaxRetries" in job:
+        policy = f"max_retries = {integer(job, 'JobMaxRetries')}"
+    else:
+        policy = f"on_exit_remove = {safe(string(job, 'OnExitRemove'), 200)}" if "OnExitRemove" in job else "its policy"
+    output, evidence = error_output(job, facts) if has_failed(job) else ("", ())
+    return Verdict(
+        Condition.RESTARTING,
+        "FailsAndReruns" if has_failed(job) else "SucceedsAndReruns",
+        Who.OWNER,
+        waiting_helps=False,
+        reason=f"It has run to its end {times(runs)}, and {policy} makes it run again. Its last run {ending(job)}."
+        + output,
+        advice=f"Fix {'the error' if has_failed(job) else 'that policy, if this is a mistake'}. Until then, stop it:",
+        commands=_STOP,
+        evidence=(*cite(job, "NumJobCompletions", "ExitCode"), *evidence),
+    )
+
+
+def evicted(job: Ad, facts: Facts) -> Verdict | None:
+    keeps_its_work = "JobCheckpointNumber" in job or number(job, "CommittedTime") > 0
+    count = _evictions(job)
+    if count < OFTEN or keeps_its_work or runs_on_access_point(job) or not _may_restart(job, facts):
+        return None
+    by_reason = job.get("NumVacatesByReason")
+    counts = {code: number(by_reason, name) for code, (name, _, _) in _EVICTIONS.items() if isinstance(by_reason, dict)}
+    commonest = max(counts, key=lambda code: counts[code], default=0)
+    code = commonest if counts.get(commonest, 0) * 2 >= count else integer(job, "VacateReasonCode")
+    _, who, by = _EVICTIONS.get(code, ("", Who.UNKNOWN, ""))
+    ran = number(job, "RemoteWallClockTime") / count
+    reason = f"It has been evicted {times(count)}" + (f", after {duration(ran)} on average" if ran else "")
+    reason += ", and loses its work each time."
+    if by:
+        reason += f" The cause is {by}" + (f", last{on_host(job)}." if on_host(job) else ".")
+    elif why := string(job, "VacateReason"):
+        reason += f" HTCondor's last reason: {quoted(why)}"
+    else:
+        reason += " Its event log says why; often it is the machine's PREEMPT expression."
+    advice = "Make the job shorter or smaller, or let it save checkpoints (checkpoint_exit_code)."
+    advice += " If it should be allowed to finish as it is, ask the admin." if who is not Who.OWNER else ""
+    evidence = cite(job, "NumJobStarts", "NumShadowStarts", "NumVacatesByReason", "VacateReason")
+    return Verdict(Condition.RESTARTING, "Evicted", who, False, reason, advice, (), evidence, topic=by)
+
+
+def _evictions(job: Ad) -> int:
+    """Before HTCondor 24.12 there is no NumVacates. NumShadowStarts counts reconnections too, so it is not used."""
+    others = integer(job, "NumHolds") + integer(job, "NumJobCompletions")
+    if "NumVacates" in job:
+        return min(integer(job, "NumVacates"), _starts(job) - others)
+    return integer(job, "NumJobStarts") - others - (integer(job, "NumJobStarts") >= _starts(job) and is_active(job))
+
+
+def _starts(job: Ad) -> int:
+    return max(integer(job, "NumJobStarts"), integer(job, "NumShadowStarts"))
+
+
+def _may_restart(job: Ad, facts: Facts) -> bool:
+    """Not if its present run has already lasted much longer than the earlier ones did."""
+    if not is_active(job):
+        return status_of(job) == JobStatus.IDLE
+    average = number(job, "RemoteWallClockTime") / max(1, _starts(job) - 1)
+    return facts.now - (number(job, "JobCurrentStartDate") or facts.now) < 2 * average + 60

@@ -1,0 +1,129 @@
+"""Jobs that have a slot: Running, and those that only seem to run."""
+
+from __future__ import annotations
+
+from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.job_ad import is_active, runs_in_other_system, runs_on_access_point, status_of
+from htcondor_medic.conditions.verdict import JOBS, ONE_JOB, Condition, Verdict
+from htcondor_medic.conditions.words import NOTHING_TO_DO, WAIT, cite, last_host, on_host
+from htcondor_medic.model import Who
+from htcondor_medic.text import counted, duration, safe
+
+NO_CPU_AFTER = 240
+_CPU_IS_REPORTED_WITHIN = 1500
+"""By default a starter reports every 5 minutes, and a shadow writes that to the queue every 15."""
+_NEXT_TO_NO_CPU = 0.01
+_PREPARED_WITHIN = 3600
+
+
+def suspended(job: Ad, facts: Facts) -> Verdict | None:
+    if status_of(job) != JobStatus.SUSPENDED:
+        return None
+    return Verdict(
+        Condition.PAUSED,
+        "Suspended",
+        Who.UNKNOWN,
+        waiting_helps=None,
+        reason=f"It has been suspended{on_host(job)}{_for(job, 'EnteredCurrentStatus', facts)}, by that machine's"
+        " SUSPEND policy or by condor_suspend.",
+        advice="The machine resumes or evicts it when its policy says so. If it was suspended by hand, resume it:",
+        commands=(("condor_continue", JOBS),),
+        evidence=cite(job, "JobStatus"),
+    )
+
+
+def disconnected(job: Ad, facts: Facts) -> Verdict | None:
+    if not is_active(job) or not ("JobDisconnectedDate" in job or integer(job, "JobCurrentReconnectAttempt")):
+        return None
+    reason = f"It counts as running{on_host(job)}, but the schedd has had no contact with it"
+    reason += f"{_for(job, 'JobDisconnectedDate', facts)}."
+    lease_end = number(job, "LastJobLeaseRenewal") + number(job, "JobLeaseDuration")
+    reason += f" Its lease ends in {duration(lease_end - facts.now)}." if lease_end > facts.now else ""
+    advice = (
+        "It goes on if contact returns before the lease ends. If not, it starts again from the beginning."
+        f" Admin: check {last_host(job) or 'its machine'} and the network to it."
+    )
+    evidence = cite(job, "JobDisconnectedDate", "JobCurrentReconnectAttempt")
+    return Verdict(
+        Condition.DISCONNECTED, "Reconnecting", Who.ADMIN, None, reason, advice, (), evidence, last_host(job)
+    )
+
+
+def may_use_no_cpu(job: Ad, now: float) -> bool:
+    """By its ad, which can be 20 minutes behind."""
+    started = number(job, "JobCurrentStartExecutingDate")
+    is_executing = is_active(job) and started >= number(job, "JobCurrentStartDate") > 0 and not _transfers(job)
+    if not is_executing or runs_on_access_point(job) or runs_in_other_system(job) or number(job, "GPUsUsage") > 0.01:
+        return False
+    return now - started >= NO_CPU_AFTER and _cpu_time(job) < _NEXT_TO_NO_CPU * (now - started)
+
+
+def no_cpu(job: Ad, facts: Facts) -> Verdict | None:
+    if not may_use_no_cpu(job, facts.now):
+        return None
+    ran, in_use = facts.now - number(job, "JobCurrentStartExecutingDate"), facts.cpus_in_use.get(job_id(job))
+    if not (ran > _CPU_IS_REPORTED_WITHIN if in_use is None else in_use < _NEXT_TO_NO_CPU):
+        return None
+    return Verdict(
+        Condition.NO_CPU,
+        "Idle",
+        Who.OWNER,
+        waiting_helps=None,
+        reason=f"It has run{on_host(job)} for {duration(ran)} with {counted(integer(job, 'RequestCpus') or 1, 'core')},"
+        f" and has used next to no CPU ({duration(_cpu_time(job))}). It may wait for input, a lock or the network.",
+        advice="If it should be computing, look at its output so far:",
+        commands=(("condor_tail", "-stderr", ONE_JOB),),
+        evidence=cite(job, "RemoteUserCpu", "RemoteSysCpu"),
+    )
+
+
+def running(job: Ad, facts: Facts) -> Verdict | None:
+    if not is_active(job):
+        return None
+    where = on_host(job) or " on the access point" * runs_on_access_point(job)
+    where = f" at {safe(string(job, 'GridResource'), 200)}" if "GridResource" in job else where
+    if job.get("TransferringInput") is True:
+        cause, reason = "TransferringInput", f"It has a slot{where}, and its input files are being transferred."
+    elif _transfers(job):
+        cause, reason = "TransferringOutput", f"It has finished{where}, and its output files are being transferred."
+    else:
+        cause, reason = "Executing", f"It has been running{where}{_for(job, 'JobCurrentStartDate', facts)}."
+    return as_checked(Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, NOTHING_TO_DO), facts)
+
+
+def as_checked(verdict: Verdict, facts: Facts) -> Verdict:
+    """A job that has lost its slot still counts as running. Only the schedd's hook finds that."""
+    if facts.faults_checked:
+        return verdict
+    reason = f"{verdict.reason} A fault of the pool could not be ruled out."
+    return verdict._replace(
+        who=Who.UNKNOWN, waiting_helps=None, reason=reason, advice="If it seems stuck, ask the admin."
+    )
+
+
+def being_prepared(job: Ad, facts: Facts) -> Verdict | None:
+    if status_of(job) == JobStatus.BLOCKED:
+        cause, reason = "Blocked", "It has a slot, and waits for the input files that it shares with other jobs there."
+    elif status_of(job) == JobStatus.PREPARING:
+        cause, reason = "Preparing", "It was just submitted, and the schedd is still preparing it."
+    else:
+        return None
+    waited = facts.now - (number(job, "EnteredCurrentStatus") or facts.now)
+    if waited < _PREPARED_WITHIN:
+        return Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, WAIT)
+    reason = f"It has been {cause.lower()} (JobStatus {status_of(job)}) for {duration(waited)}."
+    return Verdict(Condition.UNEXPLAINED, cause, Who.UNKNOWN, None, reason, "Ask the admin to look in the SchedLog.")
+
+
+def _transfers(job: Ad) -> bool:
+    flags = (job.get("TransferringInput"), job.get("TransferringOutput"))
+    return True in flags or status_of(job) == JobStatus.TRANSFERRING_OUTPUT
+
+
+def _cpu_time(job: Ad) -> float:
+    return number(job, "RemoteUserCpu") + number(job, "RemoteSysCpu")
+
+
+def _for(job: Ad, since: str, facts: Facts) -> str:
+    return f" for {duration(facts.now - number(job, since))}" if number(job, since) else ""

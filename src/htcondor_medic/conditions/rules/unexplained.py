@@ -1,0 +1,61 @@
+"""Unexplained: no other rule applies. The answer says what was ruled out."""
+
+from __future__ import annotations
+
+from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.job_ad import runs_in_other_system, runs_on_access_point, status_of, waiting_since
+from htcondor_medic.conditions.rules.matchmaking import is_alive
+from htcondor_medic.conditions.verdict import ONE_JOB, Condition, Verdict
+from htcondor_medic.conditions.words import cite, quoted
+from htcondor_medic.model import Who
+from htcondor_medic.text import counted, duration, safe
+
+NOT_CHECKED = "NotChecked"
+_ANALYZE = (("condor_q", "-better-analyze", ONE_JOB),)
+
+
+def remaining(job: Ad, facts: Facts) -> Verdict:
+    if status_of(job) != JobStatus.IDLE:
+        reason = f"Its JobStatus is {status_of(job)}, which this version of htcondor-medic does not know."
+        return _unexplained("UnknownStatus", reason, "If this lasts, ask the admin.")._replace(quiet=True)
+    since = waiting_since(job, facts.now)
+    idle = f"It has been idle for {duration(facts.now - since)}" if since else "It is idle"
+    if runs_in_other_system(job):
+        where = f"job {string(job, 'RoutedToJobId')}" if "RoutedToJobId" in job else string(job, "GridResource")
+        reason = f"{idle}. It waits in another queue, which cannot be seen from here: {safe(where, 200) or 'unknown'}."
+        verdict = _unexplained("OtherQueue", reason, "Look for it in that queue.")
+        return verdict._replace(evidence=cite(job, "GridJobStatus"), quiet=True)
+    if runs_on_access_point(job) and facts.queue:
+        reason = f"{idle}, although it needs no slot, and none of the schedd's limits on such jobs is reached."
+        advice = "Check its requirements, which must be true of the schedd's ad. If they are, ask the admin."
+        return _unexplained("NotStarted", reason, advice)._replace(commands=_ANALYZE)
+    pool, fit = facts.pool, facts.fits.get(job_id(job))
+    said = string(job, "LastRejMatchReason").strip()
+    negotiator = f" The negotiator last said: {quoted(said)}" if said else ""
+    if not (pool and fit and fit.willing and is_alive(pool, facts.now)):
+        unseen = "Whether the negotiator works" if fit and fit.willing else "Whether any machine would take it"
+        why = f" {pool.incomplete}" if pool and pool.incomplete else ""
+        reason = f"{idle}. {unseen} could not be checked.{why}{negotiator}"
+        verdict = _unexplained(NOT_CHECKED, reason, "To compare it with the pool's machines:")
+        return verdict._replace(commands=_ANALYZE, quiet=True)
+    room = f"{safe(fit.free.name, 200)} is free and matches it" if fit.free else "no job uses the machines that fit it"
+    was_matched = number(job, "LastMatchTime") >= max(since, number(job, "LastRejMatchTime"))
+    if was_matched:
+        negotiator = f" It was matched {duration(facts.now - number(job, 'LastMatchTime'))} ago, and did not start."
+    elif facts.now - number(job, "LastRejMatchTime") > pool.matchmaking.time_to_start:
+        negotiator = " The negotiator has not rejected it lately, so it may not be offered for a match at all."
+    reason = (
+        f"{idle}, although {room}. Ruled out: its requests and requirements ({counted(fit.willing, 'machine')} would"
+        " take it), START, the negotiator being down, MAX_JOBS_RUNNING, concurrency limits, quotas and ceilings."
+    )
+    advice = (
+        "Ask the admin to look for it in the SchedLog and the NegotiatorLog, and to check START_VANILLA_UNIVERSE,"
+        " limits on its user, and the negotiator's constraints on jobs and slots."
+    )
+    verdict = _unexplained("MatchedNotStarted" if was_matched else "NotMatched", reason + negotiator, advice)
+    return verdict._replace(commands=_ANALYZE, evidence=cite(job, "LastRejMatchReason", "LastRejMatchTime"))
+
+
+def _unexplained(cause: str, reason: str, advice: str) -> Verdict:
+    return Verdict(Condition.UNEXPLAINED, cause, Who.UNKNOWN, None, reason, advice)

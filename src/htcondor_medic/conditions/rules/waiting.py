@@ -1,0 +1,129 @@
+"""Busy, New and Fragmented: machines would take the job. "Wait" is said only where the facts show that it helps."""
+
+from __future__ import annotations
+
+from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number
+from htcondor_medic.conditions.analysis.results import Fit
+from htcondor_medic.conditions.facts import Facts, Pool
+from htcondor_medic.conditions.job_ad import (
+    is_active,
+    kind_of,
+    runs_on_access_point,
+    status_of,
+    submitter_of,
+    waiting_since,
+)
+from htcondor_medic.conditions.rules.matchmaking import is_alive
+from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.words import WAIT, amount, figure
+from htcondor_medic.model import Who
+from htcondor_medic.text import counted, duration
+
+_CYCLES_OF_STARVING = 10
+_DRAINS_RECUR = 86400
+"""A machine that was drained within this time is taken to be drained regularly, as condor_defrag does."""
+_AD_AND_CLAIM_DELAY = 8
+"""The seconds that a slot's ad may need to reach the negotiator, and a claim to reach the slot."""
+_SCHEDD_STARTS_WITHIN = 30
+"""The seconds in which a schedd starts a job that runs on the access point."""
+
+
+def fragmented(job: Ad, facts: Facts) -> Verdict | None:
+    pool, fit = facts.pool, facts.fits.get(job_id(job))
+    if not (pool and fit and (crowding := fit.crowding)) or fit.is_draining or pool.may_grow:
+        return None
+    since, cycle = waiting_since(job, facts.now), pool.matchmaking.cycle
+    last_start = max(pool.last_starts.get(host, 0) for host in crowding.hosts)
+    is_starved = facts.now - since > _CYCLES_OF_STARVING * cycle and last_start > since + pool.matchmaking.time_to_start
+    if not is_starved or facts.now - crowding.last_drain < _DRAINS_RECUR or _kind_starts(job, facts, pool):
+        return None
+    free = amount(crowding.resource, crowding.most_free, named=False)
+    return Verdict(
+        Condition.FRAGMENTED,
+        crowding.resource if crowding.resource in ("Cpus", "Memory", "Disk", "GPUs") else "CustomResource",
+        Who.ADMIN,
+        waiting_helps=False,
+        reason=f"It needs {amount(crowding.resource, crowding.asked)} on one machine, and has waited"
+        f" {duration(facts.now - since)}. Smaller jobs keep starting on the {counted(fit.willing, 'machine')} that"
+        f" could run it, and take whatever comes free: the most that is free now is {free}.",
+        advice="Admin: make room for large jobs, with condor_drain on one machine or with the condor_defrag daemon."
+        " The owner can also ask for less.",
+    )
+
+
+def busy(job: Ad, facts: Facts) -> Verdict | None:
+    pool, fit = facts.pool, facts.fits.get(job_id(job))
+    if not (pool and fit and fit.willing and is_alive(pool, facts.now)):
+        return None
+    machines = f"It can run on {counted(fit.willing, 'machine')}"
+    if fit.places and fit.in_use and fit.free_places < (nodes := integer(job, "MinHosts")):
+        reason = f"It needs {counted(nodes, 'slot')} at once, and other jobs leave room for {fit.free_places:,}."
+        return Verdict(Condition.BUSY, "Parallel", Who.NOBODY, True, reason, WAIT)
+    if fit.free and _kind_starts(job, facts, pool):
+        return Verdict(
+            Condition.BUSY, "Starting", Who.NOBODY, True, f"{machines}, and jobs like it are starting.", WAIT
+        )
+    if not fit.in_use or (fit.free and not _has_just_come_free(fit, pool, facts.now)):
+        return None
+    reason = f"{machines}, and other jobs are using {'it' if fit.willing == 1 else 'them'}.{_standing(job, pool)}"
+    advice = "Wait. To see who is ahead:"
+    return Verdict(Condition.BUSY, "MachinesInUse", Who.NOBODY, True, reason, advice, (("condor_userprio",),))
+
+
+def new(job: Ad, facts: Facts) -> Verdict | None:
+    waited = facts.now - waiting_since(job, facts.now)
+    if (
+        facts.queue
+        and runs_on_access_point(job)
+        and status_of(job) == JobStatus.IDLE
+        and waited < _SCHEDD_STARTS_WITHIN
+    ):
+        return _new("Submitted", f"It has been idle for only {duration(waited)}, and the schedd starts it itself.")
+    pool, fit = facts.pool, facts.fits.get(job_id(job))
+    if not (pool and fit and fit.free and is_alive(pool, facts.now)):
+        return None
+    cycles = f"A slot is free for it, and the negotiator looks about every {duration(pool.matchmaking.cycle)}."
+    if waited < pool.matchmaking.time_to_start:
+        return _new("Submitted", f"It has been idle for only {duration(waited)}. {cycles}")
+    # The schedd takes a job out of its autocluster when an attribute that matters for matching is edited.
+    was_just_rejected = facts.now - number(job, "LastRejMatchTime") < pool.matchmaking.time_to_start
+    if was_just_rejected and "AutoClusterId" not in job and not fit.places:
+        return _new("Edited", f"It was changed after the last negotiation cycle. {cycles}")
+    free_for = facts.now - fit.free.since
+    if (pool.matchmaking.last_cycle or 0) < fit.free.since + _AD_AND_CLAIM_DELAY:
+        return _new("SlotJustFreed", f"Its slot came free only {duration(free_for)} ago. {cycles}")
+    return None
+
+
+def _has_just_come_free(fit: Fit, pool: Pool, now: float) -> bool:
+    """In a full pool, some room is free between any two cycles."""
+    return bool(fit.free and fit.free.is_mostly_in_use and now - fit.free.since < pool.matchmaking.time_to_start)
+
+
+def _kind_starts(job: Ad, facts: Facts, pool: Pool) -> bool:
+    kind = kind_of(job)
+    alike = facts.queue.same_kind.get(kind, ()) if facts.queue and kind else ()
+    starts = (number(other, "JobCurrentStartDate") for other in alike if is_active(other))
+    return any(facts.now - start < pool.matchmaking.time_to_start for start in starts)
+
+
+def _standing(job: Ad, pool: Pool) -> str:
+    """The submitter's priority beside those of the others who run jobs. A lower number is better."""
+    own = pool.accounting.get(submitter_of(job).lower(), {})
+    others = [
+        number(ad, "Priority")
+        for ad in pool.accounting.values()
+        if ad is not own and ad.get("IsAccountingGroup") is not True and number(ad, "WeightedResourcesUsed")
+    ]
+    better = [priority for priority in others if priority < number(own, "Priority")]
+    if not better:
+        return ""
+    return (
+        f" {counted(len(better), 'other user')} with running jobs {'has' if len(better) == 1 else 'have'} a better"
+        f" priority than its submitter ({figure(min(better))} against {figure(number(own, 'Priority'))};"
+        " lower is better)."
+    )
+
+
+def _new(cause: str, reason: str) -> Verdict:
+    return Verdict(Condition.NEW, cause, Who.NOBODY, True, reason, WAIT)

@@ -1,0 +1,69 @@
+"""What a rule says of one job."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from htcondor_medic.model import Evidence, Who
+
+
+class Condition:
+    TOO_BIG = "TooBig"
+    NO_MATCH = "NoMatch"
+    REFUSED_BY_POLICY = "RefusedByPolicy"
+    MACHINES_CLOSED = "MachinesClosed"
+    LIMIT = "Limit"
+    FRAGMENTED = "Fragmented"
+    BUSY = "Busy"
+    NEW = "New"
+    DEFERRED = "Deferred"
+    COOLING_DOWN = "CoolingDown"
+    PAUSED = "Paused"
+    HELD = "Held"
+    RESTARTING = "Restarting"
+    DISCONNECTED = "Disconnected"
+    NO_CPU = "NoCpu"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    REMOVED = "Removed"
+    UNEXPLAINED = "Unexplained"
+
+
+CONDITIONS = tuple(value for name, value in vars(Condition).items() if name.isupper())
+NEVER_MARKED = frozenset(
+    {
+        *(Condition.BUSY, Condition.NEW, Condition.DEFERRED, Condition.COOLING_DOWN, Condition.NO_CPU),
+        *(Condition.RUNNING, Condition.SUCCEEDED, Condition.FAILED, Condition.REMOVED),
+    }
+)
+
+JOBS, ONE_JOB = "\0jobs", "\0one job"
+"""In a command, these stand for the arguments that select all the jobs of an answer, or one of them."""
+
+Commands = tuple[tuple[str, ...], ...]
+"""Programs with their arguments. Each runs if the one before it succeeds."""
+
+
+class Verdict(NamedTuple):
+    """The reason and the advice speak of one job. A reason that describes that job opens with "It" or "Its"."""
+
+    diagnosis: str
+    """A condition, or the name of a fault."""
+    cause: str
+    who: Who
+    waiting_helps: bool | None
+    reason: str
+    advice: str
+    commands: Commands = ()
+    evidence: tuple[Evidence, ...] = ()
+    topic: str = ""
+    """Jobs of the same cause share an answer only if this is equal too."""
+    quiet: bool = False
+    """This case gets no mark in `cq`, although others of its diagnosis do."""
+    node: str = ""
+    """For a DAG that has the diagnosis of one of its nodes: that node's job id."""
+
+    @property
+    def is_marked(self) -> bool:
+        return not (self.quiet or self.node or self.diagnosis in NEVER_MARKED)
