@@ -20,6 +20,8 @@ OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING)
 """The drop-in keeps users from setting these."""
 OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked")
 OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
+CONDITIONS = "MedicConditions"
+"""On a schedd's ad: its jobs, counted by diagnosis."""
 OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine")
 OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
 URGENT = ("MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")

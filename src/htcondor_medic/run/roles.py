@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import OF_SCHEDDS, OF_SLOTS
+from htcondor_medic.attributes import CONDITIONS, OF_SCHEDDS, OF_SLOTS
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Role
 from htcondor_medic.observe.probe import Probe
@@ -48,6 +48,12 @@ def _mark_jobs(result: PassResult) -> None:
     jobs.publish(context, result.findings, current, result.unknown.faults)
 
 
+def _count_jobs(result: PassResult) -> None:
+    from htcondor_medic.run.job_conditions import count_jobs
+
+    result.attributes[CONDITIONS] = count_jobs(result)
+
+
 HOOKS = {
     Role.STARTD: HookRole(
         daemon=SLOTS,
@@ -60,8 +66,8 @@ HOOKS = {
         daemon=SCHEDD,
         population=lambda schedd: schedd.running_jobs,
         output=lambda verdict, _: ads.for_schedd(verdict),
-        own_attributes=OF_SCHEDDS,
+        own_attributes=(*OF_SCHEDDS, CONDITIONS),
         update_interval="SCHEDD_INTERVAL",
-        stages=[Stage("the jobs' attributes", _mark_jobs)],
+        stages=[Stage("the jobs' attributes", _mark_jobs), Stage("the jobs' conditions", _count_jobs)],
     ),
 }

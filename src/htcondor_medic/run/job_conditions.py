@@ -1,0 +1,135 @@
+"""A stage of the schedd's hook: judges every job, and keeps the result for `cq`. It writes nothing to the queue.
+
+A condition is no finding. So a failure here is kept out of the pass's report, and changes no MedicStatus.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from htcondor_medic.attributes import JobStatus, integer, string
+from htcondor_medic.conditions.gather import jobs as job_queries
+from htcondor_medic.conditions.gather.jobs import Jobs
+from htcondor_medic.conditions.gather.queue import read_schedd
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.gather.survey import survey
+from htcondor_medic.conditions.groups import Group, Span, joined
+from htcondor_medic.conditions.job_ad import is_dagman, is_factory, kind_of, status_of
+from htcondor_medic.conditions.rules import faults, judge_all
+from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.condor.deadline import Budget, within
+from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.model import Finding, Status
+from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.run.loop import PassResult
+from htcondor_medic.store.conditions import FILE_NAME, Mark, StoredConditions
+from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.text import safe
+
+MAX_JOB_BY_JOB = 500
+JOBS_PER_PASS, SLOTS_PER_PASS = 20_000, 1000
+"""A larger queue or pool is looked at only every few passes, so that its average cost stays that of this size."""
+MOST_PASSES = 10
+_LEAST_SECONDS = 10
+
+
+def count_jobs(result: PassResult) -> dict[str, int] | None:
+    """The number of jobs by diagnosis, or None if that is not known."""
+    context, schedd = result.context, result.probes.value(SCHEDD)
+    if not schedd:
+        return None
+    daemons, period = context.daemons, context.settings.period
+    source = Source(daemons.client, context.config, daemons.own._replace(name=schedd.name))
+    seconds = daemons.budget.up_to(max(period / 3, _LEAST_SECONDS))
+    return update(source, result.report.findings, HookDirectory(context.config).path, period=period, seconds=seconds)
+
+
+def update(
+    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float
+) -> dict[str, int] | None:
+    """Judges the queue if that is due, and stores the result. Raises nothing."""
+    path, now, last = directory / FILE_NAME, time.time(), StoredConditions()
+    with contextlib.suppress(OSError, MedicError):
+        last = StoredConditions.read(path)
+    relevant = [finding for finding in findings if finding.fault in faults.OF_ANY_JOB and not finding.resolved]
+    finding_ids = sorted({finding.id for finding in relevant})
+    if last.passes_to_skip > 0 and last.is_fresh(now) and last.finding_ids == finding_ids:
+        stored = last
+        stored.passes_to_skip -= 1
+    else:
+        try:
+            stored = _judge_queue(source, relevant, last, Budget(seconds))
+        except Exception as error:
+            stored = StoredConditions()
+            stored.unchecked = [f"the jobs' conditions: {safe(describe(error))}"]
+    stored.checked_at, stored.stale_after, stored.finding_ids = now, 3 * period + 30, finding_ids
+    with contextlib.suppress(OSError):  # the pass reports a state directory that cannot be written
+        stored.write(path)
+    return stored.counts
+
+
+def _judge_queue(
+    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget
+) -> StoredConditions:
+    of_hosts = [finding for finding in findings if finding.fault in faults.OF_HOSTS and finding.host]
+    was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
+    jobs = within(budget.left / 2, partial(_read_queue, source, {str(finding.host) for finding in of_hosts}, was_long))
+    has_no_collector = any(f.fault == faults.NO_COLLECTOR and f.severity is Status.CRITICAL for f in findings)
+    result = survey(source, jobs, budget, ask_pool=not has_no_collector)
+    judged = judge_all(jobs.groups, result.facts._replace(findings=findings))
+
+    stored = StoredConditions()
+    stored.unchecked = [f"{gap.what}: {gap.why}" for gap in result.unchecked]
+    if jobs.unread:
+        stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
+    stored.counts = _counts(judged, jobs.unread)
+    stored.marks, stored.unconfirmed = _marks(judged, set(last.unconfirmed))
+    stored.set_host_findings(of_hosts)
+    queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
+    passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
+    stored.passes_to_skip = min(passes, MOST_PASSES) - 1
+    return stored
+
+
+def _read_queue(source: Source, hosts: set[str], was_long: bool) -> Jobs:
+    jobs = None if was_long else job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
+    jobs = jobs or job_queries.read_in_groups(source, hosts=hosts)
+    may_have_factories = jobs.is_job_by_job or read_schedd(source).get("JobsUnmaterialized") != 0
+    return jobs._replace(groups=[*jobs.groups, *(job_queries.read_factories(source) if may_have_factories else ())])
+
+
+def _counts(judged: Sequence[tuple[Group, Verdict]], unread: int) -> dict[str, int]:
+    """A DAG that only waits for a node counts as running, since the node is counted too."""
+    counts = Counter({Condition.UNEXPLAINED: unread})
+    for group, verdict in judged:
+        name = Condition.RUNNING if verdict.node else verdict.diagnosis
+        counts[name if name.isascii() and name.isidentifier() else Condition.UNEXPLAINED] += group.span.size
+    return dict((+counts).most_common())
+
+
+def _marks(judged: Sequence[tuple[Group, Verdict]], unexplained_before: set[str]) -> tuple[list[Mark], list[str]]:
+    """The marks that `cq` cannot work out from the jobs' ads, and the kinds of job that are unexplained.
+
+    A slot can come free just before a pass, so Unexplained is marked only when it is found twice in a row.
+    """
+    alike: dict[tuple[str, int | None, int | None, str, str, str], tuple[Verdict, list[Span]]] = {}
+    unexplained = set()
+    for group, verdict in judged:
+        job, kind = group.ad, kind_of(group.ad)
+        is_beyond_ad = status_of(job) == JobStatus.IDLE or is_factory(job) or is_dagman(job)
+        if not (verdict.is_marked and is_beyond_ad) or "MedicFault" in job:
+            continue
+        if verdict.diagnosis == Condition.UNEXPLAINED:
+            unexplained.add(name := f"{kind[0]} {kind[1]}" if kind else str(integer(job, "ClusterId")))
+            if name not in unexplained_before:
+                continue
+        where = string(job, "Owner"), None if is_factory(job) else status_of(job), kind[1] if kind else None
+        alike.setdefault((*where, verdict.diagnosis, verdict.cause, verdict.topic), (verdict, []))[1].append(group.span)
+    marks = [Mark.of(verdict, *key[:3], joined(spans)) for key, (verdict, spans) in alike.items()]
+    return marks, sorted(unexplained)
