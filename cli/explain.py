@@ -1,10 +1,9 @@
-"""`condor_medic explain`: why a job is not running, what is wrong with a slot, or what a fault means."""
+"""`condor_medic explain`: why a job is not getting anywhere, what is wrong with a slot, or what a fault means."""
 
 from __future__ import annotations
 
 import difflib
-import os
-import pwd
+import json
 import re
 import shutil
 import time
@@ -14,15 +13,16 @@ import click
 
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
 from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.errors import MedicError
-from htcondor_medic.explain.answer import to_text
-from htcondor_medic.explain.fault import describe_fault
-from htcondor_medic.explain.jobs import explain_jobs, explain_silence
-from htcondor_medic.explain.look import Look, ScheddSilent
-from htcondor_medic.explain.slots import explain_slots
-from htcondor_medic.model import Status
+from htcondor_medic.explain.fault import describe_fault, find_reporters
+from htcondor_medic.explain.render import to_text
+from htcondor_medic.model import Status, Unchecked
 from htcondor_medic.text import safe
+
+from .output import json_option
 
 _JOB_ID = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 
@@ -33,66 +33,80 @@ _JOB_ID = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 @click.option("--all-users", is_flag=True, help="Explain everyone's jobs.")
 @click.option("--name", metavar="SCHEDD", help="The schedd that has the jobs, if not this host's.")
 @click.option("--pool", metavar="HOST[:PORT]", help="The collector to ask, if not this pool's.")
-def explain(subjects: Sequence[str], owners: Sequence[str], all_users: bool, name: str | None, pool: str | None) -> int:
-    """Say why a job is not running, whose problem that is, and what to do.
+@json_option
+def explain(
+    subjects: Sequence[str], owners: Sequence[str], all_users: bool, name: str | None, pool: str | None, as_json: bool
+) -> int:
+    """Say why a job is not getting anywhere, who must act, and what to do.
 
     JOB is an id such as 12.3, a cluster, or a DAG. With no id, your own jobs are explained.
-    SLOT is a slot's name or a host's. FAULT is a name such as ClaimFailure.
+    SLOT is a slot's name or a host's. FAULT is a name such as ClaimFailure. JSON is for jobs only.
 
     Exits 0 if it could explain, whatever it found, and 3 if not.
     """
     ids = [match for subject in subjects if (match := _JOB_ID.fullmatch(subject))]
     if len(ids) == len(subjects):
-        if not (ids or owners or all_users):
-            owners = [_me()]
-        jobs = [".".join(str(int(part)) for part in match.groups() if part) for match in ids]
-        return _jobs(Look(Config.load(), name, pool), jobs, owners)
-    if len(subjects) > 1 or owners or all_users:
-        raise click.UsageError("Give job ids such as 12.3, or one slot, or one fault.")
+        jobs = list(dict.fromkeys(".".join(str(int(part)) for part in match.groups() if part) for match in ids))
+        return _jobs(jobs, owners, all_users, name, pool, as_json)
+    if len(subjects) > 1 or owners or all_users or as_json:
+        raise click.UsageError("Give job ids such as 12.3. Or give one slot or one fault, with no option but --pool.")
     fault = next((fault for fault in FAULTS.values() if fault.name.lower() == subjects[0].lower()), None)
-    if not fault:
-        return _slots(subjects[0], pool)
-    sightings: list[Ad] | MedicError
+    return _fault(fault, pool) if fault else _slots(subjects[0], pool)
+
+
+def _jobs(
+    ids: Sequence[str], owners: Sequence[str], all_users: bool, name: str | None, pool: str | None, as_json: bool
+) -> int:
+    config = Config.load()  # before anything imports the bindings, which end the process over a bad configuration
+
+    from htcondor_medic.conditions.answers import to_dict
+    from htcondor_medic.explain.inquiry import Inquiry, inquire
+    from htcondor_medic.explain.job_files import own_name
+    from htcondor_medic.explain.jobs import explain_jobs
+    from htcondor_medic.explain.schedd import ScheddFailure, find_schedd
+
+    if not (ids or owners or all_users):
+        if not own_name():
+            raise MedicError("this account has no name: give --owner, or a job's id")
+        owners = [own_name()]
     try:
-        sightings = Look(Config.load(), pool=pool).sightings(fault.name)
+        inquiry = inquire(find_schedd(config, name, pool), ids, owners)
+        status = Status.UNKNOWN.exit_code if inquiry.missing else 0
+    except ScheddFailure as failure:
+        inquiry, status = Inquiry(failure.schedd, answers=[failure.answer]), Status.UNKNOWN.exit_code
+    if as_json:
+        missing = [Unchecked(f"job {job}", "it is not in the queue or the history") for job in inquiry.missing]
+        click.echo(json.dumps(to_dict(inquiry.answers, [*inquiry.unchecked, *missing]), indent=2))
+    elif ids or inquiry.answers:
+        click.echo(to_text(explain_jobs(inquiry, time.time()), time.time(), _width()))
+    else:
+        click.echo(safe(f"The queue of {inquiry.schedd} has no jobs of {' or '.join(owners) or 'anyone'}."))
+    return status
+
+
+def _fault(fault: Fault, pool: str | None) -> int:
+    reporters: list[Ad] | MedicError
+    try:
+        reporters = find_reporters(client_for(Config.load()), pool, fault.name)
     except MedicError as error:
-        sightings = error
-    click.echo(describe_fault(fault, sightings, _width()))
+        reporters = error
+    click.echo(describe_fault(fault, reporters, _width()))
     return 0
 
 
-def _jobs(look: Look, ids: Sequence[str], owners: Sequence[str]) -> int:
-    schedd = look.schedd()
-    try:
-        queue = look.queue(schedd, ids, owners, time.time())
-    except ScheddSilent as error:
-        click.echo(to_text(explain_silence(schedd.name, error), time.time(), _width()))
-        return Status.UNKNOWN.exit_code
-    if not (ids or queue.jobs):
-        click.echo(safe(f"The queue of {schedd.name} has no jobs of {' or '.join(owners) or 'anyone'}."))
-        return 0
-    click.echo(to_text(explain_jobs(queue, time.time()), time.time(), _width()))
-    return Status.UNKNOWN.exit_code if queue.missing else 0
-
-
 def _slots(name: str, pool: str | None) -> int:
+    from htcondor_medic.explain.slots import explain_slots, find_slots, local_findings
+
     try:
-        look = Look(Config.load(), pool=pool)
-        slots = look.slots(name)
+        config = Config.load()
+        slots = find_slots(client_for(config), pool, name)
         if not slots:
             raise MedicError("the collector has no slot or host of that name")
     except MedicError as error:
         hint = "".join(f". Did you mean {fault}?" for fault in difflib.get_close_matches(name, FAULTS, 1))
         raise MedicError(f'"{name}" is no job id and no fault, and {error}{hint}') from None
-    click.echo(to_text(explain_slots(slots, look.slot_findings(slots)), time.time(), _width()))
+    click.echo(to_text(explain_slots(slots, local_findings(config, slots)), time.time(), _width()))
     return 0
-
-
-def _me() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        raise MedicError("this account has no name: give --owner, or a job's id") from None
 
 
 def _width() -> int:

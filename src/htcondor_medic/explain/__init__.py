@@ -1,1 +1,1 @@
-"""Answers "why is my job not running?", and the like for a slot or a fault. Only `look` does any I/O."""
+"""`condor_medic explain`: answers about jobs, slots and faults, for the person who asked."""

@@ -1,0 +1,157 @@
+"""Finds the jobs that someone asks about, and judges them. It reads only what an ordinary user may."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order, number
+from htcondor_medic.conditions.answers import Answer, Target, answers_for
+from htcondor_medic.conditions.gather import jobs as job_queries
+from htcondor_medic.conditions.gather.jobs import Jobs
+from htcondor_medic.conditions.gather.queue import MAX_ENDED, read_history
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.gather.survey import survey
+from htcondor_medic.conditions.groups import Group
+from htcondor_medic.conditions.job_ad import is_dagman, is_factory
+from htcondor_medic.conditions.rules import judge_all
+from htcondor_medic.conditions.rules.faults import OF_HOSTS
+from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.deadline import Budget, attempt, gather
+from htcondor_medic.diagnose.catalog import who_acts
+from htcondor_medic.errors import MedicError
+from htcondor_medic.explain import job_files
+from htcondor_medic.explain.findings import findings_for
+from htcondor_medic.explain.schedd import schedd_failure
+from htcondor_medic.model import Finding, Unchecked
+
+MAX_JOB_BY_JOB = 2000
+MAX_DAG_DEPTH = 20
+_QUEUE_DEADLINE = 600
+"""HTCondor's own timeouts end a query to a silent schedd long before this. One that still sends is not cut off."""
+_DEADLINE = 60
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    schedd: str
+    version: str = ""
+    answers: Sequence[Answer] = ()
+    missing: Sequence[str] = ()
+    """Ids that were asked about and not found."""
+    findings_of_schedd: Sequence[Finding] = ()
+    """Open findings that name no job."""
+    unchecked: Sequence[Unchecked] = ()
+
+
+def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquiry:
+    """About the jobs with these ids or owners; with neither, all. An id is "12" or "12.3".
+
+    Raises `schedd.ScheddFailure` if the schedd is down or silent.
+    """
+    report = findings_for(source, time.time())
+    hosts = {finding.host for finding in report.findings if finding.fault in OF_HOSTS and finding.host}
+    jobs = _read_queue(source, ids, owners, hosts)
+    ended, unchecked = _read_ended(source, ids, jobs.groups)
+    jobs = jobs._replace(groups=[*jobs.groups, *ended])
+    result = survey(source, jobs, Budget(_DEADLINE), thorough=True)
+    facts = result.facts._replace(findings=report.findings, who_acts=who_acts, faults_checked=not report.unchecked)
+    if source.is_local:
+        ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
+        facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))
+    if jobs.unread:
+        unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
+    target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
+    return Inquiry(
+        source.schedd.name,
+        source.schedd.version,
+        answers_for(judge_all(jobs.groups, facts), target),
+        [name for name in ids if not any(_has(group, name) for group in jobs.groups) and jobs.is_job_by_job],
+        [
+            finding
+            for finding in report.findings
+            if not (finding.resolved or finding.job_count or finding.fault in OF_HOSTS)
+        ],
+        [*(report.unchecked if jobs.groups else ()), *result.unchecked, *unchecked],
+    )
+
+
+def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts: set[str]) -> Jobs:
+    """With the nodes of the DAGs among them, and the jobs that their factories have not made yet."""
+    of_owners = [f"Owner == {quote(owner)}" for owner in owners]
+    terms = [*map(_has_id, ids), *of_owners] or ["true"]
+    clusters = [*(_has_id(cluster_of(name)) for name in ids), *of_owners] or ["true"]
+    started = time.monotonic()
+    calls: dict[str, Callable[[], object]] = {
+        "jobs": partial(_read_with_nodes, source, terms, hosts),
+        "factories": partial(job_queries.read_factories, source, any_of(clusters)),
+    }
+    jobs, factories = gather(_QUEUE_DEADLINE, calls).values()
+    for result in (jobs, factories):
+        if isinstance(result, MedicError):
+            raise schedd_failure(source, result, time.monotonic() - started)
+    assert isinstance(jobs, Jobs) and isinstance(factories, list)
+    if ids and not owners:
+        factories = [group for group in factories if any(_has(group, name) for name in ids)]
+        if more := [cluster for group in factories if (cluster := str(group.span.first[0])) not in ids]:
+            return _read_queue(source, [*ids, *more], owners, hosts)
+    return jobs._replace(groups=[*jobs.groups, *factories])
+
+
+def _read_with_nodes(source: Source, terms: list[str], hosts: set[str]) -> Jobs:
+    jobs = Jobs()
+    for _ in range(MAX_DAG_DEPTH):
+        constraint = any_of(terms) if terms[1:] else terms[0]
+        few = job_queries.read_job_by_job(source, constraint, MAX_JOB_BY_JOB)
+        jobs = few or job_queries.read_in_groups(source, constraint, hosts)
+        of_nodes = {f"DAGManJobId == {group.span.first[0]}" for group in jobs.groups if is_dagman(group.ad)}
+        if of_nodes <= set(terms) or not any(term.startswith("ClusterId") for term in terms):
+            break
+        terms = sorted({*terms, *of_nodes})
+    return jobs
+
+
+def _read_ended(source: Source, ids: Sequence[str], queued: Sequence[Group]) -> tuple[list[Group], list[Unchecked]]:
+    """The jobs of these ids that have left the queue."""
+    ended: dict[str, Ad] = {}
+    budget = Budget(_DEADLINE)
+    for name in ids:
+        present = [group for group in queued if _has(group, name)]
+        if present and ("." in name or not _has_lost_jobs(present)):
+            continue
+        submitted = min((number(group.ad, "QDate") for group in present), default=0)
+        result = attempt(budget.left, partial(_read_history, source, name, submitted))
+        if isinstance(result, MedicError):
+            return list(map(Group.of, ended.values())), [Unchecked("the history", str(result))]
+        ended.update((job_id(job), job) for job in reversed(result))
+    in_queue = {job_id(group.ad) for group in queued if not is_factory(group.ad)}
+    is_cut = len(ended) >= MAX_ENDED
+    unchecked = [Unchecked("older jobs", f"only the last {MAX_ENDED} of a cluster are read from the history")] * is_cut
+    return [Group.of(job) for name, job in ended.items() if name not in in_queue], unchecked
+
+
+def _read_history(source: Source, name: str, submitted: float) -> list[Ad]:
+    """The history is searched only back to when the cluster was submitted, which its last job tells."""
+    if "." in name or not submitted:
+        last = read_history(source, _has_id(name), 1)
+        if "." in name or not last or integer(last[0], "TotalSubmitProcs") == 1:
+            return last
+        submitted = number(last[0], "QDate")
+    return read_history(source, _has_id(name), MAX_ENDED, submitted)
+
+
+def _has_lost_jobs(cluster: Sequence[Group]) -> bool:
+    return sum(group.span.size for group in cluster) < integer(cluster[0].ad, "TotalSubmitProcs")
+
+
+def _has(group: Group, name: str) -> bool:
+    if "." in name:
+        return group.span.first <= job_order(name) <= group.span.last
+    return group.span.first[0] <= int(name) <= group.span.last[0]
+
+
+def _has_id(name: str) -> str:
+    cluster, _, proc = name.partition(".")
+    return f"ClusterId == {int(cluster)}" + (f" && ProcId == {int(proc)}" if proc else "")

@@ -1,0 +1,83 @@
+"""Finds the schedd that has the jobs, and says what it means if that schedd does not answer."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from htcondor_medic.attributes import string
+from htcondor_medic.conditions.answers import Answer
+from htcondor_medic.conditions.gather.queue import read_schedd
+from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.verdict import Verdict
+from htcondor_medic.condor.address import Address
+from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
+from htcondor_medic.condor.daemons import Daemon, local_daemon
+from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.condor.ports import Reachability, probe_port
+from htcondor_medic.errors import Denied, MedicError
+from htcondor_medic.explain.collector import ask_collector
+from htcondor_medic.model import Evidence, Who
+from htcondor_medic.text import safe
+
+LEAST_SILENCE = 18
+"""HTCondor's tools give a schedd 20 s. A query that failed sooner did not time out."""
+_SECOND_TRY = 5
+_KEEP_THE_QUEUE = "Do not delete job_queue.log: it is the queue, and every job would be lost."
+
+
+class ScheddFailure(MedicError):
+    """The schedd is down or silent. That is itself the answer."""
+
+    def __init__(self, schedd: str, fault: str, cause: str, reason: str, advice: str, error: str = "") -> None:
+        super().__init__(reason)
+        evidence = (Evidence("query", None, safe(error)),) if error else ()
+        self.schedd = schedd
+        self.answer = Answer(
+            Verdict(fault, cause, Who.ADMIN, False, reason, advice, (), evidence), {}, (), reason, None
+        )
+
+
+def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
+    client, name = client_for(config), name or config.get("SCHEDD_HOST")
+    if not name:
+        if found := local_daemon(config, "schedd"):
+            return Source(client, config, found, collector=pool)
+        if "SCHEDD" in map(str.upper, config.of("master").words("DAEMON_LIST")) and config.get("SCHEDD_ADDRESS_FILE"):
+            raise _down(config.get("FULL_HOSTNAME"), "Stopped")
+        raise MedicError("this host has no schedd; to ask another, give its name")
+    constraint = any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]'))
+    ads = ask_collector(client, pool, "Schedd", ["Name", "MyAddress", "CondorVersion"], constraint)
+    ads = [ad for ad in ads if string(ad, "Name").lower() == name.lower()] or ads
+    if len(ads) != 1:
+        raise MedicError(f"the collector knows {'more than one' if ads else 'no'} schedd called {name}")
+    schedd = Daemon(*(string(ads[0], attribute) for attribute in ("MyAddress", "Name", "CondorVersion")))
+    return Source(client, config, schedd, is_local=False, collector=pool)
+
+
+def schedd_failure(source: Source, error: MedicError, waited: float) -> MedicError:
+    """The error to raise for a query of the queue that failed after so many seconds."""
+    name, address = source.schedd.name, Address.parse(source.schedd.address)
+    plain = MedicError(f"cannot read the queue of {name}: {error}")
+    if isinstance(error, Denied) or not address or address.brokered:
+        return plain
+    reach = attempt(_SECOND_TRY, partial(probe_port, address))
+    if reach is Reachability.GONE:
+        return _down(name, "Gone", str(error))
+    if reach is not Reachability.SILENT or waited < LEAST_SILENCE:
+        return plain
+    if not isinstance(attempt(_SECOND_TRY, partial(read_schedd, source)), MedicError):
+        return MedicError(f"the schedd {name} answers, but was too slow to give its jobs ({error}); try again")
+    reason = (
+        f"The schedd {name} accepts connections, and gave no answer in {waited:.0f} s. Its jobs are still in the queue,"
+        " but none can start or finish while that lasts."
+    )
+    advice = f"Admin: run condor_medic check on the schedd's host. {_KEEP_THE_QUEUE}"
+    return ScheddFailure(name, "ScheddUnresponsive", "Unknown", reason, advice, str(error))
+
+
+def _down(schedd: str, cause: str, error: str = "") -> ScheddFailure:
+    reason = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
+    advice = f"Admin: run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
+    return ScheddFailure(schedd, "DaemonDown", cause, reason, advice, error)
