@@ -16,15 +16,16 @@ from .programs import become_condor_q, called_by_cq
 from .terminal import remark, write
 
 HELP = """\
-Usage: cq [--problems] [--watch[=SECONDS]] [condor_q arguments]
-       cq --why [JOB...] [OWNER] [-name SCHEDD] [-pool COLLECTOR]
+Usage: cq [--stuck] [--problems] [--watch[=SECONDS]] [condor_q arguments]
+       cq --why [JOB...] [OWNER] [-name SCHEDD] [-pool COLLECTOR] [-json]
 
-Runs condor_q, names each affected job's fault on its row, and gives the reason
+Runs condor_q, marks each job that is not getting anywhere, and gives the reason
 and the next step below the table. With nothing wrong, the output is condor_q's.
 
-  --problems         List only the jobs that have a fault.
-  --why [JOB]        Say why a job is not running, or why your jobs are not.
-  --watch[=SECONDS]  List again every 10 seconds, or as given, until Ctrl-C.
+  --stuck            List only the marked jobs.
+  --problems         List only the jobs that a fault of the pool stops.
+  --why [JOB]        Say why a job is not getting anywhere, or why yours are not.
+  --watch[=SECONDS]  List again every 10 seconds, or as given. Press q to quit.
   --help, --version  This text; cq's version.
 
 Every other argument is condor_q's: see "cq -help". Output that is meant for
@@ -58,24 +59,32 @@ def _run(arguments: list[str]) -> int:
         return 0
     if "--why" in request.own:
         return _explain(request)
-    if request.puzzle:
-        remark(f"no diagnoses: {request.puzzle}")
-    if request.puzzle or (request.verbatim and not request.watch):
+    if request.parse_error:
+        remark(f"no diagnoses: {request.parse_error}")
+        become_condor_q(request.arguments)
+    if request.watch:
+        from .watch import watch
+
+        return watch(request)
+    if request.verbatim and "--stuck" not in request.own:
         become_condor_q(request.arguments)
 
-    from .listing import show, watch
+    from .listing import make_listing
 
-    return watch(request) if request.watch else show(request)
+    listing = make_listing(request)
+    listing.print()
+    return listing.status
 
 
 def _explain(request: Request) -> int:
-    others = sorted({*request.options, *request.own} - {"name", "pool", "allusers", "--why"})
-    if request.puzzle or others:
-        raise MedicError(f"--why takes only job ids, an owner, -name and -pool: {request.puzzle or 'not ' + others[0]}")
+    others = sorted({*request.options, *request.own} - {"name", "pool", "allusers", "all-users", "json", "--why"})
+    if request.parse_error or others:
+        mistake = request.parse_error or f"not {others[0]}"
+        raise MedicError(f"--why takes only job ids, an owner, -allusers, -name, -pool and -json: {mistake}")
     jobs = [word for word in request.words if word[:1].isdigit()]
     options = [f"--{name}={value}" for name in ("name", "pool") for value in request.options.get(name, [])]
     options += [f"--owner={word}" for word in request.words if word not in jobs]
-    options += ["--all-users"] * ("allusers" in request.options)
+    options += ["--all-users"] * request.has("allusers", "all-users") + ["--json"] * request.has("json")
 
     from ..main import main as condor_medic
 

@@ -61,7 +61,7 @@ OPTIONS = (
     ("hold-codes:", 6, 0, SELECTS),
     ("holdcodes:", 5, 0, SELECTS),
     ("idle", 3, 0, SELECTS),
-    ("goodput", 2, 0, SHAPES),  # HTCondor 23 only
+    ("goodput", 2, 0, SHAPES),
     ("cputime", 2, 0, SHAPES),
     ("currentrun", 3, 0, SHAPES),
     ("cumulative-time", 3, 0, SHAPES),
@@ -84,7 +84,8 @@ OPTIONS = (
     ("stream-results", 2, 0, SHAPES),
 )
 _ANALYSES = ("better-analyze", "better-analyse", "analyze", "analyse", "reverse-analyze")
-_NOT_BATCHES = ("nobatch", "totals", "run", "idle", "hold", "held", "hold-codes", "holdcodes", "io", "grid", "factory")
+_SUMMARIES = ("totals", "hold-codes", "holdcodes", "autocluster", "group-by", "jobset")
+_NOT_BATCHES = ("nobatch", "run", "idle", "hold", "held", "io", "grid", "factory")
 
 
 class Request:
@@ -100,7 +101,7 @@ class Request:
         self.own: set[str] = set()
         self.verbatim = False
         """The output is condor_q's alone."""
-        self.puzzle = ""
+        self.parse_error = ""
         """Why the arguments could not be understood. They are then condor_q's to judge."""
         self.watch = 0
         self.width: int | None = None
@@ -116,8 +117,13 @@ class Request:
     @property
     def may_batch(self) -> bool:
         """Whether the table may have a row for each batch. The site's configuration has the last word."""
-        others = (*_NOT_BATCHES, *_ANALYSES, "autocluster", "group-by", "jobset", "unmatchable", "goodput")
+        others = (*_NOT_BATCHES, *_ANALYSES, *_SUMMARIES, "unmatchable", "goodput")
         return self.has("batch", "progress") or not self.has(*others)
+
+    @property
+    def lists_jobs(self) -> bool:
+        """Whether the table has a row for each job or batch."""
+        return not self.has(*_ANALYSES, *_SUMMARIES, "factory")
 
     @property
     def is_remote(self) -> bool:
@@ -130,8 +136,10 @@ def parse(arguments: list[str]) -> Request:
     rest = arguments[::-1]
     while rest:
         word = rest.pop()
-        if word in ("--problems", "--why", "--help", "--version"):
+        if word in ("--problems", "--stuck", "--why", "--help", "--version"):
             request.own.add(word)
+        elif word == "-why":
+            request.own.add("--why")
         elif word.partition("=")[0] == "--watch":
             request.own.add("--watch")
             request.watch = _seconds(word)
@@ -155,7 +163,7 @@ def _take_option(request: Request, word: str, rest: list[str]) -> list[str]:
         if len(given) >= least and name.startswith(given) and (not colon or name != spelling):
             break
     else:
-        request.puzzle = request.puzzle or f"the option {word} is unknown to cq"
+        request.parse_error = request.parse_error or f"the option {word} is unknown to cq"
         return [word]
     values: list[str] = []
     while rest and (not rest[-1].startswith("-") if count == WORDS else len(values) < count):
@@ -163,7 +171,7 @@ def _take_option(request: Request, word: str, rest: list[str]) -> list[str]:
     if count == WORDS and rest[-1:] == ["-"]:
         values.append(rest.pop())
     if len(values) < abs(count):
-        request.puzzle = request.puzzle or f"the option {word} lacks its value"
+        request.parse_error = request.parse_error or f"the option {word} lacks its value"
     request.options.setdefault(name, []).extend(values)
     if role == SELECTS:
         request.selection += [word, *values]

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import re
 
+from htcondor_medic.attributes import integer, string
+
 from .jobs import Job
 
 _ROW = re.compile(
@@ -28,7 +30,7 @@ class _Row:
 
 
 def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, list[Job]]:
-    """The jobs with a fault, by line number. A job whose row is in doubt is left out: the notes still name it."""
+    """The marked jobs, by line number. A job whose row is in doubt is left out: the notes still name it."""
     by_name: dict[str, list[_Row]] = {}
     by_cluster: dict[int, _Row] = {}
     for number, line in enumerate(lines):
@@ -51,7 +53,7 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
     placed: dict[int, list[Job]] = {}
     rows: dict[int, _Row | None] = {}
     for job in jobs:
-        if job.fault:
+        if job.verdict:
             if job.id[0] not in rows:
                 rows[job.id[0]] = row_of(job)
             if found := rows[job.id[0]]:
@@ -69,14 +71,14 @@ def _dag_rows(roots: list[Job], by_name: dict[str, list[_Row]]) -> dict[int, _Ro
 
 def _named(job: Job, by_name: dict[str, list[_Row]]) -> list[_Row]:
     """The rows that show the job's owner and batch name, or as much of that name as any row does."""
-    name = job.text("JobBatchName").strip() or f"{'DAG' if job.is_dag else 'ID'}: {job.id[0]}"
+    name = string(job.ad, "JobBatchName").strip() or f"{'DAG' if job.is_dag else 'ID'}: {job.id[0]}"
     for length in range(min(len(name), 500), 0, -1):
-        if rows := [row for row in by_name.get(name[:length], ()) if job.text("Owner").startswith(row.owner)]:
+        if rows := [row for row in by_name.get(name[:length], ()) if string(job.ad, "Owner").startswith(row.owner)]:
             return rows
     return []
 
 
 def _root(job: Job, dags: dict[int, Job]) -> Job:
-    while (parent := dags.get(job.number("DAGManJobId"))) and parent.id < job.id:
+    while (parent := dags.get(integer(job.ad, "DAGManJobId"))) and parent.id < job.id:
         job = parent
     return job

@@ -1,6 +1,6 @@
 """Whether the listed schedds' hooks are at work. Where they are not, a table without marks does not mean health.
 
-This host's schedd is judged by its hook's own verdict file, which is never behind. Others are judged by their ads.
+This host's schedd is judged by its hook's own files, which are never behind. Others are judged by their ads.
 """
 
 from __future__ import annotations
@@ -11,27 +11,33 @@ import re
 import time
 
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.store.conditions import FILE_NAME, StoredConditions
 
 from .arguments import Request
-from .programs import Crew, Program
+from .programs import Program, Programs
 from .terminal import decode
 
 TITLE = re.compile(r"\n-- (?:Schedd: (\S+) : |Submitter: \S+ : \S+ : (\S+)|Jobads: )")
 """What opens each schedd's part of a listing: the schedd's name, or only its host."""
 
-_KNOBS = r"^((SCHEDD\.)?(LOG|MEDIC_STATE_DIR)|SCHEDD_HOST|FULL_HOSTNAME)$"
-_AD = ("Name", "Machine", "MedicStatus", "MedicCheckedAt", "MedicUnchecked")
+ABSENT = "diagnoses are missing: htcondor-medic's hook has not reported for {}"
+STOPPED = "diagnoses are missing or out of date: htcondor-medic's hook has stopped for {}"
+PARTIAL = "diagnoses may be missing: htcondor-medic could not check everything for {}"
+ELSEWHERE = "some idle jobs cannot be marked from here, so ask cq --why about {}"
 
-ABSENT = "diagnoses are missing: no medic hook has reported for {}"
-STOPPED = "diagnoses are missing or out of date: the medic hook has stopped for {}"
-PARTIAL = "diagnoses may be missing: the medic hook could not check everything for {}"
+_AD = ("Name", "Machine", "MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicConditions")
+_NOT_IN_JOB_ADS = "TooBig|NoMatch|RefusedByPolicy|MachinesClosed|Fragmented|Unexplained|MatchmakingStalled"
+_CONFIG_DEADLINE = 2
+
+State = tuple[str, str]
+"""One of the templates above, and the words for its blank."""
 
 
 class Coverage:
-    def __init__(self, request: Request, crew: Crew) -> None:
-        self._request, self._crew = request, crew
-        self._config = crew.start("condor_config_val", ["-dump", "-expand", _KNOBS])
+    def __init__(self, request: Request, programs: Programs, config: Program) -> None:
+        self._request, self._programs, self._config = request, programs, config
         self._ads = self._ask_collector() if request.is_remote else None
+        self._stored_states: list[State] = []
 
     def awaited(self) -> str:
         """Who has not answered yet, as far as we can tell."""
@@ -45,35 +51,60 @@ class Coverage:
         knobs = self._knobs()
         return f"the schedd on {knobs.get('SCHEDD_HOST') or knobs.get('FULL_HOSTNAME', 'this host')}"
 
-    def gaps(self, listing: bytes, deadline: float) -> list[str]:
-        """At most one remark."""
+    def stored_conditions(self) -> StoredConditions | None:
+        """What this host's hook knows of the listed schedd's jobs, if that is recent."""
+        try:
+            directory = self._state_directory(time.monotonic() + _CONFIG_DEADLINE)
+            stored = StoredConditions.read(os.path.join(directory, FILE_NAME)) if directory else None
+        except (MedicError, OSError) as error:
+            self._stored_states = [(PARTIAL, f"this schedd (the jobs' conditions: {describe(error)})")]
+            return None
+        if stored and not stored.is_fresh(time.time()):
+            self._stored_states = [(PARTIAL, "this schedd (the jobs' conditions are out of date)")]
+            return None
+        self._stored_states = [(PARTIAL, f"this schedd ({gap})") for gap in (stored.unchecked[:1] if stored else ())]
+        return stored
+
+    def remarks(self, listing: bytes, deadline: float) -> list[str]:
+        """At most one."""
         if self._request.has("jobads"):
             return []
         try:
             try:
-                states = None if self._ads else self._local_state(deadline)
-            except PermissionError:  # the site keeps users out of its log folder
+                states = self._local_states(deadline)
+            except PermissionError:  # the site keeps users out of its log directory
                 states = None
             if states is None:
-                ads = decode(self._crew.finish(self._ads or self._ask_collector(), deadline))
-                states = advertised_states(ads, [name or host for name, host in TITLE.findall(decode(listing))])
+                ads = decode(self._programs.finish(self._ads or self._ask_collector(), deadline))
+                text = decode(listing)
+                schedds = [name or host for name, host in TITLE.findall(text)]
+                states = advertised_states(
+                    ads, schedds, has_idle_jobs=bool(re.search(r"query: .* [1-9]\d* idle", text))
+                )
         except (MedicError, OSError) as error:
-            return [f"diagnoses may be missing: cannot tell whether the medic hook runs: {describe(error)}"]
+            return [f"diagnoses may be missing: cannot tell whether htcondor-medic's hook runs: {describe(error)}"]
         return _remark(states)
 
-    def _local_state(self, deadline: float) -> list[tuple[str, str]] | None:
-        """None if the default schedd is not this host's own."""
-        self._crew.finish(self._config, deadline)
+    def _local_states(self, deadline: float) -> list[State] | None:
+        if not (directory := self._state_directory(deadline)):
+            return None
+        try:
+            with open(os.path.join(directory, "verdict.json"), "rb") as file:
+                return verdict_states(file.read(), time.time()) or self._stored_states
+        except (FileNotFoundError, NotADirectoryError):
+            return [(ABSENT, "this schedd")]
+
+    def _state_directory(self, deadline: float) -> str | None:
+        """None if the listing is not of this host's own schedd."""
+        if self._request.is_remote or self._request.has("jobads"):
+            return None
+        self._programs.finish(self._config, deadline)
         knobs = self._knobs()
         aimed = ("_CONDOR_SCHEDD_NAME", "_CONDOR_SCHEDD_ADDRESS_FILE")
         if knobs.get("SCHEDD_HOST") or any(name.upper() in aimed for name in os.environ):
             return None
-        log, folder = (knobs.get(f"SCHEDD.{name}") or knobs.get(name) for name in ("LOG", "MEDIC_STATE_DIR"))
-        try:
-            with open(os.path.join(folder or f"{log}/medic", "schedd", "verdict.json"), "rb") as file:
-                return verdict_states(file.read(), time.time())
-        except (FileNotFoundError, NotADirectoryError):
-            return [(ABSENT, "this schedd")]
+        log, chosen = (knobs.get(f"SCHEDD.{name}") or knobs.get(name) for name in ("LOG", "MEDIC_STATE_DIR"))
+        return os.path.join(chosen or f"{log}/medic", "schedd")
 
     def _knobs(self) -> dict[str, str]:
         settings = re.findall(r"^([\w.]+) = (.+)$", decode(self._config.out), re.MULTILINE)
@@ -81,49 +112,54 @@ class Coverage:
 
     def _ask_collector(self) -> Program:
         pool = [word for value in self._request.options.get("pool", [])[-1:] for word in ("-pool", value)]
-        return self._crew.start("condor_status", [*pool, "-schedd", "-af:t", *_AD])
+        return self._programs.start("condor_status", [*pool, "-schedd", "-af:t", *_AD])
 
 
-def verdict_states(text: bytes, now: float) -> list[tuple[str, str]]:
-    """What is amiss by the hook's verdict file: one of the three templates, and the words for its blank."""
+def verdict_states(text: bytes, now: float) -> list[State]:
+    """By the hook's verdict file."""
     try:
         verdict = json.loads(text)
         if verdict["format"] != 1:
             raise ValueError
         age, unchecked = now - verdict["checked_at"], verdict["report"]["unchecked"]
         if abs(age) > verdict["stale_after"]:
-            return [(STOPPED, f"this schedd{_last_pass(age)}")]
+            return [(STOPPED, f"this schedd{_last_run(age)}")]
         return [(PARTIAL, f"this schedd ({gap['what']}: {gap['why']})") for gap in unchecked[:1]]
     except (ValueError, LookupError, TypeError, OverflowError):
         raise MedicError("its verdict.json is damaged, or of a newer version") from None
 
 
-def advertised_states(ads: str, schedds: list[str]) -> list[tuple[str, str]]:
-    """The same by the collector's ads, for schedds that are known by name or by host."""
+def advertised_states(ads: str, schedds: list[str], *, has_idle_jobs: bool = False) -> list[State]:
+    """By the collector's ads, for schedds that are known by name or by host."""
     rows = [row for line in ads.splitlines() if len(row := line.strip("\t").split("\t")) == len(_AD)]
     by_name = {row[column].lower(): row for column in (1, 0) for row in rows}
     states = []
     for schedd in dict.fromkeys(schedds):
-        status, checked_at, unchecked = by_name.get(schedd.lower(), ["undefined"] * len(_AD))[2:]
+        status, checked_at, unchecked, conditions = by_name.get(schedd.lower(), ["undefined"] * len(_AD))[2:]
         if not checked_at.isdecimal() or status == "undefined":
             states.append((ABSENT, schedd))
         elif unchecked != "undefined":
             states.append((PARTIAL, f"{schedd} ({unchecked})"))
         elif status == "Unknown":
-            states.append((STOPPED, schedd + _last_pass(time.time() - int(checked_at))))
+            states.append((STOPPED, schedd + _last_run(time.time() - int(checked_at))))
+        elif has_idle_jobs and conditions == "undefined":
+            states.append((PARTIAL, f"{schedd} (the jobs' conditions)"))
+        elif has_idle_jobs and (counts := re.findall(rf"\b({_NOT_IN_JOB_ADS}) = (\d+)", conditions)):
+            states.append((ELSEWHERE, f"{schedd} (all users: {', '.join(f'{n} {name}' for name, n in counts)})"))
     return states
 
 
-def _last_pass(age: float) -> str:
+def _last_run(age: float) -> str:
     from htcondor_medic.text import duration
 
-    return f" (last pass {duration(age)} ago)" if age >= 0 else " (its last pass lies in the future)"
+    return f" (it last ran {duration(age)} ago)" if age >= 0 else " (the time of its last run is in the future)"
 
 
-def _remark(states: list[tuple[str, str]]) -> list[str]:
+def _remark(states: list[State]) -> list[str]:
     if not states:
         return []
     from htcondor_medic.text import some
 
-    groups = {template: [who for kind, who in states if kind == template] for template in (ABSENT, STOPPED, PARTIAL)}
+    templates = (ABSENT, STOPPED, PARTIAL, ELSEWHERE)
+    groups = {template: [words for kind, words in states if kind == template] for template in templates}
     return ["; ".join(template.format(some(schedds, 3)) for template, schedds in groups.items() if schedds)]

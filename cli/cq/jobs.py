@@ -1,91 +1,75 @@
-"""The jobs that the second query gives, and the notes on their faults that go below a table."""
+"""The jobs that the queries gave, each with the verdict that marks it."""
 
 from __future__ import annotations
 
-import json
-import textwrap
-import time
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from htcondor_medic.errors import MedicError
-from htcondor_medic.text import counted, duration, safe, some
+from htcondor_medic.attributes import Ad, Universe, integer, string
+from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.groups import Group, Span, span_of
+from htcondor_medic.conditions.job_ad import from_json, is_factory, status_of
+from htcondor_medic.conditions.rules import judge
+from htcondor_medic.conditions.verdict import Condition, Verdict
 
-from .terminal import Style
+from .arguments import Request
 
-_SCHEDULER_UNIVERSE = 7
+if TYPE_CHECKING:
+    from htcondor_medic.store.conditions import Mark, StoredConditions
+
+_MAY_KNOW_LESS_THAN_THE_HOOK = (Condition.UNEXPLAINED, Condition.RESTARTING, Condition.RUNNING)
 
 
 class Job:
-    """An owner can put anything into most of these attributes, so a value of the wrong type counts as absent."""
+    """One job, or a group of one cluster's jobs. A DAG may have no verdict, and serve only to find its nodes' row."""
 
-    def __init__(self, ad: dict[str, object]) -> None:
-        self._ad = ad
-        self.id = self.number("ClusterId"), self.number("ProcId")
-        self.schedd = self.text("GlobalJobId").partition("#")[0].lower()
-        self.fault = self.text("MedicFault")
-
-    def __str__(self) -> str:
-        return f"{self.id[0]}.{self.id[1]}"
-
-    @property
-    def is_dag(self) -> bool:
-        return self.number("JobUniverse") == _SCHEDULER_UNIVERSE
-
-    def text(self, name: str) -> str:
-        value = self._ad.get(name)
-        return value if isinstance(value, str) else ""
-
-    def number(self, name: str) -> int:
-        value = self._ad.get(name)
-        return value if isinstance(value, int) else 0
+    def __init__(self, group: Group, verdict: Verdict | None) -> None:
+        self.group, self.ad, self.id = group, group.ad, group.span.first
+        self.verdict = verdict
+        self.schedd = string(group.ad, "GlobalJobId").partition("#")[0].lower()
+        self.is_dag = integer(group.ad, "JobUniverse") == Universe.SCHEDULER
+        self.is_factory = is_factory(group.ad)
 
 
-def read_jobs(text: str) -> list[Job]:
-    """From `condor_q -json`, in order of id."""
+def judge_jobs(ads: Sequence[Ad], stored: StoredConditions | None, now: float) -> list[Job]:
+    """In order of id."""
+    facts = Facts(now, stored.findings() if stored else ())
+    marks: dict[tuple[str, int | None, int | None], list[Mark]] = {}
+    for mark in stored.marks if stored else ():
+        marks.setdefault((mark.owner, mark.status, mark.autocluster), []).append(mark)
+    jobs = []
+    for ad in map(from_json, ads):
+        group = Group(ad, span_of(ad)) if "JobIds" in ad else Group.of(ad)
+        verdict = judge(ad, facts)
+        if verdict.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK:
+            key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
+            verdict = next((mark.verdict() for mark in marks.get(key, ()) if mark.has(group.span.first)), verdict)
+        jobs.append(Job(group, verdict if verdict.is_marked else None))
+    return sorted(jobs, key=lambda job: job.id)
+
+
+def paused_factories(stored: StoredConditions, request: Request) -> list[Job]:
+    """condor_q has no row for a factory whose jobs have all left, so the selection is repeated here."""
+    if request.has("constraint", "run", "idle", "hold", "held", "io", "grid", "jobads") or "--problems" in request.own:
+        return []
+    jobs = []
+    for mark in stored.marks:
+        (cluster, first), (_, last) = mark.ranges[0]
+        if mark.status is None and _is_selected(mark.owner, cluster, request):
+            ad = {"ClusterId": cluster, "Owner": mark.owner, "JobMaterializeNextProcId": first}
+            jobs.append(Job(Group(ad, Span((cluster, first), (cluster, last), last - first + 1)), mark.verdict()))
+    return jobs
+
+
+def _is_selected(owner: str, cluster: int, request: Request) -> bool:
+    if request.words:
+        return owner in request.words or str(cluster) in request.words
+    if request.has("allusers", "all-users") or os.geteuid() == 0:
+        return True
+    import pwd
+
     try:
-        ads = json.loads(text, strict=False)
-    except ValueError:
-        raise MedicError("condor_q -json gave something other than JSON") from None
-    return sorted(map(Job, ads), key=lambda job: job.id)
-
-
-def notes(jobs: list[Job], style: Style, now: float) -> str:
-    """A paragraph for each cause, the most widespread first."""
-    causes: dict[tuple[str, str], list[Job]] = {}
-    for job in jobs:
-        causes.setdefault((job.fault, job.text("MedicCause")), []).append(job)
-    return "".join(_note(alike, style, now) + "\n\n" for alike in sorted(causes.values(), key=len, reverse=True))
-
-
-def _note(jobs: list[Job], style: Style, now: float) -> str:
-    first = jobs[0]
-    fault, cause, reason = safe(first.fault, 40), safe(first.text("MedicCause"), 40), first.text("MedicReason")
-    heading = f"{fault}{f' ({cause})' if cause else ''}  {counted(len(jobs), 'job')} ({some(ranges(jobs), 3)})"
-    since = min(filter(None, (job.number("MedicSince") for job in jobs)), default=0)
-    if 0 < since <= now:
-        moment = time.strftime("%H:%M" if now - since < 20 * 3600 else "%Y-%m-%d %H:%M", time.localtime(since))
-        heading += f", since {moment} ({duration(now - since)})"
-    paragraphs = [reason, first.text("MedicAdvice")]
-    other = next((job for job in jobs if job.text("MedicReason") != reason), None)
-    if other:
-        paragraphs.append(f"That is job {first}. The details differ for others: see cq --why {other}")
-    width = max(30, min(style.width or 80, 100) - 1)
-    lines = _wrap(heading, width, "")
-    lines[0] = lines[0].replace(fault, style.alert(fault), 1)
-    return "\n".join(lines + [line for text in paragraphs for line in _wrap(safe(text, 800), width, "  ")])
-
-
-def ranges(jobs: list[Job]) -> list[str]:
-    """Ids as condor_q shortens them: "12.0-29"."""
-    runs: list[list[int]] = []
-    for cluster, proc in (job.id for job in jobs):
-        if runs and runs[-1][0] == cluster and runs[-1][2] == proc - 1:
-            runs[-1][2] = proc
-        else:
-            runs.append([cluster, proc, proc])
-    return [f"{cluster}.{low}" + (f"-{high}" if high > low else "") for cluster, low, high in runs]
-
-
-def _wrap(text: str, width: int, indent: str) -> list[str]:
-    return textwrap.wrap(
-        text, width, initial_indent=indent, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
+        return pwd.getpwnam(owner).pw_uid == os.geteuid()
+    except KeyError:
+        return False

@@ -33,8 +33,8 @@ def become_condor_q(arguments: list[str]) -> NoReturn:
 def _find(name: str) -> tuple[str, dict[str, str]]:
     """The first such program on PATH that is not cq itself, and the environment for it."""
     tried = [path for path in os.environ.get(_TRIED, "").split(os.pathsep) if path]
-    for folder in os.get_exec_path():
-        path = os.path.abspath(os.path.join(folder, name))
+    for directory in os.get_exec_path():
+        path = os.path.abspath(os.path.join(directory, name))
         if path in tried or not (os.access(path, os.X_OK) and os.path.isfile(path)):
             continue
         if os.path.realpath(path) != os.path.realpath(sys.argv[0]):
@@ -102,26 +102,26 @@ class Program:
         self.status = code if code >= 0 else 128 - code
 
 
-class Crew:
+class Programs:
     """Programs that run side by side, and none of which outlives the `with` block."""
 
     def __init__(self) -> None:
-        self._programs: list[Program] = []
+        self._started: list[Program] = []
 
-    def __enter__(self) -> Crew:
+    def __enter__(self) -> Programs:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for program in self._programs:
+        for program in self._started:
             program.end()
 
     def start(self, name: str, arguments: list[str], *, foreground: bool = False) -> Program:
-        self._programs.append(Program(name, arguments, foreground=foreground))
-        return self._programs[-1]
+        self._started.append(Program(name, arguments, foreground=foreground))
+        return self._started[-1]
 
     def read(self, seconds: float) -> None:
         """Waits up to that long for any of them to print something or to end."""
-        owners = {stream: program for program in self._programs for stream in program.streams}
+        owners = {stream: program for program in self._started for stream in program.streams}
         for stream in select.select(list(owners), [], [], max(0, seconds))[0]:
             owners[stream].read(stream)
 

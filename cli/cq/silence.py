@@ -10,10 +10,10 @@ _LEAST_SILENCE = 18
 """condor_q waits 20 s for a schedd, whatever Q_QUERY_TIMEOUT says."""
 
 
-def unresponsive(complaints: list[tuple[float, str]]) -> list[str]:
-    """Remarks on each schedd that took condor_q's connection and then let its whole time-out pass."""
+def unresponsive(errors: list[tuple[float, str]]) -> list[str]:
+    """Remarks on each schedd that took condor_q's connection and then let its whole timeout pass."""
     remarks = []
-    for silence, text in complaints:
+    for silence, text in errors:
         failure = _FAILURE.search(text)
         if failure and silence >= _LEAST_SILENCE and not _OTHER_TROUBLE.search(failure[2]):
             remarks += [

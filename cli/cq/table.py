@@ -1,15 +1,18 @@
-"""Adds diagnoses to condor_q's text: the fault's name on each row, and the notes below each schedd's table."""
+"""Adds diagnoses to condor_q's text: a mark on each row, and the notes below each schedd's table."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from htcondor_medic.text import counted, safe
+from htcondor_medic.conditions.answers import Target
+from htcondor_medic.text import counted
 
 from . import batches
 from .arguments import Request
 from .coverage import TITLE
-from .jobs import Job, notes
+from .jobs import Job
+from .notes import notes
 from .terminal import Style
 
 _ID = re.compile(r" *(\d+)\.(\d*)(?: |$)")
@@ -17,10 +20,22 @@ _LEAST_COMMAND = 12
 """How much of the CMD column a mark must leave."""
 
 
-def annotate(listing: str, jobs: list[Job], request: Request, style: Style, now: float) -> str:
+def annotate(
+    listing: str, jobs: list[Job], request: Request, style: Style, now: float, *, only_rows: bool = False
+) -> str:
+    """With `only_rows`, some of the jobs are not listed at all, so only those that are found on a row get a note."""
+
+    def with_notes(text: str, listed: Sequence[Job], schedd: str = "") -> str:
+        if not listed:
+            return text
+        pool = request.options.get("pool", [""])[-1]
+        target = Target(schedd or listed[0].schedd, pool) if request.is_remote else Target()
+        gap = "" if text.endswith("\n\n") else "\n"
+        return text + gap + ("cq adds:\n\n" if request.analyzes else "") + notes(listed, target, style, now)
+
     titles = list(TITLE.finditer(listing))
     if not titles:  # a site's own format, or an analysis of machines
-        return _with_notes(listing, [job for job in jobs if job.fault], request, style, now)
+        return with_notes(listing, [job for job in jobs if job.verdict and not only_rows])
     hosts = [(title[2] or "").lower() for title in titles]
     parts = [listing[: titles[0].start()]]
     for title, host, end in zip(titles, hosts, [title.start() for title in titles[1:]] + [len(listing)]):
@@ -32,64 +47,78 @@ def annotate(listing: str, jobs: list[Job], request: Request, style: Style, now:
         else:
             own = [job for job in jobs if len(titles) == 1 or job.schedd.rpartition("@")[2] == host]
         if host and hosts.count(host) > 1:  # under -submitter, the titles do not tell one host's schedds apart
-            listed = [job for job in own if job.fault and host not in hosts[len(parts) :]]
+            listed = [job for job in own if job.verdict and host not in hosts[len(parts) :]]
         else:
-            part, listed = _mark_rows(part, own, style)
-        parts.append(_with_notes(part, listed, request, style, now))
+            part, listed = _mark_rows(part, own, style, only_rows)
+        parts.append(with_notes(part, listed, title[1] or ""))
     return "".join(parts)
 
 
-def _with_notes(text: str, jobs: list[Job], request: Request, style: Style, now: float) -> str:
-    if not jobs:
-        return text
-    gap = "" if text.endswith("\n\n") else "\n"
-    opening = "The analysis above tests only matchmaking. It cannot see this:\n\n" if request.analyzes else ""
-    return text + gap + opening + notes(jobs, style, now)
-
-
-def _mark_rows(part: str, jobs: list[Job], style: Style) -> tuple[str, list[Job]]:
-    """One schedd's part with its marks, and the jobs with a fault that it lists or counts."""
-    listed = [job for job in jobs if job.fault]
+def _mark_rows(part: str, jobs: list[Job], style: Style, only_rows: bool) -> tuple[str, list[Job]]:
+    """One schedd's part with its marks, and the marked jobs that it lists or counts."""
+    marked = [job for job in jobs if job.verdict]
     lines = part.split("\n")
     heading = lines[2] if len(lines) > 2 else ""  # after an empty line and the title
     by_job = heading.split()[:1] == ["ID"] and "COUNT" not in heading  # autoclusters have ids too
-    if listed and by_job:
-        placed = _by_id(lines, listed)
-        listed = [job for row in placed.values() for job in row]
-    elif listed and heading.split()[:2] == ["OWNER", "BATCH_NAME"]:
-        placed = batches.place(lines, jobs, style.width)
+    if marked and by_job:
+        labels, placed = _by_id(lines, marked)
+    elif marked and heading.split()[:2] == ["OWNER", "BATCH_NAME"]:
+        rows = batches.place(lines, jobs, style.width)
+        labels = {number: _label(row) for number, row in rows.items()}
+        placed = {job for row in rows.values() for job in row}
     else:
-        return part, listed
-    labels = {number: _label(row, counts=not by_job or len(row) > 1) for number, row in placed.items()}
+        labels, placed = {}, set()
     command = heading.find(" CMD") + 1 if heading.rstrip().endswith(" CMD") else None
-    column = min(100, max((len(lines[number].rstrip()) for number in placed), default=0))
-    for number, label in labels.items():
-        lines[number] = _mark(lines[number].rstrip(), label, column, command, style)
-    return "\n".join(lines), sorted(listed, key=lambda job: job.id)
+    _add_marks(lines, labels, command, style)
+    return "\n".join(lines), [job for job in marked if job in placed or job.is_factory or not (by_job or only_rows)]
 
 
-def _by_id(lines: list[str], jobs: list[Job]) -> dict[int, list[Job]]:
+def _by_id(lines: list[str], jobs: list[Job]) -> tuple[dict[int, str], set[Job]]:
     """For tables whose rows open with a job's id, or with a cluster's as under -factory."""
-    rows: dict[tuple[str, str], list[Job]] = {}
+    clusters: dict[str, list[Job]] = {}
     for job in jobs:
-        for proc in (str(job.id[1]), ""):
-            rows.setdefault((str(job.id[0]), proc), []).append(job)
-    matches = ((number, _ID.match(line)) for number, line in enumerate(lines))
-    return {number: row for number, match in matches if match and (row := rows.pop((match[1], match[2]), None))}
+        clusters.setdefault(str(job.id[0]), []).append(job)
+    labels: dict[int, str] = {}
+    placed: set[Job] = set()
+    cluster, by_proc = "", dict[str, Job]()
+    for number, match in enumerate(map(_ID.match, lines)):
+        if not match or match[1] not in clusters:
+            continue
+        if not match[2]:
+            labels[number] = _label(clusters[match[1]])
+            placed.update(clusters[match[1]])
+            continue
+        if match[1] != cluster:
+            cluster, by_proc = match[1], _by_proc(clusters[match[1]])
+        if (found := by_proc.get(match[2])) and found.verdict:
+            labels[number] = found.verdict.diagnosis
+            placed.add(found)
+    return labels, placed
 
 
-def _label(jobs: list[Job], counts: bool) -> str:
-    faults: dict[str, int] = {}
+def _by_proc(jobs: Sequence[Job]) -> dict[str, Job]:
+    whole = (job for job in jobs if job.group.span.is_whole and not job.is_factory)
+    return {str(proc): job for job in whole for proc in range(job.id[1], job.group.span.last[1] + 1)}
+
+
+def _label(jobs: Sequence[Job]) -> str:
+    counts: dict[str, int] = {}
     for job in jobs:
-        faults[job.fault] = faults.get(job.fault, 0) + 1
-    return ", ".join(safe(name, 40) + (f" ({counted(n, 'job')})" if counts else "") for name, n in faults.items())
+        if job.verdict:
+            counts[job.verdict.diagnosis] = counts.get(job.verdict.diagnosis, 0) + job.group.span.size
+    return ", ".join(f"{name} ({counted(count, 'job')})" for name, count in counts.items())
 
 
-def _mark(row: str, label: str, column: int, command: int | None, style: Style) -> str:
-    """The label goes at the row's end. If it does not fit, the command makes room, or it takes the next line."""
-    room = style.width - 1 - len(f" <- {label}") if style.width else max(column, len(row))
-    if len(row) > room:
-        if command is None or room < command + _LEAST_COMMAND:
-            return f"{row}\n{' ' * min(8, max(0, room))}^ {style.alert(label)}"
-        row = row[: room - 3] + "..."
-    return f"{row:{min(column, room)}} <- {style.alert(label)}"
+def _add_marks(lines: list[str], labels: dict[int, str], command: int | None, style: Style) -> None:
+    """A label goes at its row's end. If it does not fit, the command makes room, or the label takes the next line."""
+    rows = {number: lines[number].rstrip() for number in labels}
+    column = min(100, max(map(len, rows.values()), default=0))
+    shown = {label: style.alert(label) for label in set(labels.values())}
+    for number, label in labels.items():
+        row, room = rows[number], style.width - 1 - len(" <- ") - len(label) if style.width else column
+        if style.width and len(row) > room:
+            if command is None or room < command + _LEAST_COMMAND:
+                lines[number] = f"{row}\n{' ' * min(8, max(0, room))}^ {shown[label]}"
+                continue
+            row = row[: room - 3] + "..."
+        lines[number] = f"{row.ljust(room if room < column else column)} <- {shown[label]}"

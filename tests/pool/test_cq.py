@@ -114,7 +114,7 @@ class TestWithoutHooks:
 
     @pytest.mark.parametrize("arguments", ["", "-global", f"-submitter {BOB}"])
     def test_it_says_in_one_line_that_diagnoses_are_missing(self, pool, arguments):
-        assert re.fullmatch("cq: diagnoses are missing: no medic hook has reported .*\n", cq(pool, arguments).stderr)
+        assert re.fullmatch("cq: diagnoses are missing: .* has not reported .*\n", cq(pool, arguments).stderr)
 
     @pytest.mark.parametrize("arguments", TABLES)
     def test_with_faults_only_marks_and_notes_are_added(self, faulty, arguments):
@@ -126,7 +126,9 @@ class TestWithoutHooks:
             return all(line in rest for line in lines(theirs))
 
         _, ours = self.compare(faulty, arguments, agree)
-        assert ours.returncode == 0 and ours.stderr.count("cq: ") == ours.stderr.count("no medic hook has reported")
+        assert ours.returncode == 0 and ours.stderr.count("cq: ") == ours.stderr.count(
+            "htcondor-medic's hook has not reported"
+        )
 
     @pytest.mark.parametrize("arguments", FOR_PROGRAMS)
     def test_output_for_programs_is_untouched(self, faulty, arguments):
@@ -180,7 +182,7 @@ class TestWithoutHooks:
         assert output.count("refuses every claim") == output.count("Admin: correct START") == 1
 
     def test_the_analysis_gains_what_it_cannot_see(self, faulty):
-        assert "It cannot see this:\n\nClaimFailure (Refused)  1 job (3.1)" in cq(faulty, "-better-analyze 3.1").stdout
+        assert "cq adds:\n\nClaimFailure (Refused)  1 job (3.1)" in cq(faulty, "-better-analyze 3.1").stdout
 
     def test_problems_lists_only_the_affected_jobs(self, faulty):
         assert cq(faulty, "--problems -af:j ProcId", BOB).stdout == "5.0 0\n"

@@ -8,13 +8,13 @@ import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.cq_harness import cq, marked_ids, marks
-from tests.pool.harness import ALICE, medic, running_pool, stopped
+from tests.pool.harness import ALICE, BOB, medic, running_pool, stopped
 
 # Jobs that ask for it match the slot and are then refused their claim: only a claim request has ScheddName.
 POLICY = """
 NUM_CPUS = 3
 SCHEDD_NAME = ap
-START = TARGET.Unwelcome =!= true && (TARGET.Refused =!= true || TARGET.ScheddName =?= undefined)
+START = TARGET.Refused =!= true || TARGET.ScheddName =?= undefined
 """
 NODE = "executable = /bin/sleep\narguments = 3600\ntransfer_executable = false\n{}\nqueue\n"
 
@@ -41,32 +41,27 @@ class TestExplain:
             wait_for(lambda arguments=arguments: not cq(pool, arguments, ALICE).stderr, "a clean verdict")
             assert cq(pool, arguments, ALICE).stdout.rstrip().endswith("0 suspended")
 
-    def test_a_running_job_is_nobodys_problem(self, pool):
+    def test_a_running_job_needs_nobody(self, pool):
         text = explain(pool, pool.running)
-        assert f"Job {pool.running} is running" in text and "Whose problem: Nobody's" in text
+        assert f"Running (Executing) job {pool.running}" in text and "Who must act: Nobody" in text
 
-    def test_a_held_job_gives_its_reason(self, pool):
-        (job,) = pool.submit("hold = true")
-        text = explain(pool, job)
-        assert "submitted on hold" in text and "The job owner's" in text and f"condor_release {job}" in text
+    def test_the_table_the_answers_and_the_schedds_ad_tell_one_story(self, pool):
+        held, big = pool.submit("hold = true", count=2, user=BOB), pool.submit("request_memory = 64GB", user=BOB)
+        wait_for(lambda: marked_ids(cq(pool, "-nobatch", BOB).stdout) == [*held, *big], "the marks")
+        table, answers = cq(pool, user=BOB).stdout, json.loads(cq(pool, "--why -json", BOB).stdout)["answers"]
+        assert [(answer["diagnosis"], answer["jobs"]) for answer in answers] == [("Held", held), ("TooBig", big)]
+        for answer in answers:
+            assert answer["reason"] in " ".join(table.split()) and f"\n    {answer['command']}\n" in table
+        assert "ticket" not in cq(pool, "--why", BOB).stdout
+        assert cq(pool, "--stuck -af:j Owner", BOB).stdout.split()[::2] == [*held, *big]
+        assert not cq(pool, "--problems -af:j Owner", BOB).stdout
+        assert not pool.jobs(f'Owner == "{BOB}" && MedicFault isnt undefined')
+        wait_for(lambda: pool.schedd("MedicConditions.TooBig == 1 && MedicConditions.Held >= 2"), "the counts")
 
-    def test_a_job_that_matches_nothing_names_the_condition(self, pool):
-        text = explain(pool, *pool.submit("request_memory = 900000"))
-        assert "matching nothing" in text and "TARGET.Memory >= RequestMemory" in text and "has 8,192" in text
-
-    def test_a_job_that_would_fit_a_busy_machine_waits_its_turn(self, pool):
-        (job,) = pool.submit("request_cpus = 3")
-        text = explain(pool, job)
-        pool.run("condor_rm", job)
-        assert "waiting its turn" in text and "Nobody's" in text
-
-    def test_a_job_that_the_slots_refuse_is_told_so(self, pool):
-        assert "the slots' own policy (START) refuses it" in explain(pool, *pool.submit("+Unwelcome = true"))
-
-    def test_a_job_that_cools_down_says_until_when(self, pool):
-        (job,) = pool.submit("requirements = false")
-        pool.run("condor_qedit", job, "JobCoolDownExpiration", "4000000000")
-        assert "cooling down" in explain(pool, job)
+        elsewhere = cq(pool, f"-nobatch -name ap@{pool.host}", BOB)
+        assert marked_ids(elsewhere.stdout) == held and "1 TooBig" in elsewhere.stderr
+        assert "TooBig" in cq(pool, f"--why {big[0]} -name ap@{pool.host}", BOB).stdout
+        pool.run("condor_rm", BOB)
 
     def test_a_job_that_has_left_is_found_in_the_history(self, pool):
         (job,) = pool.submit("hold = true")
@@ -102,15 +97,15 @@ class TestExplain:
             assert marked_ids(cq(pool, "-nobatch", ALICE).stdout) == [pool.doomed, node_id]
 
             text = explain(pool, dag)
-            assert f"DAG {dag}.0 is waiting on node inner > deep (job {node_id})" in text
-            assert node["MedicReason"] in text and "Whose problem: The admin's" in text and "Evidence:" in text
+            assert "waits for node inner" in text and f"waits for node deep (job {node_id})" in text
+            assert node["MedicReason"] in text and "Who must act: The pool's admin" in text and "Evidence:" in text
             assert f"GlobalJobId = {node['GlobalJobId']}" in text.split("paste into a ticket")[1]
 
             (behind,) = pool.submit("+Refused = true\npriority = -10")
             wait_for(lambda: "ClaimFailure" in explain(pool, behind), "the job behind the node to share its answer")
 
             everything = " ".join(cq(pool, "--why", ALICE).stdout.split())
-            assert all(word in everything for word in ("ClaimFailure", "StuckRemoval", "held", "matching nothing"))
+            assert all(word in everything for word in ("ClaimFailure", "StuckRemoval"))
             assert "StuckRemoval" in cq(pool, f"--why {pool.doomed} -name ap@{pool.host}", ALICE).stdout
             wait_for(lambda: f"reported by ap@{pool.host}" in explain(pool, "claimfailure"), "the schedd's ad")
 
@@ -119,7 +114,7 @@ class TestExplain:
         (pool.folder / "log").chmod(0o750)
         try:
             wait_for(lambda: not cq(pool, user=ALICE).stderr, "a clean verdict")
-            assert "finds no fault" in explain(pool, pool.running)
+            assert "Who must act: Nobody" in explain(pool, pool.running)
         finally:
             (pool.folder / "log").chmod(0o755)
 
@@ -133,4 +128,4 @@ class TestExplain:
 
             assert "hook has stopped" in cq(pool, user=ALICE).stderr
             text = explain(pool, pool.running)
-        assert "hook has stopped" in text and "Whose problem: Not known" in text
+        assert "hook has stopped" in text and "Who must act: Not known" in text

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from htcondor_medic.cli.cq import coverage, main
 from htcondor_medic.cli.cq.arguments import parse
-from htcondor_medic.cli.cq.jobs import Job
+from htcondor_medic.cli.cq.jobs import judge_jobs
 from htcondor_medic.cli.cq.silence import unresponsive
 from htcondor_medic.cli.cq.table import annotate
 from htcondor_medic.cli.cq.terminal import Style
@@ -25,7 +25,8 @@ BY_JOB = TITLE + " ID      OWNER   SUBMITTED     RUN_TIME ST PRI SIZE CMD\n"
 
 
 def job(cluster, proc=0, fault="ClaimFailure", **ad):
-    return Job({"ClusterId": cluster, "ProcId": proc, "Owner": "ann", "MedicFault": fault, **ad})
+    ad = {"ClusterId": cluster, "ProcId": proc, "Owner": "ann", "JobStatus": 1, "MedicFault": fault, **ad}
+    return judge_jobs([ad], None, NOW)[0]
 
 
 def dag(cluster, name):
@@ -58,7 +59,7 @@ def marked_rows(listing, jobs, width=None):
 def test_only_what_chooses_jobs_goes_to_the_second_query(line, selection):
     request = parse(shlex.split(line))
     assert request.selection == shlex.split(selection)
-    assert not (request.verbatim or request.puzzle or request.own)
+    assert not (request.verbatim or request.parse_error or request.own)
 
 
 @pytest.mark.parametrize("line", ["-l", "-af:jh A", "-f %d A", "-js", "--xml", "-pr f", "-h", "-v", "-jobads -"])
@@ -84,7 +85,7 @@ def test_a_missing_condor_q_is_said(monkeypatch, tmp_path, capfd):
 
 
 def test_the_main_path_imports_nothing_heavy():
-    modules = ", ".join(f"htcondor_medic.cli.cq.{name}" for name in ("listing", "coverage", "table"))
+    modules = ", ".join(f"htcondor_medic.cli.cq.{name}" for name in ("listing", "diagnoses"))
     code = f"import sys; before = set(sys.modules); import {modules}; print(*set(sys.modules) - before)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"click", "htcondor2", "dataclasses", "typing", "subprocess"} & set(loaded)
@@ -183,7 +184,8 @@ def test_a_damaged_verdict_is_not_health(text):
 
 
 def test_each_remote_schedd_is_judged_by_its_own_ad():
-    ads = "a\ta\tOK\t5\tundefined\nb\tb\tUnknown\t5\tundefined\nc\tc\tundefined\tundefined\tundefined\n"
+    rows = ("a a OK 5 undefined []", "b b Unknown 5 undefined []", "c c undefined undefined undefined undefined")
+    ads = "\n".join(rows).replace(" ", "\t")
     states = coverage.advertised_states(ads, ["a", "b", "c", "d"])
     expected = [(coverage.STOPPED, "b"), (coverage.ABSENT, "c"), (coverage.ABSENT, "d")]
     assert [(kind, who[0]) for kind, who in states] == expected

@@ -1,0 +1,38 @@
+"""The marks for one listing: from the jobs' own ads, and from what this host's hook has stored."""
+
+from __future__ import annotations
+
+import time
+
+from .arguments import Request
+from .coverage import Coverage
+from .programs import Program, Programs
+from .queries import Queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .jobs import Job
+
+
+class Diagnoses:
+    def __init__(self, request: Request, programs: Programs, config: Program) -> None:
+        """`config` is the condor_config_val that tells where the hook keeps its files."""
+        self._request = request
+        self.coverage = Coverage(request, programs, config)
+        self._stored = self.coverage.stored_conditions()
+        self.queries = Queries(request, programs, self._stored)
+        self._jobs: list[Job] | None = None
+        if self._stored and self._stored.marks:
+            from . import table  # noqa: F401  It will probably be needed, and the queries leave time to import it.
+
+    def jobs(self, deadline: float, *, tolerate_failure: bool = False) -> list[Job]:
+        if self._jobs is None:
+            ads, stored = self.queries.finish(deadline, tolerate_failure=tolerate_failure), self._stored
+            if not (ads or (stored and stored.marks)):
+                return []
+            from .jobs import judge_jobs, paused_factories
+
+            self._jobs = judge_jobs(ads, stored, time.time()) + (
+                paused_factories(stored, self._request) if stored else []
+            )
+        return self._jobs

@@ -1,0 +1,170 @@
+"""The queries that run beside the listing, for the jobs that may need a mark.
+
+One query job by job is enough for most listings. Where it finds very many jobs, the schedd is asked to group them, and
+then for one job of each group.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+
+from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE, OF_TROUBLE
+from htcondor_medic.errors import MedicError
+
+from .arguments import HAS_FAULT, Request
+from .programs import Program, Programs
+from .terminal import decode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from typing import Any
+
+    from htcondor_medic.store.conditions import StoredConditions
+
+    Ads = list[dict[str, Any]]
+
+FEW_JOBS = 500
+MAX_GROUPS = 2000
+
+_ATTRIBUTES = (
+    *OF_TROUBLE,
+    *("GlobalJobId", "JobBatchName", "DAGManJobId", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
+    "MedicSince",
+)
+_KEY = ("ClusterId", "JobStatus", "AutoClusterId", "HoldReasonCode", "MedicFault")
+_IS_DAG = "JobUniverse == 7"
+
+
+class Queries:
+    def __init__(self, request: Request, programs: Programs, stored: StoredConditions | None) -> None:
+        self._request, self._programs = request, programs
+        self._wanted = _may_need_a_mark(stored) + (f" || {_IS_DAG}" if request.may_batch else "")
+        self.ads: Ads | None = None
+        """Set when the last query has answered. An ad with `JobIds` stands for that group of jobs."""
+        self.is_grouped = False
+        """The ads are of the whole queue, and not only of the jobs that the listing selects."""
+        self.has_answer = False
+        self._error: Exception | None = None
+        self._steps = self._plan()
+        self._running = next(self._steps)
+
+    def advance(self, *, tolerate_failure: bool = False) -> None:
+        """Starts the next query if the last one has ended."""
+        if self.ads is not None or self._error or self._running.status is None:
+            return
+        self.has_answer = True
+        if self._running.status and not tolerate_failure:
+            return
+        try:
+            self._running = self._steps.send(_parse(self._running.out))
+        except StopIteration as end:
+            self.ads = end.value
+        except Exception as error:
+            self._error = error
+
+    def finish(self, deadline: float, *, tolerate_failure: bool = False) -> Ads:
+        """With `tolerate_failure`, a query that failed for one schedd of several gives the others' jobs."""
+        while self.ads is None:
+            if self._error:
+                raise self._error
+            if self._running.status is None and time.monotonic() < deadline:
+                self._programs.read(deadline - time.monotonic())
+            elif self._running.status is None or (self._running.status and not tolerate_failure):
+                self._running.result()
+            self.advance(tolerate_failure=tolerate_failure)
+        return self.ads
+
+    def _plan(self) -> Generator[Program, Ads, Ads]:
+        request = self._request
+        selection = [*request.selection, *["-dag"] * request.may_batch]  # a DAG's id then selects its nodes too
+        if request.has("factory"):
+            return (
+                yield self._ask(
+                    *selection, "-constraint", f"JobMaterializeDigestFile isnt undefined && ({self._wanted})"
+                )
+            )
+        if request.has("limit"):  # a further constraint would pick other jobs
+            return (yield self._ask(*selection))
+        selection += ["-constraint", self._wanted]
+        ads = yield self._ask(*selection, "-limit", str(FEW_JOBS))
+        if len(ads) < FEW_JOBS:
+            return ads
+        if _selects_whole_clusters(request):
+            everyone = ["-allusers", *_schedd_options(request)]
+            # The schedd applies the constraint to the groups' own ads too.
+            constraint = f"{self._wanted} || JobCount > 0"
+            groups = yield self._ask(
+                *everyone, "-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS), attributes=_KEY
+            )
+            if 0 < len(groups) < MAX_GROUPS:
+                self.is_grouped = True
+                return (yield from self._one_of_each(groups, everyone))
+        return (yield self._ask(*selection))
+
+    def _one_of_each(self, groups: Ads, everyone: list[str]) -> Generator[Program, Ads, Ads]:
+        """Where single jobs must be told apart, a group that has gaps in its ids is read job by job."""
+        from htcondor_medic.conditions.groups import is_one_of, span_of
+
+        spans = {span_of(group).first: group for group in groups}
+        needs_ids = not self._request.may_batch or "--stuck" in self._request.own
+        mixed = {first[0] for first, group in spans.items() if needs_ids and not span_of(group).is_whole}
+        spans = {first: group for first, group in spans.items() if first[0] not in mixed}
+        terms = [f"({is_one_of(list(spans))})"] if spans else []
+        terms += [f"({has_any('ClusterId', mixed)} && ({self._wanted}))"] if mixed else []
+        ads = yield self._ask(*everyone, "-constraint", " || ".join(terms))
+        for ad in ads:
+            if group := spans.get((ad["ClusterId"], ad["ProcId"])):
+                ad.update(JobIds=group["JobIds"], JobCount=group["JobCount"])
+        return ads
+
+    def _ask(self, *arguments: str, attributes: tuple[str, ...] = _ATTRIBUTES) -> Program:
+        return self._programs.start("condor_q", [*arguments, "-json", "-attributes", ",".join(attributes)])
+
+
+def _may_need_a_mark(stored: StoredConditions | None) -> str:
+    terms = [MAY_SHOW_TROUBLE, HAS_FAULT]
+    marks = [mark for mark in stored.marks if mark.status] if stored else []
+    if autoclusters := {mark.autocluster for mark in marks if mark.autocluster is not None}:
+        terms.insert(0, f"(JobStatus == 1 && {has_any('AutoClusterId', autoclusters)})")
+    if ends := [end[0] for mark in marks if mark.autocluster is None for span in mark.ranges for end in span]:
+        terms.append(f"(AutoClusterId is undefined && ClusterId >= {min(ends)} && ClusterId <= {max(ends)})")
+    if stored and stored.host_findings:
+        from htcondor_medic.condor.classads import quote
+
+        hosts = quote(sorted({str(finding["host"]) for finding in stored.host_findings}))
+        terms.append(f"member(splitSlotName(RemoteHost)[1], {hosts})")
+    return " || ".join(terms)
+
+
+def has_any(attribute: str, values: set[int]) -> str:
+    if len(values) <= 12:
+        return f"member({attribute}, {{{', '.join(map(str, sorted(values)))}}})"
+    return f'[{";".join(f"n{value}=1" for value in sorted(values))}][strcat("n", {attribute})] =?= 1'  # a hash table
+
+
+def _selects_whole_clusters(request: Request) -> bool:
+    """The schedd groups all of its jobs, whoever asks. The table's rows then show which groups are listed."""
+    narrows = ("constraint", "global", "submitter", "schedd-constraint", "jobads")
+    has_one_schedd = len([*request.options.get("name", ()), *request.options.get("address", ())]) <= 1
+    names_a_job = any("." in word for word in request.words)
+    is_narrowed = request.has(*narrows) or names_a_job or "--problems" in request.own
+    return request.lists_jobs and has_one_schedd and not is_narrowed
+
+
+def _schedd_options(request: Request) -> list[str]:
+    return [
+        word
+        for name in ("name", "pool", "address")
+        for value in request.options.get(name, ())
+        for word in (f"-{name}", value)
+    ]
+
+
+def _parse(output: bytearray) -> Ads:
+    try:
+        ads: Ads = json.loads(decode(output).strip() or "[]", strict=False)
+    except ValueError:
+        raise MedicError("condor_q -json gave something other than JSON") from None
+    return ads
