@@ -1,0 +1,265 @@
+"""Idle jobs that no machine takes."""
+
+import time
+
+from htcondor_medic.lab.pool import wait_for
+from tests.pool.stuck_jobs.case import Case, await_running, submits
+
+HEALTH_CHECK = """
+NODE_IS_HEALTHY = false
+NODE_STATUS = "CVMFS is missing"
+STARTD_ATTRS = NODE_IS_HEALTHY NODE_STATUS
+START = NODE_IS_HEALTHY =?= true
+"""
+
+
+def _grows_after_an_eviction(pool):
+    (job,) = pool.submit("request_memory = ifThenElse(NumShadowStarts > 0, 16000, 100) ?: 100")
+    await_running(pool, job)
+    pool.run("condor_vacate_job", job)
+    return job
+
+
+def _drains(pool):
+    await_running(pool, *pool.submit())
+    pool.run("condor_drain", "-reason", "kernel update", pool.slots("PartitionableSlot")[0]["Name"])
+    wait_for(lambda: pool.slots("Draining"), "the drain")
+    return pool.submit()[0]
+
+
+def _cools_down(pool):
+    (job,) = pool.submit("hold = true")
+    pool.run("condor_qedit", job, "JobCoolDownExpiration", "4000000000")
+    pool.run("condor_release", job)
+    return job
+
+
+def _wants_gpus(description, in_use=0):
+    def make(pool):
+        found = 'DetectedGPUs="GPU-1a, GPU-2b"\nCommon=[Capability=7.5;]\nGPU_1a=[id="GPU-1a";]\nGPU_2b=[id="GPU-2b";]'
+        discovery = pool.write("gpus", f"#!/bin/sh\necho '{found}'\n", 0o755)
+        pool.configure("70-gpus", f"MACHINE_RESOURCE_INVENTORY_GPUs = {discovery}")
+        pool.run("condor_restart", "-fast", "-daemon", "startd")
+        wait_for(lambda: pool.slots("TotalGPUs == 2"), "the GPUs")
+        for job in pool.submit("request_gpus = 1", count=in_use) if in_use else ():
+            await_running(pool, job)
+        return pool.submit(f"request_gpus = 1\n{description}")[0]
+
+    return make
+
+
+CASES = [
+    Case(
+        "It asks for more memory than any machine has",
+        submits("request_memory = 64GB", count=3),
+        "TooBig Memory",
+        "Owner",
+        False,
+        ("64 GB of memory; the largest machine has 8 GB", r"condor_qedit \d+ RequestMemory 8192$"),
+    ),
+    Case(
+        "Its memory request grows past every machine after an eviction",
+        _grows_after_an_eviction,
+        "TooBig Memory",
+        "Owner",
+        False,
+        ("15.6 GB of memory",),
+        everyday=False,
+    ),
+    Case(
+        "It asks for GPUs in a pool that has none",
+        submits("request_gpus = 1"),
+        "TooBig GPUs",
+        "Owner",
+        False,
+        ("1 GPU; no machine has any", "without request_gpus"),
+    ),
+    Case(
+        "It asks for more cores than any machine has",
+        submits("request_cpus = 64"),
+        "TooBig Cpus",
+        "Owner",
+        False,
+        ("64 cores; the largest machine has 32",),
+        everyday=False,
+    ),
+    Case(
+        "It asks for more of a custom resource than any machine has",
+        submits("request_widgets = 3"),
+        "TooBig CustomResource",
+        "Owner",
+        False,
+        ("3 of the resource Widgets; the largest machine has 2",),
+        command_cures=True,
+        everyday=False,
+    ),
+    Case(
+        "It asks for more disk than any machine has",
+        submits("request_disk = 500TB"),
+        "TooBig Disk",
+        "Owner",
+        False,
+        (r"500 TB of disk; the largest machine has [\d.,]+ [MGT]B", "RequestDisk"),
+    ),
+    Case(
+        "Its requirements misspell an attribute",
+        submits("requirements = OpSysMajorVersion >= 0"),
+        "NoMatch UnknownAttribute",
+        "Owner",
+        False,
+        ("No machine has the attribute OpSysMajorVersion", r"Did you mean OpSysMajorVer\?"),
+        command_cures=True,
+    ),
+    Case(
+        "Its requirements misspell a value",
+        submits('requirements = OpSysName == "Debain"'),
+        "NoMatch Requirement",
+        "Owner",
+        False,
+        ('OpSysName: "Debian"', 'Did you mean "Debian"'),
+        command_cures=True,
+    ),
+    Case(
+        "Two of its requirements are never met on one machine",
+        submits("request_memory = 12GB\nrequirements = HasMatlab"),
+        "NoMatch Conflict",
+        "Owner",
+        False,
+        ("12 GB of memory; the largest machine that also meets HasMatlab has 8 GB",),
+        hosts={"ep1": "MEMORY = 16384", "ep2": "HasMatlab = true\nSTARTD_ATTRS = HasMatlab"},
+        command_cures=True,
+    ),
+    Case(
+        "It needs a shared file system, and no machine has one",
+        submits("should_transfer_files = NO"),
+        "NoMatch SharedFileSystem",
+        "Owner",
+        False,
+        ("should_transfer_files = YES",),
+        hosts={},
+        in_ci=False,
+    ),
+    Case(
+        "It needs a container runtime, and no machine has one",
+        submits("container_image = docker://python:3.12"),
+        "NoMatch ContainerRuntime",
+        "Owner",
+        False,
+        ("container runtime", "container_image"),
+    ),
+    Case(
+        "No machine has a plugin for its URL",
+        submits("should_transfer_files = YES\ntransfer_input_files = osdf2:///x"),
+        "NoMatch UrlPlugin",
+        "Owner",
+        False,
+        ("osdf2:// URL, and no machine has a plugin",),
+    ),
+    Case(
+        "START wants an attribute that the job lacks",
+        submits("+NeedsProject = true"),
+        "RefusedByPolicy MissingAttribute",
+        "Owner",
+        False,
+        (r"TARGET.ProjectName (=!=|isnt) undefined", r"\+ProjectName = "),
+    ),
+    Case(
+        "A health check has closed the only machine",
+        submits(),
+        "MachinesClosed Unhealthy|NodeUnhealthy .*|MatchmakingStalled .*",
+        "Admin",
+        False,
+        ("CVMFS is missing",),
+        config=HEALTH_CHECK,
+    ),
+    Case(
+        "The only machine is with its owner",
+        submits(),
+        "MachinesClosed Owner",
+        "Nobody",
+        None,
+        (r"KeyboardIdle > 99999999 is not true \(KeyboardIdle = \d+\)",),
+        config="START = KeyboardIdle > 99999999\nIS_OWNER = START =?= false",
+        in_ci=False,
+        everyday=False,
+    ),
+    Case(
+        "The only machine is draining",
+        _drains,
+        "MachinesClosed Draining",
+        "Admin",
+        None,
+        ('draining, for the reason "kernel update',),
+        config="MAXJOBRETIREMENTTIME = 86400",
+    ),
+    Case(
+        "It is a parallel job in a pool with no dedicated machines",
+        submits("universe = parallel\nmachine_count = 2"),
+        "NoMatch NoDedicatedMachines",
+        "Owner",
+        False,
+        ("DedicatedScheduler",),
+    ),
+    Case(
+        "It is a parallel job with more nodes than the dedicated machines hold",
+        submits("universe = parallel\nmachine_count = 9"),
+        "TooBig MachineCount",
+        "Owner",
+        False,
+        ("9 slots at once", "machine_count of 8 or less"),
+        config='DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\nSTARTD_ATTRS = DedicatedScheduler',
+        in_ci=False,
+        everyday=False,
+    ),
+    Case(
+        "It is deferred",
+        lambda pool: pool.submit(f"deferral_time = {int(time.time()) + 86400}")[0],
+        "Deferred DeferralTime",
+        "Nobody",
+        True,
+        (r"\(in 24 h\)",),
+        marked=False,
+    ),
+    Case("It is cooling down", _cools_down, "CoolingDown .*", "Nobody", True, marked=False, everyday=False),
+    Case(
+        "A policy of the schedd that no rule knows keeps it from a free machine",
+        submits("+Unwanted = true"),
+        "Unexplained .*",
+        "Unknown",
+        None,
+        ("is free and matches it", "Ruled out"),
+        everyday=False,
+    ),
+    Case(
+        "No GPU has the capability that it requires",
+        _wants_gpus("require_gpus = Capability >= 8.0"),
+        "NoMatch GpuProperties",
+        "Owner",
+        False,
+        config="",
+        in_ci=False,
+        everyday=False,
+    ),
+    Case(
+        "The GPUs that it requires are in use",
+        _wants_gpus("require_gpus = Capability >= 7.0", in_use=2),
+        "Busy MachinesInUse",
+        "Nobody",
+        True,
+        marked=False,
+        config="",
+        everyday=False,
+    ),
+    Case(
+        "It is too big for the machines seen now, in a pool that gets more on demand",
+        submits("request_memory = 64GB"),
+        "TooBig Memory",
+        "Unknown",
+        None,
+        ("on demand", "None$"),
+        marked=False,
+        config="MEDIC_ON_DEMAND = true",
+        in_ci=False,
+        everyday=False,
+    ),
+]
