@@ -47,6 +47,8 @@ class Role(enum.Enum):
     SCHEDD = "schedd"
     MASTER = "master"
     """A host, apart from its startd and its schedds."""
+    WATCHER = "watcher"
+    """The whole pool and the central manager, as the watcher there sees them from pass to pass."""
     POOL = "pool"
     SAVED_LOGS = "saved logs"
 
@@ -126,6 +128,8 @@ class Finding:
     """The fault's remedy is safe for this case."""
     heals_in_mass_failure: bool = False
     """The evidence for this case is enough even when many others fail at the same time."""
+    silenced: bool = False
+    """An administrator knows of it, so it counts toward no status and no notification."""
 
     @property
     def id(self) -> str:
@@ -149,7 +153,7 @@ class Report:
 
     @property
     def status(self) -> Status:
-        verdicts = [finding.severity for finding in self.findings if not finding.resolved]
+        verdicts = [finding.severity for finding in self.findings if not (finding.resolved or finding.silenced)]
         verdicts.append(Status.UNKNOWN if self.unchecked else Status.OK)
         return max(verdicts, key=lambda status: status.rank)
 

@@ -117,7 +117,7 @@ def test_the_json_has_the_published_keys_and_counts_the_jobs_that_it_does_not_li
     assert list(data) == ["schema", "status", "findings", "unchecked"]
     assert " ".join(data["findings"][0]) == (
         "id fault cause severity host daemon slots schedd jobs job_count since count resolved reason advice evidence"
-        " who command"
+        " who command silenced"
     )
     assert (len(data["findings"][0]["jobs"]), data["findings"][0]["job_count"], merged.since) == (100, 150, T0)
     assert report_json.to_dict(report_json.from_dict(data)) == data

@@ -5,13 +5,13 @@ Each blocks, so callers run it under a deadline.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from htcondor_medic.attributes import job_id
 from htcondor_medic.condor.by_bindings import location, medic_errors
 from htcondor_medic.condor.by_tools import ByTools
-from htcondor_medic.condor.classads import is_job
+from htcondor_medic.condor.classads import is_job, literal
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.connect import bindings_fit, client_for
 from htcondor_medic.condor.daemons import Daemon
@@ -97,3 +97,16 @@ def _refusal(config: Config, startd: Daemon) -> Denied | None:
     except MedicError as error:
         return error if isinstance(error, Denied) else None
     return None
+
+
+def advertise(config: Config, collector: Daemon, command: str, ad: Mapping[str, object]) -> None:
+    """The collector does not say whether it took the ad."""
+    text = "".join(f"{name} = {literal(value)}\n" for name, value in ad.items() if value is not None)
+    ByTools(config).run("condor_advertise", "-pool", collector.address, "-tcp", command, "-", stdin=text)
+
+
+def report_ready(config: Config) -> None:
+    """Until a program in DAEMON_LIST does this, its master is not `IsReady`. The master knows it by its pid."""
+    if bindings_fit(config):  # no tool can send it
+        with medic_errors():
+            bindings().set_ready_state()

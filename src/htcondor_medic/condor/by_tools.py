@@ -73,7 +73,7 @@ class ByTools(Client):
         lines = self.run(*command, *options, schedd=schedd).split("\n")  # one ad to a line, whatever its strings hold
         return [classad2.ClassAd(line) for line in lines if line.startswith("[")]
 
-    def run(self, tool: str, *arguments: str, schedd: Daemon | None = None) -> str:
+    def run(self, tool: str, *arguments: str, schedd: Daemon | None = None, stdin: str = "") -> str:
         """Runs one of HTCondor's tools, aimed at `schedd` if that is given. Gives its output."""
         left = signal.getitimer(signal.ITIMER_REAL)[0]
         # condor_q and condor_qedit take no address, and a name needs a collector. So they get an address file.
@@ -87,7 +87,7 @@ class ByTools(Client):
                     [self._config.tool(tool), *arguments],
                     env={**os.environ, **{f"_CONDOR_SCHEDD_{knob}": value for knob, value in aim.items()}},
                     pass_fds=[address.fileno()],
-                    stdin=subprocess.DEVNULL,
+                    input=stdin,
                     capture_output=True,
                     text=True,
                     errors="replace",

@@ -11,6 +11,10 @@ from typing import NamedTuple
 
 from htcondor_medic.condor.config import Config
 
+WATCHER = "watcher"
+"""The subsystem as which the watcher reads the configuration."""
+WATCHER_IN_DAEMON_LIST = "CONDOR_MEDIC_WATCHER"
+
 
 class Daemon(NamedTuple):
     address: str

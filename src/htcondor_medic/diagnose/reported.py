@@ -12,16 +12,17 @@ from htcondor_medic.observe.pool_ads import POOL_REPORTS
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.pool.groups import findings_of
 
+_ROLES = (Role.POOL, Role.WATCHER)
 _NEWER = "This version of htcondor-medic does not know the fault."
 
 
 def with_pool_rules(faults: Mapping[str, Fault]) -> dict[str, Fault]:
     """The same faults, and one entry for those that only a newer release's hooks know."""
     table = {
-        name: replace(fault, rules=[*fault.rules, Rule([Role.POOL], [POOL_REPORTS], partial(_reported, fault), False)])
+        name: replace(fault, rules=[*fault.rules, Rule(_ROLES, [POOL_REPORTS], partial(_reported, fault), False)])
         for name, fault in faults.items()
     }
-    others = Rule([Role.POOL], [POOL_REPORTS], partial(_not_in, faults), False)
+    others = Rule(_ROLES, [POOL_REPORTS], partial(_not_in, faults), False)
     return {**table, "other faults": Fault("other faults", _NEWER, "", {}, rules=[others])}
 
 

@@ -39,7 +39,7 @@ def run_hook_pass(config: Config, settings: Settings, at_least_after: float = 0)
             return ""
         except OSError as error:
             problems.append(Unchecked("the state directory", describe(error)))
-        state, can_store = _load(directory, problems, can_store=not problems)
+        state, can_store = load_state(directory, problems, can_store=not problems)
         context = new_context(role_of(config), config, state, by_hand=False, settings=settings)
         if context.elapsed is not None and context.elapsed < at_least_after:
             return ""
@@ -65,7 +65,7 @@ def retire(config: Config) -> str:
     return ads.cleared(HOOKS[context.role].own_attributes)
 
 
-def _load(directory: HookDirectory, problems: list[Unchecked], *, can_store: bool) -> tuple[State, bool]:
+def load_state(directory: HookDirectory, problems: list[Unchecked], *, can_store: bool) -> tuple[State, bool]:
     """The state, and whether it may be written back."""
     what = f"the state file {directory.state}"
     try:

@@ -36,11 +36,12 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
         "evidence": list(map(EVIDENCE.write, finding.evidence)),
         "who": finding.who.value,
         "command": finding.command or None,
+        "silenced": finding.silenced,
     }
 
 
 def finding_from_dict(data: Mapping[str, Any]) -> Finding:
-    """Release 0.1.0 wrote no "who" and no "command"."""
+    """Release 0.1.0 wrote no "who", "command" or "silenced"."""
     return Finding(
         fault=data["fault"],
         cause=data["cause"],
@@ -59,6 +60,7 @@ def finding_from_dict(data: Mapping[str, Any]) -> Finding:
         resolved=data["resolved"],
         evidence=tuple(map(EVIDENCE.read, data["evidence"])),
         command=data.get("command") or "",
+        silenced=data.get("silenced", False),
     )
 
 

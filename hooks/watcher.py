@@ -1,0 +1,118 @@
+"""The watcher: `python -m htcondor_medic.hooks.watcher`, which the central manager's master starts.
+
+Each pass runs in a child that reads the configuration anew, so a reconfig needs no restart and no memory builds up.
+Between passes the watcher replaces itself with newer code, once that imports.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import htcondor_medic
+from htcondor_medic.condor.actions import report_ready
+from htcondor_medic.condor.config import Config, bindings
+from htcondor_medic.condor.daemons import WATCHER, daemon_account
+from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.diagnose.catalog import read_settings
+from htcondor_medic.errors import MedicError
+from htcondor_medic.run.watcher import retire, run_watcher_pass
+from htcondor_medic.store import switches
+from htcondor_medic.store.directory import HookDirectory
+
+_MODULE = "htcondor_medic.hooks.watcher"
+_MOST_SECONDS = 300
+"""A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
+_ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
+
+
+class Plan(NamedTuple):
+    """What the configuration says of the time between passes."""
+
+    period: float
+    grace: float
+    python: str
+    switches: Path
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGHUP, *_ENDINGS])
+    for ending in _ENDINGS:
+        signal.signal(ending, lambda *_: sys.exit(0))  # any other status is a crash to the master
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+    config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
+    _leave_root(config)
+    with contextlib.suppress(MedicError):
+        report_ready(config)
+    plan, last_with_master = _plan(config), time.monotonic()
+    # It outlives a master that was killed for just long enough to report that.
+    while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
+        started, switched_at = time.monotonic(), _changed_at(plan.switches)
+        if isinstance(new_plan := attempt(_MOST_SECONDS, _one_pass), Plan):
+            plan = new_plan
+        if plan.python and (plan.python != sys.executable or _changed_at(htcondor_medic.__file__) != code):
+            _upgrade(plan.python)
+        _wait(started + plan.period, plan.switches, switched_at)
+        if os.getppid() == master:
+            last_with_master = time.monotonic()
+
+
+def _one_pass() -> Plan:
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    bindings().reload_config()
+    config = Config.load(try_first=False).of(WATCHER)
+    if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):
+        retire(config)
+    else:
+        run_watcher_pass(config, read_settings(config))
+    return _plan(config)
+
+
+def _plan(config: Config) -> Plan:
+    settings, path = read_settings(config), HookDirectory(config).path / switches.NAME
+    return Plan(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path)
+
+
+def _wait(until: float, path: Path, changed_at: int | None) -> None:
+    """A reconfig ends the wait, and so does a new silence or pause."""
+    while not signal.sigtimedwait([signal.SIGHUP], min(1.0, max(0.1, until - time.monotonic()))):
+        if time.monotonic() >= until or _changed_at(path) != changed_at:
+            return
+
+
+def _upgrade(python: str) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run([python, "-I", "-c", f"import {_MODULE}"], check=True, capture_output=True, timeout=60)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+        try:
+            os.execv(python, [python, "-I", "-m", _MODULE])
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+
+
+def _leave_root(config: Config) -> None:
+    """The master starts it as root where the daemons' account is known only by CONDOR_IDS."""
+    if os.geteuid() == 0:
+        if not (account := daemon_account(config)):
+            sys.exit("The watcher does not run as root, and found no account of the daemons.")
+        os.initgroups(account.pw_name, account.pw_gid)
+        os.setgid(account.pw_gid)
+        os.setuid(account.pw_uid)
+
+
+def _changed_at(path: str | Path) -> int | None:
+    """An installer may give a new file an old time of modification, but not an old time of change."""
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None
+
+
+if __name__ == "__main__":
+    main()

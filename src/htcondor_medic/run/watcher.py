@@ -1,0 +1,101 @@
+"""The watcher's pass over the whole pool.
+
+To add to it, put a line in `STAGES`. A stage gets the `WatcherPass`: it adds to the watcher's ad through `attributes`,
+keeps JSON values from pass to pass in `context.memory.of(NAME)` and files in `directory`, and reads ads with
+`probes.value(PROBE)`, such as `POOL_ADS`. A probe runs at most once in a pass.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+
+from htcondor_medic import debug
+from htcondor_medic.condor.config import Config
+from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.reported import with_pool_rules
+from htcondor_medic.errors import Busy, MedicError, describe
+from htcondor_medic.model import Report, Role, Unchecked
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
+from htcondor_medic.observe.watchers import read_watchers
+from htcondor_medic.pool.switches import Switch, latest
+from htcondor_medic.pool.watchers import Watchers
+from htcondor_medic.publish import watcher_ad
+from htcondor_medic.run.hook import load_state
+from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
+from htcondor_medic.run.watcher_pass import WatcherPass, WatcherStage
+from htcondor_medic.settings import Settings
+from htcondor_medic.store import state as state_file
+from htcondor_medic.store import switches as switch_file
+from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.last_pass import LastPass
+
+STAGES: list[WatcherStage] = []
+"""They run on every watcher, in this order, before the state is saved and the ad is sent."""
+
+
+def run_watcher_pass(config: Config, settings: Settings) -> None:
+    """`config` is as the watcher sees it."""
+    directory, problems = HookDirectory(config), []
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(directory.locked(wait=min(5, settings.period / 2)))
+            if settings.debug:
+                debug.start(directory.debug_log)
+        except Busy:
+            return
+        except OSError as error:
+            problems.append(Unchecked("the state directory", describe(error)))
+        state, can_store = load_state(directory, problems, can_store=not problems)
+        context = new_context(Role.WATCHER, config, state, by_hand=False, settings=settings)
+        for problem in problems:
+            context.mark_unchecked(problem.what, problem.why)
+        watchers = _watchers(context)
+        switches = _switches(context, directory, watchers)
+
+        def finish(result: PassResult) -> None:
+            this = WatcherPass(result, directory.path, watchers, switches)
+            for stage in STAGES:
+                with context.checking(stage.what):
+                    stage.run(this)
+            if can_store:
+                with context.checking("the state directory"):
+                    state_file.save(directory.state, state)
+            _publish(directory, this)
+
+        given = {POOL_QUERY: PoolQuery(timeout=context.daemons.own_timeout)}
+        run_pass(context, state, [Stage("the pool", finish)], faults=with_pool_rules(FAULTS), given=given)
+
+
+def retire(config: Config) -> None:
+    """Takes the ad back, before the watcher is uninstalled."""
+    verdict = HookDirectory(config).verdict
+    if verdict.exists():
+        watcher_ad.withdraw(config)
+        verdict.unlink()  # which tells `uninstall` that this is done
+
+
+def _watchers(context: PassContext) -> Watchers:
+    """If no collector answers, the probes report that, and this watcher leads."""
+    try:
+        return read_watchers(context.config, context.daemons.timeout)
+    except MedicError:
+        return Watchers()
+
+
+def _switches(context: PassContext, directory: HookDirectory, watchers: Watchers) -> list[Switch]:
+    """A full disk must not end a silence or the pause."""
+    for read in (partial(switch_file.add, switches=watchers.switches, now=context.now.wall), switch_file.load):
+        with context.checking("the silences and the pause"):
+            return latest([*read(directory.path), *watchers.switches])
+    return watchers.switches
+
+
+def _publish(directory: HookDirectory, this: WatcherPass) -> None:
+    context = this.context
+    with context.checking("the watcher's ad"):
+        watcher_ad.advertise(context.config, this.to_ad())
+    report = Report(tuple(this.own_findings), this.own_unchecked)
+    with contextlib.suppress(OSError):  # saving the state has reported this already
+        LastPass(report, context.now.wall, this.stale_after).write(directory.verdict)
