@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from htcondor_medic.logs import saved
+from htcondor_medic.logs.attached import folders
 from htcondor_medic.observe.saved_logs import SavedInput
 from htcondor_medic.run import saved_logs
 
@@ -24,7 +24,7 @@ def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
     A PATH is a daemon's log, a job's event log, pasted output, a folder of these, or - for standard input.
     It needs no pool and opens no socket. Exits 0 (OK), 1 (Warning), 2 (Critical) or 3 (Unknown).
     """
-    logs, missing = saved.find(paths)
+    logs, missing = folders.find(paths)
     size = sum(log.size for log in logs)
     if size > _WORTH_A_BAR and sys.stderr.isatty():
         with click.progressbar(length=size, label="Reading", file=sys.stderr, update_min_steps=size // 200) as bar:

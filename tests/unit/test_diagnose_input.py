@@ -15,6 +15,7 @@ import pytest
 
 from benchmarks import saved_logs
 from htcondor_medic.logs import saved
+from htcondor_medic.logs.attached import archives
 from tests.unit.logs import FOLDER, cases, diagnose, run, verdicts, write
 
 RESET = {("ClaimFailure", "Reset", cases.HOST)}
@@ -106,7 +107,7 @@ def test_a_compressed_file_that_breaks_off_gives_what_it_has_and_is_unknown(tmp_
 
 
 def test_a_compressed_bomb_meets_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(saved, "FREE_EXPANSION", 1 << 20)
+    monkeypatch.setattr(archives, "FREE_EXPANSION", 1 << 20)
     report = diagnose(write(tmp_path, {"SchedLog.bz2": bz2.compress(QUIET.encode() * 2000) * 100}))
     assert report["status"] == "Unknown" and "200 times its size" in report["unchecked"][0]["why"]
 

@@ -1,94 +1,81 @@
-"""Rewrites the XML and JSON forms of a job's event log as the text form, keeping every line's number.
-
-Pasted events are cut off, and mixed with other text, so they are read attribute by attribute and not as documents.
-"""
+"""Rewrites the XML and JSON forms of a job's event log as the text form, keeping every line's number."""
 
 from __future__ import annotations
 
-import html
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from typing import Any
+
+from htcondor_medic.logs.ad_text import json_and_xml_ads
 
 MARK = "EventTypeNumber"
 """Every event in either form has this."""
 
+_ENDING = (
+    "[(1) Normal termination (return value {ReturnValue})][(0) Abnormal termination (signal {TerminatedBySignal})]"
+)
+_CODES = "[Code {HoldReasonCode} Subcode {HoldReasonSubCode}]"
+_USAGE = (
+    "[Partitionable Resources : Disk (KB) : {DiskUsage} {RequestDisk} {Disk}]"
+    "[Memory (MB) : {MemoryUsage} {RequestMemory} {Memory}]"
+)
 _WORDS = {
-    1: "Job executing on host: {ExecuteHost} SlotName: {SlotName}",
-    4: "Job was evicted.",
-    5: "Job terminated. (return value {ReturnValue})",
-    7: "Shadow exception! {Message}",
-    9: "Job was aborted.",
-    12: "Job was held. {HoldReason}",
-    21: "Error from {Daemon} on {ExecuteHost}: {ErrorMsg}",
-    22: "Job disconnected, attempting to reconnect {DisconnectReason} Trying to reconnect to {StartdName} {StartdAddr}",
-    24: "Job reconnection failed {Reason} Can not reconnect to {StartdName}, rescheduling job",
+    0: "Job submitted from host: [{SubmitHost}][{LogNotes}]",
+    1: "Job executing on host: [{ExecuteHost}][SlotName: {SlotName}]",
+    3: "Job was checkpointed.",
+    4: "Job was evicted. [Code {ReasonCode} Subcode {ReasonSubCode}][{Checkpointed}(1) Job was checkpointed.]"
+    f"[{{TerminatedAndRequeued}}(0) Job terminated and was requeued]{_ENDING}[Reason: {{Reason}}]{_USAGE}",
+    5: f"Job terminated. {_ENDING}",
+    6: "Image size of job updated: [{Size}][{MemoryUsage} - MemoryUsage of job (MB)]",
+    7: "Shadow exception! [{Message}]",
+    9: "Job was aborted. [{Reason}]",
+    10: "Job was suspended.",
+    11: "Job was unsuspended.",
+    12: f"Job was held. [{{HoldReason}}]{_CODES}",
+    13: "Job was released. [{Reason}]",
+    21: f"Error from [{{Daemon}}]on [{{ExecuteHost}}:][{{ErrorMsg}}]{_CODES}",
+    22: "Job disconnected, attempting to reconnect [{DisconnectReason}]"
+    "Trying to reconnect to [{StartdName}][{StartdAddr}]",
+    23: "Job reconnected to [{StartdName}]",
+    24: "Job reconnection failed [{Reason}]Can not reconnect to [{StartdName}, rescheduling job]",
 }
-_XML = re.compile(
-    r'<(?:a ?n="(?P<name>\w+)">\s*(?:(?P<nested><c>)|<[sire]>(?P<text>[^<\n]*)|<b ?v="(?P<word>\w))'
-    r"|(?P<open>c>)|(?P<close>/c>))"
+"""A part in brackets is left out if one of its attributes is absent or false."""
+_NAME = re.compile(r"{(\w+)}")
+ATTRIBUTES = frozenset(
+    {MARK, "Cluster", "Proc", "EventTime", "CriticalError", *_NAME.findall("".join(_WORDS.values()))}
 )
-_JSON = re.compile(
-    r'"(?P<name>\w+)" ?:\s*(?:(?P<nested>\{)|"(?P<text>[^"\\\n]*(?:\\.[^"\\\n]*){0,500})|(?P<word>[\w.+-]+))'
-    r"|(?P<open>\{)|(?P<close>\})"
-)
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 
 
 def as_text(text: str) -> str:
     """Events that share a line are parted by form feeds."""
     if MARK not in text:
         return text
-    for form, decode in ((_XML, html.unescape), (_JSON, _unescape)):
-        pieces, done = [], 0
-        for start, end, event in _ads(form, text):
-            if line := _line(event, decode):
-                own_line = text.rfind("\n", done, start) + 1  # whatever stands before it there, such as "["
-                pieces += [
-                    text[done:own_line] if own_line else "\f" * bool(done),
-                    line,
-                    "\n" * text.count("\n", start, end),
-                ]
-                done = end
-        text = "".join([*pieces, text[done:]])
-    return text
+    pieces, done = [], 0
+    for start, end, event in json_and_xml_ads(text, ATTRIBUTES):
+        if start >= done and (line := _line(event)):
+            own_line = text.rfind("\n", done, start) + 1  # whatever stands before it there, such as "["
+            pieces += [
+                text[done:own_line] if own_line else "\f" * bool(done),
+                line,
+                "\n" * text.count("\n", start, end),
+            ]
+            done = end
+    return "".join([*pieces, text[done:]])
 
 
-def _ads(form: re.Pattern[str], text: str) -> Iterator[tuple[int, int, dict[str, str]]]:
-    """Each ad's start, end and attributes, without those of the ads inside it."""
-    start = end = depth = 0
-    ad: dict[str, str] = {}
-    for token in form.finditer(text):
-        kind = token.lastgroup
-        if kind == "open":
-            if ad:
-                yield start, end, ad
-            start, depth, ad = token.start(), 1, {}
-        elif kind == "close":
-            depth = max(0, depth - 1)
-            if ad and not depth:
-                yield start, token.end(), ad
-                ad = {}
-        else:
-            if not depth:
-                start, depth = token.start(), 1
-            if kind == "nested":
-                depth += 1
-            elif depth == 1:
-                ad[token["name"]] = token["text"] or token["word"] or ""
-        end = token.end()
-    if ad:
-        yield start, end, ad
-
-
-def _unescape(text: str) -> str:
-    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)) if code[1] else " " if code[2] in "nrt" else code[2], text)
-
-
-def _line(event: Mapping[str, str], decode: Callable[[str], str]) -> str | None:
-    numbers = [event.get(name, "") for name in (MARK, "Cluster", "Proc")]
-    if not all(re.fullmatch("-?[0-9]{1,10}", number) for number in numbers):
+def _line(event: Mapping[str, Any]) -> str | None:
+    kind, cluster, proc = (event.get(name) for name in (MARK, "Cluster", "Proc"))
+    if not (isinstance(kind, int) and isinstance(cluster, int) and isinstance(proc, int)):
         return None
-    kind, cluster, proc = map(int, numbers)
-    template = "" if event.get("CriticalError") in ("f", "false", "0") else _WORDS.get(kind, "")
-    words = re.sub(r"{(\w+)}", lambda name: decode(event.get(name[1], "")[:4000]), template)
+
+    def filled(part: re.Match[str]) -> str:
+        values = {name: event.get(name) for name in _NAME.findall(part[1])}
+        if any(value is None or value is False for value in values.values()):
+            return ""
+        return (
+            part[1].format_map({name: "" if value is True else str(value)[:4000] for name, value in values.items()})
+            + " "
+        )
+
+    words = re.sub(r"\[(.*?)\]", filled, _WORDS.get(kind, "") if event.get("CriticalError", True) else "")
     return " ".join(f"{kind:03} ({cluster}.{proc}.0) {event.get('EventTime', '')} {words}".split())

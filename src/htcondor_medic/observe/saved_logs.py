@@ -11,11 +11,11 @@ from htcondor_medic.observe.daemon_logs import TOO_MANY
 from htcondor_medic.observe.probe import Observations, Probe
 
 if TYPE_CHECKING:
-    from htcondor_medic.logs.saved import SavedLog
+    from htcondor_medic.logs.attached.folders import File
 
 
 class SavedInput(NamedTuple):
-    logs: Sequence[SavedLog] = ()
+    logs: Sequence[File] = ()
     advance: Callable[[int], None] = lambda _: None
     """Is told of each stretch of bytes that has been read."""
 

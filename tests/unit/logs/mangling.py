@@ -87,5 +87,6 @@ def forms(texts, widths):
         yield f"concatenated {order}", {"all": "".join(text.rstrip("\n") + "\n" for text in these.values())}
     yield "renamed", {f"attachment{at}": text for at, text in enumerate(backwards.values())}
     yield "gzipped", {f"{file}.gz": gzip.compress(text.encode()) for file, text in texts.items()}
-    for encoding in ("utf-16", "utf-16-le", "utf-16-be", "utf-8-sig"):
-        yield encoding, {file: text.replace("\n", "\r\n").encode(encoding) for file, text in texts.items()}
+    for encoding in ("utf-16-le", "utf-16-be", "utf-8"):
+        marked = {file: "\ufeff" + text.replace("\n", "\r\n") for file, text in texts.items()}
+        yield f"{encoding} with a BOM", {file: text.encode(encoding) for file, text in marked.items()}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterator
+
+import click
 
 from htcondor_medic.logs import events, timestamps
 from htcondor_medic.logs.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, Entry, entries
@@ -32,10 +35,11 @@ _VOCABULARY = re.compile(
     r"[Cc]ondor|CONDOR|DaemonCore|SECMAN|CEDAR|AUTHENTICATE|ClassAd|SharedPort|CCB(?:Listener|Client)|\(pid:\d+\)"
     r"|\(D_[A-Z]|<[\d.]+:\d+[?>]|\b(?:schedd|startd|DAGMan)\b|for command \d|\" at line \d+ in file"
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_ANY_SIGN = re.compile(r"ondor|CONDOR|[0-9]:[0-9][0-9]|[0-9]\.[0-9]|EventTypeNumber|SECMAN|startd|Lock")
+"""A long text without any of these is not worth a closer look."""
 _TYPOGRAPHY = {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2026": "...", "\xa0": " "}
+_ENTITY = re.compile(r"&#?\w{1,10};")
 _INVISIBLE = dict.fromkeys("\0\ufeff\u200b", "")
-_ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'"}
 
 _AS_WRITTEN = re.compile(r"\t|    [A-Z]|\.\.\.$|\w+ = |$")
 """The lines without a timestamp that HTCondor itself writes in numbers."""
@@ -51,16 +55,18 @@ def read(scanner: Scanner, text: str, source: str, number: int) -> tuple[bool, i
     """
     if len(text) > _SMALL:
         plain = events.as_text(text)
-        lines = [
-            line for at in (0, max(0, len(plain) - _SAMPLE)) for line in plain[at : at + _SAMPLE].split("\n")[1:-1]
-        ]
+        filled = plain.strip()
+        if not filled:
+            return False, number + text.count("\n")
+        lines = [line for sample in (filled[:_SAMPLE], filled[-_SAMPLE:]) for line in sample.split("\n")[1:-1]]
         writers = {_writer(line) for line in lines[::3] if not EVENT.match(line)} - {None}
         stamped = [line for line in lines if timestamps.read(line) or EVENT.match(line)]
         as_written = len(stamped) + sum(1 for line in lines if _AS_WRITTEN.match(line)) >= len(lines)
         if as_written and "\f" not in plain and len(writers) < 2 and (writers or any(map(_shows_htcondor, stamped))):
             scanner.writer = next(iter(writers), scanner.writer)
             return True, number + scanner.scan(plain, source, number)
-    return _read_paste(scanner, text, source, number), number + text.count("\n")
+    is_foreign = len(text) > _SAMPLE and not _ANY_SIGN.search(text) and scanner.last.time is None
+    return not is_foreign and _read_paste(scanner, text, source, number), number + text.count("\n")
 
 
 def writer_by_name(text: str) -> str | None:
@@ -87,14 +93,14 @@ def _read_paste(scanner: Scanner, text: str, source: str, first: int) -> bool:
 
 
 def _clean_entries(text: str, index: MessageIndex) -> Iterator[Entry]:
-    text = _replace(_COLOUR.sub("", text), {**_TYPOGRAPHY, **_INVISIBLE})
+    text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
     if re.search('"Event|"MyType', text):  # mend the events' own lines before they are read
         lines = [line if len(line) > MAX_LINE else "" for line in text.split("\n")]
         for entry in entries(text, index):
             lines[entry.number - 1] = lines[entry.number - 1] or entry.text
         text = events.as_text("\n".join(lines))
     return (
-        entry._replace(text=_replace(entry.text, _ENTITIES)) if "&" in entry.text else entry
+        entry._replace(text=html.unescape(entry.text)) if _ENTITY.search(entry.text) else entry
         for entry in entries(text, index)
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -82,8 +83,9 @@ def _rows(text: str) -> list[_Row]:
     """The lines that are not blank."""
     rows: list[_Row] = []
     event_indents: tuple[str, ...] = ()
-    lines = ((number, part) for number, line in enumerate(text.split("\n"), 1) for part in line.split("\f"))
-    for number, line in lines:
+    lines = text.split("\n")
+    filled = itertools.compress(itertools.count(1), lines)
+    for number, line in ((at, part) for at in filled for part in lines[at - 1].split("\f")):
         start = _MARGIN.match(line, 0, MAX_LINE).end()  # type: ignore[union-attr]  # it always matches
         rest = line[start:MAX_LINE]
         if not rest and line.rstrip().endswith(">") and rows and line.count(">") > rows[-1].margin.count(">"):
