@@ -13,6 +13,7 @@ import time
 from benchmarks.calm.events import BY_ADMINS, BY_USERS
 from benchmarks.calm.record import Record
 from benchmarks.calm.site import GRACE, PERIOD, Over, Site
+from htcondor_medic.lab import release
 from htcondor_medic.lab.interrupts import run_within
 from tests.accounts import make_accounts
 
@@ -104,13 +105,14 @@ def main():
     parser.add_argument("minutes", nargs="?", type=float, default=20)
     parser.add_argument("seed", nargs="?", type=int, default=1)
     parser.add_argument("--without-hooks", action="store_true", help="check the expected endings on HTCondor alone")
+    parser.add_argument("--htcondor", choices=release.SUITES, default="25", help="the major version of the daemons")
     names = [event.__name__ for event in (*BY_USERS, *BY_ADMINS)]
     parser.add_argument("--only", nargs="+", choices=names, metavar="EVENT", help="make only these: %(choices)s")
     options = parser.parse_args()
     make_accounts()
     try:
         run_within(
-            lambda: Site.made(hooks=not options.without_hooks),
+            lambda: Site.made(not options.without_hooks, options.htcondor),
             lambda site: sys.exit(not Drill(site, options.minutes, options.seed, options.only).run()),
         )
     except KeyboardInterrupt:

@@ -2,5 +2,6 @@
 
 from benchmarks.calm import (
     admins,  # noqa: F401
+    policies,  # noqa: F401
     users,  # noqa: F401
 )

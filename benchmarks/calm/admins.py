@@ -66,3 +66,29 @@ def drain(site, chance):
 def vacate(site, chance):
     """Every job on an execute point is vacated"""
     site[disturbed_execute_point(chance)].run("condor_vacate", chance.choice(("-graceful", "-fast")))
+
+
+@by_admin
+def access_point_restart(site, chance):
+    """An access point's master is restarted, with all of its daemons"""
+    with site.schedd_to_itself("ap2"):
+        restart(site, "ap2", "schedd", "-fast")
+        site.wait_for(lambda: not site["ap2"].run("condor_q", check=False).returncode, "the schedd to answer")
+
+
+@by_admin
+def peaceful_restart(site, chance):
+    """A startd is restarted once its jobs have ended"""
+    restart(site, "ep3", "startd", "-peaceful", "-daemon", "startd")
+
+
+@by_admin
+def startd_off(site, chance):
+    """A startd is turned off for a while"""
+    host = site[disturbed_execute_point(chance)]
+    old = host.pid("startd")
+    host.run("condor_off", "-daemon", "startd")
+    site.wait_for(lambda: old not in host.processes(), "the startd to end")
+    site.sleep(chance.uniform(5, 35))
+    host.run("condor_on", "-daemon", "startd")
+    site.wait_for(host.own_slots, "the startd to be back")

@@ -61,8 +61,8 @@ class Site:
 
     @classmethod
     @contextlib.contextmanager
-    def made(cls, hooks):
-        with Network(_EVERY_HOST) as network:
+    def made(cls, hooks, version="25"):
+        with Network(_EVERY_HOST, version=version) as network:
             yield cls(network, hooks)
 
     def __getitem__(self, name):
