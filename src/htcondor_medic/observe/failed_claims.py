@@ -1,7 +1,7 @@
 """Confirms the failed claims that the logs show, since a user can forge whole lines in the SchedLog and ShadowLog.
 
 A failed claim changes no ad. But the schedd counts its requests, and the job stays idle beside a free slot that it
-matches, although the negotiator does not reject it.
+matches, although no limit or quota keeps it from there.
 """
 
 from __future__ import annotations
@@ -53,8 +53,17 @@ class _Host(TypedDict):
     port: str | None
 
 
+class _Rejection(NamedTuple):
+    first_job: tuple[int, int]
+    """The negotiator is offered none of the later jobs of its kind."""
+    no_match: bool
+    """For want of a slot, and not for a limit or a quota."""
+
+
 class _Memory(TypedDict, total=False):
     requests: int
+    matching: dict[str, list[str]]
+    """By host: the failing jobs that matched a free slot there at the last look."""
     hosts: dict[str, _Host]
     """What has been confirmed holds for as long as the failures go on, though the slot may be taken for a while."""
 
@@ -66,6 +75,7 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims
     hosts = memory["hosts"] = {host: known.get(host, _Host(waiting=[], refused=[], port=None)) for host in failing}
     if not failing:
         memory.pop("requests", None)
+        memory.pop("matching", None)
         return {}
     _probe_ports(hosts, points)
     unconfirmed = {
@@ -74,10 +84,11 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims
         if host in points
     }
     if _requests_rose(context, memory):
+        matched_before, memory["matching"] = memory.get("matching", {}), {}
         for pool in {points[host].flocked_to for host, ads in unconfirmed.items() if ads}:
             in_pool = {host: ads for host, ads in unconfirmed.items() if points[host].flocked_to == pool}
             with context.checking(f"the slots of the pool {pool}" if pool else "the slots whose claims fail"):
-                _confirm(context, seen[SCHEDD].name, pool, in_pool, hosts)
+                memory["matching"] |= _confirm(context, seen[SCHEDD].name, pool, in_pool, hosts, matched_before)
     elif not points:
         context.daemons.collector("Schedd", ("Name",), "false")  # raises if that is why no host is known
     for host, known_of in hosts.items():
@@ -119,22 +130,38 @@ def _requests_rose(context: PassContext, memory: _Memory) -> bool:
 
 
 def _confirm(
-    context: PassContext, schedd: str, pool: str | None, failing: Mapping[str, list[Ad]], hosts: dict[str, _Host]
-) -> None:
+    context: PassContext,
+    schedd: str,
+    pool: str | None,
+    failing: Mapping[str, list[Ad]],
+    hosts: dict[str, _Host],
+    matched_before: Mapping[str, Collection[str]],
+) -> dict[str, list[str]]:
+    """Gives each host's jobs that match a free slot there.
+
+    A job whose claim fails at once is offered again in the same cycle, or to a pool that the schedd flocks to, and then
+    finds no match. So does a job that loses a free slot to others, but that slot is not free again at the next look.
+    """
     kinds = {host: list(queue.by_kind(ads).values())[: queue.MAX_KINDS] for host, ads in failing.items() if ads}
     first_jobs = {host: [job_id(kind[0]) for kind in own] for host, own in kinds.items()}
     matches = context.daemons.call(partial(_match, context, schedd, pool, first_jobs))
     # The home pool rejects a job before it flocks, so there a rejection says nothing.
     rejected = {} if pool else _first_rejected(context, [ad for ads in failing.values() for ad in ads])
+    matching: dict[str, list[str]] = {}
     for host, own in kinds.items():
+        before = set(matched_before.get(host, ()))
         for kind in own:
             if (accepted := matches.get((host, job_id(kind[0])))) is None:
                 continue
-            limit = rejected.get(next(iter(queue.by_kind(kind))))
-            offered = [job_id(ad) for ad in kind if not limit or job_order(job_id(ad)) < limit]
+            offered = list(map(job_id, kind))
+            matching.setdefault(host, []).extend(offered)
+            rejection = rejected.get(next(iter(queue.by_kind(kind))))
+            if rejection and not (rejection.no_match and not before.isdisjoint(offered)):
+                offered = [job for job in offered if job_order(job) < rejection.first_job]
             idle = {job_id(ad) for ad in kind if ad.get("JobStatus") == JobStatus.IDLE}
             hosts[host]["waiting"] += [job for job in offered if job in idle]
             hosts[host]["refused"] += [] if accepted else sorted(set(offered) - set(hosts[host]["refused"]))
+    return matching
 
 
 def _match(
@@ -160,12 +187,19 @@ def _requirements(ad: Any, target: Any) -> object:
     return ad.lookup("Requirements").eval(ad, target) if "Requirements" in ad else None
 
 
-def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, tuple[int, int]]:
-    """For each kind, the first job that the negotiator has rejected lately. It is offered none of the later ones."""
+def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, _Rejection]:
+    """For each kind, the first job that the negotiator has rejected lately."""
     lately = int(2 * context.config.number("NEGOTIATOR_INTERVAL", 60) + 1)
-    constraint = f"{queue.same(jobs, 'ClusterId')} || {queue.same(jobs, 'AutoClusterId')}"
-    ads = queue.idle_jobs(context.daemons, _MAX_BEHIND, f"time() - LastRejMatchTime <= {lately} && ({constraint})")
-    return {kind: min(job_order(job_id(ad)) for ad in own) for kind, own in queue.by_kind(ads).items()}
+    related = f"{queue.same(jobs, 'ClusterId')} || {queue.same(jobs, 'AutoClusterId')}"
+    constraint = f"JobStatus == {JobStatus.IDLE} && time() - LastRejMatchTime <= {lately} && ({related})"
+    ads = context.daemons.jobs((*queue.KIND, "LastRejMatchReason"), constraint, _MAX_BEHIND)
+    return {
+        kind: _Rejection(
+            min(job_order(job_id(ad)) for ad in own),
+            all(string(ad, "LastRejMatchReason").startswith("no match found") for ad in own),
+        )
+        for kind, own in queue.by_kind(ads).items()
+    }
 
 
 def _losing_activations(history: LogHistory, host: str, jobs: Mapping[str, Ad]) -> list[str]:
