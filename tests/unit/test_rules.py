@@ -134,6 +134,20 @@ def test_a_removed_job(ad, changes, expected):
 
 
 @pytest.mark.parametrize(
+    ("ad", "since", "timeout"),
+    [
+        pytest.param(SHADOWED, 100, 630, id="a shadow's time runs from the removal"),
+        pytest.param(DAG, None, 0, id="DAGMan may be between its FINAL node and that node's script"),
+        pytest.param({"JobUniverse": 5, "LeaveJobInQueue": False}, None, 1200, id="leave_in_queue may have just ended"),
+    ],
+)
+def test_a_removed_jobs_wait_is_counted_from_when_it_began(ad, since, timeout):
+    removed = RemovedJobs([RemovedJob("1.0", {**ad, "EnteredCurrentStatus": 100}, ASLEEP, 600)])
+    (symptom,) = symptoms("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed})
+    assert (symptom.since, symptom.htcondor_timeout) == (since, timeout)
+
+
+@pytest.mark.parametrize(
     ("expression", "alone", "with_the_job"),
     [
         ("10 * 60", 600, 600),

@@ -49,6 +49,8 @@ class RemovedJobs(NamedTuple):
     """Seconds that the schedd's own throttles need for them all."""
     killing_timeout: float = 30
     """How long a starter gets after the vacate time. No ad has it, so this is the access point's own setting."""
+    policy_interval: float = 1200
+    """The longest time between the schedd's looks at whether LeaveJobInQueue still holds."""
 
 
 class _Memory(TypedDict, total=False):
@@ -85,7 +87,8 @@ def read_removed(context: PassContext, schedd: Schedd, only: str = "true") -> Re
         context.mark_unchecked("some removed jobs", "the vacate time of their slots is not known", overdue)
     throttles = (("JOB_STOP_DELAY", "JOB_STOP_COUNT"), ("JOB_IS_FINISHED_INTERVAL", "JOB_IS_FINISHED_COUNT"))
     backlog = sum(config.number(delay, 0) * len(jobs) / max(1, config.number(count, 1)) for delay, count in throttles)
-    return RemovedJobs(jobs, backlog, config.number("KILLING_TIMEOUT", 30))
+    policy_interval = config.number("MAX_PERIODIC_EXPR_INTERVAL", 1200)
+    return RemovedJobs(jobs, backlog, config.number("KILLING_TIMEOUT", 30), policy_interval)
 
 
 def _cannot_be_judged(job: RemovedJob, now: float) -> bool:

@@ -14,6 +14,8 @@ from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.text import date_and_time
 
 SHADOW_WAITING = "ShadowWaiting"
+_AGED_FROM_FIRST_SIGHT = ("DagmanHung", "Unknown")
+"""A healthy job passes through these states long after its removal: between two nodes, or when leave_in_queue ends."""
 
 FAULT = Fault(
     name="StuckRemoval",
@@ -27,7 +29,8 @@ FAULT = Fault(
     details="The timeouts are the vacate time, `KILLING_TIMEOUT` and the schedd's throttles. The vacate time is the"
     " longer of the slot's and the job's, each evaluated with both ads. It is not known if it depends on something"
     " that changes while a job runs, or if the slot's ad is gone. After 600 s such a job is reported as not checked,"
-    " or as a finding if its shadow is stopped. It is never healed.",
+    " or as a finding if its shadow is stopped. It is never healed. A job with nothing to wait for gets"
+    " `MAX_PERIODIC_EXPR_INTERVAL`, in which the schedd notices that its `leave_in_queue` has ended.",
     causes={
         "ShadowHung": Cause(
             "The removed job is waiting for its shadow, pid {pid} on {host}, which is stopped.",
@@ -83,7 +86,7 @@ def still_in_x(seen: Observations) -> Iterator[Finding]:
             daemon="schedd",
             schedd=seen[SCHEDD].name,
             jobs=(job.id,),
-            since=removed_at or None,
+            since=None if cause in _AGED_FROM_FIRST_SIGHT else removed_at or None,
             evidence=(Evidence("job queue", None, f"job {job.id} is in X since {date_and_time(removed_at)}"),),
             subject=job.subject,
             htcondor_timeout=timeout + seen[REMOVED_JOBS].backlog,
@@ -114,7 +117,7 @@ def _timeout(job: RemovedJob, cause: str, removed: RemovedJobs) -> float | None:
         return None if job.vacate_time is None else job.vacate_time + removed.killing_timeout
     if cause in ("ShadowHung", "ProcessRunning"):
         return DEFAULT_VACATE_TIME if job.vacate_time is None else job.vacate_time
-    return 0
+    return removed.policy_interval if cause == "Unknown" else 0
 
 
 def _loss(ad: Ad, cause: str) -> str:
