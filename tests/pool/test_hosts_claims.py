@@ -9,7 +9,7 @@ import pytest
 
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import BOB, journal, past_grace
+from tests.pool.harness import BOB, assert_none, journal, past_grace
 from tests.pool.network import Network, diagnosis, published, resets, slot_diagnosis
 
 SHORT_TIMEOUT = "STARTD_CONTACT_TIMEOUT = 4\n"
@@ -71,8 +71,8 @@ class TestBrokenPaths:
         assert all(knob in advice for knob in ("NETWORK_INTERFACE", "TCP_FORWARDING_HOST", "CCB_ADDRESS"))
 
     def test_a_request_that_is_cut_short_points_at_the_network(self, network):
-        _, advice = claim_failure(network, "cuts", "CutShort")
-        assert "MTU" in advice
+        reason, advice = claim_failure(network, "cuts", "CutShort")
+        assert "MTU" in advice and "clock" not in reason
 
     def test_a_hung_startd_is_found_before_any_log_mentions_it(self, network):
         _, advice = claim_failure(network, "hangs", "StartdHung")
@@ -85,9 +85,10 @@ class TestBrokenPaths:
         assert "MedicFault" not in network["ap"].job(network.unmatched)
 
     @pytest.mark.ends_pool
-    def test_each_host_has_one_finding_which_clears_once_the_host_is_fixed(self, network):
+    def test_each_host_has_one_steady_finding_which_clears_once_the_host_is_fixed(self, network):
         ap, broken = network["ap"], sorted(network[name].name for name in network.jobs)
         wait_for(lambda: sorted(host for _, _, host in published(ap)) == broken, "one finding for each host", 120)
+        assert_none(journal(ap, "closed"))
         for name in ("drops", "resets", "cuts"):
             network[name].firewall()
         os.kill(network["hangs"].pid("startd"), signal.SIGCONT)

@@ -219,7 +219,7 @@ def test_a_failing_claim(logged, evidence, expected):
 
 
 def test_an_ad_that_a_stalled_startd_sends_late_is_not_taken_for_clock_skew():
-    reasons = [claims("CutShort", known=WAITING, point={"skew": skew})[0].reason for skew in (-40, -300)]
+    reasons = [claims("CutShort", known=WAITING, point={"skew": skew})[0].reason for skew in (-100, -300)]
     assert "clock" not in reasons[0]
     assert "clock is about 5 min behind" in reasons[1]
 

@@ -18,8 +18,8 @@ from htcondor_medic.observe.schedd import Schedd
 from htcondor_medic.text import duration
 
 NOTABLE_SKEW = 30
-_LATE_UPDATE = 55
-"""A stalled startd sends its ad this late at most, which looks like a slow clock."""
+_AHEAD, _BEHIND = 55, -240
+"""The least live skew that is mentioned. A stalled startd sends its ad minutes late, which looks like a slow clock."""
 
 
 class Skew(NamedTuple):
@@ -119,7 +119,7 @@ def live_failures(
         latest = max(series.last or 0 for series in group)
         group.sort(key=lambda one: (latest - (one.last or 0) > 1.5 * one.gap + 2, order.index(one.cause)))
         skew = (points or {}).get(host or "", ExecutePoint()).skew
-        skew = round(skew / 60) * 60 if abs(skew) >= _LATE_UPDATE else 0
+        skew = 0 if _BEHIND < skew < _AHEAD else round(skew / 60) * 60
         found.append(HostFailures(fault, host, tuple(group), False, skew, {}))
     return found
 

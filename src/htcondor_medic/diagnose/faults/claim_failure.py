@@ -49,7 +49,8 @@ FAULT = Fault(
         "WrongAddress": Cause(
             "Jobs match slots on {host}, but its startd advertises {address}, which the schedd cannot reach, while"
             " the host's name resolves to {real_address}.",
-            f"make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}.",
+            f"make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}. If {{address}} is"
+            " the right one, have the firewall let {own_address} reach it.",
         ),
         "NoRoute": Cause(
             "Jobs match slots on {host}, but there is no route from {own_address} to {address}, which it advertises.",
@@ -71,7 +72,8 @@ FAULT = Fault(
         ),
         "CutShort": Cause(
             "Jobs match slots on {host}, but only a part of each claim request gets from the schedd to the startd.",
-            "look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets.",
+            "look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets. If the"
+            " MasterLog there shows the startd restarting, it dies on the request.",
         ),
         "ProtocolMismatch": Cause(
             "The startd on {host} receives each claim request, but cannot read the end of it.",
@@ -100,8 +102,9 @@ FAULT = Fault(
         ),
         "Refused": Cause(
             "Jobs match slots on {host}, but its startd refuses each claim.",
-            "START on {host} is true at matchmaking but false when the slot is claimed. The StartLog there names the"
-            " clause, and condor_config_val -v START shows where it is set.",
+            "the StartLog on {host} says why. Most often START is true at matchmaking but false when the slot is"
+            " claimed, and condor_config_val -v START shows where it is set. Otherwise the job's own Requirements are"
+            " false then, or the slot cannot be split to fit the job.",
         ),
         "Unknown": Cause(
             "Jobs match slots on {host}, but the schedd's claim requests to it fail.",
