@@ -23,20 +23,22 @@ def measure(pool: Pool, jobs: int) -> list[Row]:
         work = f"`cq {view}`, {jobs:,} jobs"
         commands = (["cq", "-allusers", view], ["condor_q", "-allusers", view])
         if jobs <= SMALL_QUEUE:
-            ours, theirs, start = map(statistics.median, _times(pool, 31, *commands, [sys.executable, "-c", "pass"]))
+            ours, theirs, start = map(
+                statistics.median, wall_times(pool, 31, *commands, [sys.executable, "-c", "pass"])
+            )
             baseline = f"`condor_q` {theirs * 1000:.0f} ms; a bare Python start {start * 1000:.0f} ms"
             target = f"at most `condor_q` plus {MOST_STARTS} starts"
             rows.append(Row(work, f"{ours * 1000:.0f} ms", baseline, target, ours <= theirs + MOST_STARTS * start))
         else:
             # Large listings fall at random into a quick and a slow kind, so that condor_q's median can be 1.3 times
             # its own. The quickest runs compare like with like.
-            ours, theirs = map(min, _times(pool, 15, *commands))
+            ours, theirs = map(min, wall_times(pool, 15, *commands))
             measured, target = f"{ours:.2f} s ({ours / theirs:.2f} times)", f"at most {MOST_RATIO} times"
             rows.append(Row(work, measured, f"`condor_q` {theirs:.2f} s", target, ours <= MOST_RATIO * theirs))
     return rows
 
 
-def _times(pool: Pool, rounds: int, *commands: list[str]) -> list[tuple[float, ...]]:
+def wall_times(pool: Pool, rounds: int, *commands: list[str]) -> list[tuple[float, ...]]:
     """Each command's, after one round that warms the caches."""
     times = [[_wall_time(pool, command) for command in commands] for _ in range(rounds + 1)]
     return list(zip(*times[1:]))

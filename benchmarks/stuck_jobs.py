@@ -4,15 +4,15 @@ import argparse
 import re
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
+from htcondor_medic.errors import MedicError
 from tests.accounts import make_accounts
 from tests.pool.stuck_jobs import CASES
 from tests.pool.stuck_jobs.case import observe, stage_for
 
 RIGHT, INCOMPLETE, WRONG = "right", "incomplete", "wrong"
 LEAST_RIGHT = 52
-POOLS_AT_ONCE = 3
 
 
 def grade(case, answer, amiss):
@@ -29,10 +29,16 @@ def grade(case, answer, amiss):
 
 
 def run(cases, version):
-    """Cases that share one pool."""
-    with stage_for(cases[0], version) as stage:
-        jobs = [case.make(stage) for case in cases]
-        return [(case, *observe(case, stage, job)) for case, job in zip(cases, jobs)]
+    """Cases that share one pool. One whose trouble could not be made has no answer."""
+    results = []
+    try:
+        with stage_for(cases[0], version) as stage:
+            jobs = [case.make(stage) for case in cases]
+            for case, job in zip(cases, jobs):
+                results.append((case, *observe(case, stage, job)))
+    except MedicError as error:
+        results += [(case, None, [f"it could not be made: {error}"]) for case in cases[len(results) :]]
+    return results
 
 
 def main():
@@ -40,15 +46,16 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose title matches")
     parser.add_argument("--version", default="25", help="the daemons' major version")
     parser.add_argument("--answers", action="store_true", help="print each answer")
+    parser.add_argument("--pools", type=int, default=3, help="how many pools run at once")
     options = parser.parse_args()
     make_accounts()
     cases = [case for case in CASES if re.search(options.pattern, case.title)]
     own = sorted(([case] for case in cases if not case.is_shared), key=lambda cases: -cases[0].seconds)
     pools = filter(None, [[case for case in cases if case.is_shared], *own])
     score, others = Counter(), Counter()
-    with ThreadPoolExecutor(POOLS_AT_ONCE) as threads:
-        for results in threads.map(lambda cases: run(cases, options.version), pools):
-            for case, answer, amiss in results:
+    with ThreadPoolExecutor(options.pools) as threads:
+        for done in as_completed([threads.submit(run, cases, options.version) for cases in pools]):
+            for case, answer, amiss in done.result():
                 mark = grade(case, answer, amiss)
                 (score if case.everyday else others)[mark] += 1
                 print(f"{mark:10} {case.title}" + "".join(f"\n{'':13}{line}" for line in amiss), flush=True)

@@ -57,7 +57,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
     result = survey(source, jobs, Budget(_DEADLINE), thorough=True)
-    facts = result.facts._replace(findings=report.findings, who_acts=who_acts, faults_checked=not report.unchecked)
+    findings = [*report.findings, *result.facts.findings]
+    facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=not report.unchecked)
     if source.is_local:
         ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
         facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))

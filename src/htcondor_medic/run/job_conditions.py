@@ -82,7 +82,7 @@ def _judge_queue(
     jobs = within(budget.left / 2, partial(_read_queue, source, {str(finding.host) for finding in of_hosts}, was_long))
     has_no_collector = any(f.fault == faults.NO_COLLECTOR and f.severity is Status.CRITICAL for f in findings)
     result = survey(source, jobs, budget, ask_pool=not has_no_collector)
-    judged = judge_all(jobs.groups, result.facts._replace(findings=findings))
+    judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
     stored = StoredConditions()
     stored.unchecked = [f"{gap.what}: {gap.why}" for gap in result.unchecked]
@@ -90,7 +90,7 @@ def _judge_queue(
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
     stored.counts = _counts(judged, jobs.unread)
     stored.marks, stored.unconfirmed = _marks(judged, set(last.unconfirmed))
-    stored.set_host_findings(of_hosts)
+    stored.set_host_findings([*of_hosts, *result.facts.findings])
     queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
     stored.passes_to_skip = min(passes, MOST_PASSES) - 1

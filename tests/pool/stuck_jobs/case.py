@@ -14,6 +14,7 @@ from tests.pool.harness import ALICE, medic, running_pool
 from tests.pool.network import Network
 
 TRANSFER = "should_transfer_files = YES\n"
+EXTRA = {"everyday": False, "in_ci": False}
 SHARED_POOL = """
 NUM_CPUS = 32
 MACHINE_RESOURCE_Widgets = 2
@@ -101,7 +102,10 @@ def observe(case, stage, job):
     with contextlib.suppress(TimedOut):
         wait_for(is_right, case.title, case.seconds)
     answer, amiss = last
-    return answer, amiss or (_try_command(pool, job, answer) if case.command_cures else [])
+    amiss = amiss or (_try_command(pool, job, answer) if case.command_cures else [])
+    if case.is_shared:  # so that its loops do not slow the other cases
+        pool.run("condor_rm", job.partition(".")[0], check=False)
+    return answer, amiss
 
 
 def _differences(case, answer):
@@ -159,6 +163,10 @@ def script(pool, name, text):
 
 def cluster(jobs):
     return jobs[0].partition(".")[0]
+
+
+def slow_link(host):
+    host.run("tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "4mbit", "burst", "32kb", "latency", "400ms")
 
 
 def await_running(pool, job):

@@ -3,7 +3,8 @@
 import time
 
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.stuck_jobs.case import Case, await_running, submits
+from tests.pool.harness import BOB
+from tests.pool.stuck_jobs.case import EXTRA, Case, await_running, submits
 
 HEALTH_CHECK = """
 NODE_IS_HEALTHY = false
@@ -14,8 +15,8 @@ START = NODE_IS_HEALTHY =?= true
 
 
 def _grows_after_an_eviction(pool):
-    (job,) = pool.submit("request_memory = ifThenElse(NumShadowStarts > 0, 16000, 100) ?: 100")
-    await_running(pool, job)
+    (job,) = pool.submit("request_memory = ifThenElse(NumJobStarts > 0, 16000, 100)")
+    pool.starter(job)
     pool.run("condor_vacate_job", job)
     return job
 
@@ -25,6 +26,11 @@ def _drains(pool):
     pool.run("condor_drain", "-reason", "kernel update", pool.slots("PartitionableSlot")[0]["Name"])
     wait_for(lambda: pool.slots("Draining"), "the drain")
     return pool.submit()[0]
+
+
+def _beside_short_jobs(pool):
+    pool.submit("arguments = 3\nmax_materialize = 3", count=500, user=BOB)
+    return pool.submit("+Unwanted = true")[0]
 
 
 def _cools_down(pool):
@@ -219,6 +225,59 @@ CASES = [
         True,
         (r"\(in 24 h\)",),
         marked=False,
+    ),
+    Case(
+        "It is deferred, and is too big to start then",
+        lambda pool: pool.submit(f"deferral_time = {int(time.time()) + 86400}\nrequest_memory = 64GB")[0],
+        "TooBig Memory",
+        "Owner",
+        False,
+        everyday=False,
+    ),
+    Case(
+        "It has missed its deferral time",
+        lambda pool: pool.submit(f"deferral_time = {int(time.time()) - 600}")[0],
+        "NoMatch MissedDeferral",
+        "Owner",
+        False,
+        ("deferral_window",),
+        everyday=False,
+    ),
+    Case(
+        "Its requirements depend on an attribute of its own that is not set",
+        submits("requirements = TARGET.Memory > MY.Needed"),
+        "NoMatch .*",
+        "Owner",
+        False,
+        ("Needed",),
+        everyday=False,
+    ),
+    Case(
+        "It is a local universe job whose requirements are false",
+        submits("universe = local\nrequirements = false"),
+        "Unexplained NotStarted",
+        "Unknown",
+        None,
+        ("requirements",),
+        **EXTRA,
+    ),
+    Case(
+        "The schedd keeps it from a machine on which other jobs come and go",
+        _beside_short_jobs,
+        "Unexplained .*",
+        "Unknown",
+        None,
+        config="START_VANILLA_UNIVERSE = JOB.Unwanted =!= true\nCLAIM_WORKLIFE = 0",
+        **EXTRA,
+    ),
+    *(
+        Case(title, submits(), "Unexplained .*", "Unknown", None, config=config, **EXTRA)
+        for title, config in (
+            ("The negotiator is told to pass over it", "NEGOTIATOR_JOB_CONSTRAINT = false"),
+            ("The negotiator is told to pass over every slot", "NEGOTIATOR_SLOT_CONSTRAINT = false"),
+            ("The negotiator is told to pass over its owner", "NEGOTIATOR_SUBMITTER_CONSTRAINT = false"),
+            ("START tests the priority that only the negotiator knows", "START = TARGET.SubmitterUserPrio < 0"),
+        )
     ),
     Case("It is cooling down", _cools_down, "CoolingDown .*", "Nobody", True, marked=False, everyday=False),
     Case(

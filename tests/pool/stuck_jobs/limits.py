@@ -2,7 +2,7 @@
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, BOB
-from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, cluster, submits
+from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, cluster, slow_link, submits
 
 STATIC_SLOTS = "NUM_CPUS = 4\nuse FEATURE : StaticSlots\n"
 QUOTAS = """
@@ -48,7 +48,7 @@ def _pauses_a_factory(pool):
 
 def _fills_the_transfer_queue(network):
     ap = network["ap"]
-    ap.run("tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "4mbit", "burst", "32kb", "latency", "400ms")
+    slow_link(ap)
     ap.run("truncate", "--size=500M", "large.dat")
     jobs = ap.submit(f"{TRANSFER}transfer_input_files = large.dat\nrequest_disk = 600MB", count=4)
     waiting = wait_for(lambda: ap.jobs("TransferQueued && JobStatus == 2")[2:], "transfers to wait")

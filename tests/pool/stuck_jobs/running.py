@@ -1,8 +1,9 @@
 """Jobs that run and do not finish, and jobs that have ended."""
 
+from htcondor_medic.attributes import job_id
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE
-from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, runs_script, submits
+from tests.pool.stuck_jobs.case import EXTRA, TRANSFER, Case, await_running, runs_script, slow_link, submits
 
 
 def _is_cut_off(network):
@@ -13,6 +14,14 @@ def _is_cut_off(network):
     network["ep2"].run("ip", "link", "set", "dev", "eth0", "down")
     ap.run("condor_restart", "-fast", "-daemon", "schedd")
     return job
+
+
+def _waits_for_common_files(network):
+    ap = network["ap"]
+    slow_link(ap)
+    ap.run("truncate", "--size=500M", "common.dat")
+    ap.submit(f'{TRANSFER}MY.CommonInputFiles = "common.dat"\nrequest_disk = 600MB', count=2)
+    return job_id(wait_for(lambda: ap.jobs("JobStatus == 9"), "a blocked job")[0])
 
 
 def _is_evicted_once(pool):
@@ -65,6 +74,17 @@ CASES = [
         config="",
         seconds=330,
         in_ci=False,
+    ),
+    Case(
+        "It is blocked until its common input files arrive",
+        _waits_for_common_files,
+        "Running Blocked",
+        "Nobody",
+        True,
+        ("files that it shares",),
+        marked=False,
+        hosts={},
+        **EXTRA,
     ),
     Case("It runs", submits(), "Running Executing", "Nobody", True, marked=False, everyday=False),
     Case("It is suspended", submits("+Suspends = true"), "Paused Suspended", "Unknown", None, ("SUSPEND",)),

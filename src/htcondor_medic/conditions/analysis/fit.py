@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from htcondor_medic.attributes import Universe, number, string
+from htcondor_medic.attributes import Ad, Universe, number, string
 from htcondor_medic.conditions.analysis import policy
 from htcondor_medic.conditions.analysis.clauses import text_of, value_of
 from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
@@ -25,11 +25,15 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     fitting = wanted & slots.awake
     fit = Fit(sleeping=len(slots.hosts(wanted & slots.sleeping)), fitting=len(slots.hosts(fitting)))
     if not fitting:
-        return fit._replace(mismatch=find_mismatch(job, clauses, slots) if slots.awake else None)
+        but_for_disk = meeting_all((clause for clause in clauses if clause.resource != "Disk"), job, slots.empty)
+        full = _first(but_for_disk & slots.disk_full, slots)
+        return fit._replace(mismatch=find_mismatch(job, clauses, slots) if slots.awake else None, with_fault=full)
     willing = fitting & policy.accepting(job, slots)
     if not willing:
         if refusals := policy.refusals(job, fitting, slots):
-            return fit._replace(refusals=refusals)
+            return fit._replace(
+                refusals=refusals, with_fault=_first(fitting & (slots.unhealthy | slots.disk_full), slots)
+            )
         willing = fitting
     with_room = willing & slots.unclaimed & meeting_all(clauses, job, slots.now)
     free = _free_slot(job, with_room, slots)
@@ -46,13 +50,19 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     return fit._replace(places=places, free_places=_places(job, clauses, with_room, slots.now, slots))
 
 
+def _first(among: SlotSet, slots: Slots) -> Ad | None:
+    return slots.states[slots.now.members(among)[0]] if among else None
+
+
 def _free_slot(job: Any, candidates: SlotSet, slots: Slots) -> FreeSlot | None:
     indexes = sorted(slots.now.members(candidates), key=functools.partial(_free_since, slots))
     index = next((index for index in indexes if policy.accepts(slots.now.ads[index], job)), None)
     if index is None:
         return None
     weight = min(number(slots.states[other], "SlotWeight") for other in indexes)
-    return FreeSlot(string(slots.states[index], "Name"), _free_since(slots, index), _is_full(slots, index), weight)
+    state, is_full = slots.states[index], _is_full(slots, index)
+    is_time_known = "NumDynamicSlotsTime" in state or not is_full
+    return FreeSlot(string(state, "Name"), _free_since(slots, index), is_full, weight, is_time_known)
 
 
 @functools.cache

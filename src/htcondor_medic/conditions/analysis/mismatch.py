@@ -21,6 +21,8 @@ SET_BY_NEGOTIATOR = re.compile(r"(?i)\b(Submitter(User|Group|Negotiating|Auto)|R
 """Attributes that exist only during a negotiation cycle. A clause that needs one cannot be judged here."""
 
 _SIZE_CLAUSE = re.compile(r"(?i)(?:versionGE\(.*\) \|\| \()?TARGET\.(\w+) >= (?:MY\.)?Request\1\)?")
+_NOT_BEFORE = "DeferralTime - DeferralPrepTime"
+"""In the clause that keeps a deferred job from matching too early. Time alone makes it true."""
 _USABLE_DISK = 0.9
 """A machine's free disk changes, so a request for all of it would soon be too large again."""
 
@@ -44,7 +46,7 @@ def clauses_for(job: Any, slots: Slots) -> list[Clause]:
         if match := _SIZE_CLAUSE.fullmatch(text):
             name = spelling.get(match[1].lower(), match[1])
             sizes[name] = _has_enough(name)
-        elif not SET_BY_NEGOTIATOR.search(text):
+        elif not (SET_BY_NEGOTIATOR.search(text) or _NOT_BEFORE in text):
             others.append(text)
     return [*(Clause(text, name) for name, text in sizes.items()), *map(Clause, dict.fromkeys(others))]
 

@@ -34,7 +34,7 @@ def accepting(job: Any, slots: Slots) -> SlotSet:
 def refusals(job: Any, among: SlotSet, slots: Slots) -> list[Refusal] | None:
     """Why these slots do not take the job, commonest first. None if only the negotiator can tell whether one does."""
     chosen = set(slots.empty.members(among))
-    groups = slots.empty.alike_in(["Requirements", "Start", "State", "Draining", "DrainReason"])
+    groups = slots.empty.alike_in(["Requirements", "Start", "State", "Draining", "DrainReason", "MedicQuarantine"])
     members = ([index for index in group if index in chosen] for group in groups)
     found: dict[object, tuple[Refusal, list[int]]] = {}
     for group in sorted(filter(None, members), key=len, reverse=True)[:_MAX_EXAMINED]:
@@ -53,6 +53,9 @@ def _refusal(slot: Any, state: Ad, job: Any, reason_of_health: str) -> Refusal |
     failing = [path for path in _failing(slot, job, ("Requirements",)) if not SET_BY_NEGOTIATOR.search(path[-1])]
     if not failing:
         return None
+    if any("MedicQuarantinedUntil" in path[-1] for path in failing):
+        words = (string(state, "MedicReason"), string(state, "MedicQuarantine"))
+        return Refusal(Closure.QUARANTINED, (), "", (), reason=" ".join(filter(None, words)))
     for_all_jobs = [path for path in failing if not _depends_on_job(path[-1], slot, job)]
     path = (for_all_jobs or failing)[0]
     expression = classad2.ExprTree(path[-1])

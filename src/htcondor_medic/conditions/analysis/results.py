@@ -6,6 +6,8 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from htcondor_medic.attributes import Ad
+
 
 class Shortfall(NamedTuple):
     """The job asks for more of a resource than a machine has."""
@@ -46,6 +48,7 @@ class Conflict(NamedTuple):
 
 class Closure(enum.Enum):
     DRAINING = "Draining"
+    QUARANTINED = "Quarantined"
     UNHEALTHY = "Unhealthy"
     OWNER = "Owner"
     POLICY = "Policy"
@@ -63,7 +66,7 @@ class Refusal(NamedTuple):
     missing: Sequence[str] = ()
     """Those that neither ad has."""
     reason: str = ""
-    """The drain's or the health check's own words."""
+    """The drain's, the quarantine's or the health check's own words."""
     drained_at: float = 0
 
 
@@ -75,6 +78,8 @@ class FreeSlot(NamedTuple):
     is_mostly_in_use: bool
     smallest_weight: float
     """Of all those slots."""
+    is_time_known: bool = True
+    """If not, it may have been free for longer."""
 
 
 class Crowding(NamedTuple):
@@ -107,3 +112,5 @@ class Fit(NamedTuple):
     places: int = 0
     """For a parallel job: how many of its nodes the willing machines can hold."""
     free_places: int = 0
+    with_fault: Ad | None = None
+    """If no machine takes the job: a slot that would fit, but for the fault that its hook reports."""

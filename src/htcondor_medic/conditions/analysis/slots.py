@@ -17,6 +17,7 @@ STATE = (
     *("Name", "Machine", "State", "EnteredCurrentState", "LastHeardFrom", "PartitionableSlot", "Offline", "Cpus"),
     *("TotalSlotCpus", "NumDynamicSlots", "NumDynamicSlotsTime", "MachineResources", "Draining", "DrainReason"),
     *("LastDrainStartTime", "ExpectedMachineGracefulDrainingCompletion", "GLIDEIN_Site", "IS_GLIDEIN", "SlotWeight"),
+    *("MedicFault", "MedicCause", "MedicReason", "MedicAdvice", "MedicQuarantine", "MedicQuarantinedUntil"),
 )
 """What the analysis reads of every slot, beside what expressions refer to."""
 
@@ -84,6 +85,8 @@ class Slots:
         self.in_use = self._where(map(_is_in_use, self.states))
         self.unclaimed = self.awake & self._where(map(_is_unclaimed, self.states))
         self.draining = self._where(state.get("Draining") is True for state in self.states)
+        self.disk_full = self._where(state.get("MedicFault") == "DiskFull" for state in self.states)
+        self.unhealthy = self._where(state.get("MedicFault") == "NodeUnhealthy" for state in self.states)
         self._hosts = [string(state, "Machine").lower() for state in self.states]
 
     def hosts(self, slots: SlotSet) -> list[str]:

@@ -8,14 +8,16 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from htcondor_medic.attributes import Ad, number, string
+from htcondor_medic.attributes import OF_FINDINGS, Ad, number, string
 from htcondor_medic.conditions.facts import Matchmaking, Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.job_ad import concurrency_limits
+from htcondor_medic.conditions.rules.faults import BLACK_HOLE, finding_on_slot
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Kind
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
+from htcondor_medic.model import Finding
 
 _END, _PERIOD, _DURATION, _FAILED = (
     f"LastNegotiationCycle{name}0" for name in ("End", "Period", "Duration", "SubmittersFailed")
@@ -111,6 +113,12 @@ def read_cpus_in_use(source: Source, jobs: Sequence[Ad]) -> dict[str, float]:
     slots = quote(sorted({string(job, "RemoteHost") for job in jobs}))
     ads = _ads(source, "Startd", ["GlobalJobId", "CpusUsage"], f"member(Name, {slots})")
     return {string(ad, "GlobalJobId"): number(ad, "CpusUsage") for ad in ads if "CpusUsage" in ad}
+
+
+def read_black_holes(source: Source) -> list[Finding]:
+    """Those that the hosts report of themselves. A schedd with few jobs there cannot prove one on its own."""
+    constraint = f"MedicFault is {quote(BLACK_HOLE)} && SlotID == 1 && DynamicSlot isnt true"
+    return list(map(finding_on_slot, _ads(source, "Startd", ["Machine", *OF_FINDINGS], constraint)))
 
 
 def _ads(source: Source, kind: Kind, attributes: Sequence[str], constraint: str = "true") -> list[Ad]:

@@ -15,6 +15,7 @@ from htcondor_medic.conditions.gather import pool, queue
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
 from htcondor_medic.condor.deadline import Budget, gather
 from htcondor_medic.errors import Denied, MedicError
@@ -24,6 +25,7 @@ from htcondor_medic.text import duration, safe
 _SCHEDD, _SUBMITTERS, _ENDED_NODES = "the schedd's limits", "the owners' limits", "the DAGs' history"
 _CENTRAL_MANAGER, _MACHINES, _CPUS = "matchmaking", "which machines fit", "the running jobs' use of CPU"
 _SAME_KIND, _CONCURRENCY, _STARTS = "similar jobs", "concurrency limits", "the machines' latest jobs"
+_BLACK_HOLES = "the machines on which the jobs failed"
 """What is asked for, in the words that report a failure."""
 
 _MAX_DAGS, _MAX_RUNNING, _MAX_HOSTS = 50, 100, 300
@@ -53,6 +55,7 @@ def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False
     schedd, cpus = results.get(_SCHEDD, {"Name": source.schedd.name}), results.get(_CPUS, {})
     facts = Facts(
         time.time(),
+        results.get(_BLACK_HOLES, ()),
         queue=Queue(
             schedd,
             results.get(_SUBMITTERS, {}),
@@ -93,6 +96,8 @@ def _first_round(
     if ask_pool and any(map(job_ad.needs_a_slot, waiting)):
         calls[_CENTRAL_MANAGER] = partial(pool.read_central_manager, source)
         calls[_MACHINES] = partial(match_jobs, source, jobs.to_match)
+    if ask_pool and any(map(has_failed_on_a_host, ads)):
+        calls[_BLACK_HOLES] = partial(pool.read_black_holes, source)
     if ask_pool and thorough and (inactive := [job for job in ads if may_use_no_cpu(job, time.time())]):
         calls[_CPUS] = partial(pool.read_cpus_in_use, source, inactive[:_MAX_RUNNING])
     return calls

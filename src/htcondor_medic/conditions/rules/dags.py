@@ -72,7 +72,7 @@ def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
     verdict = (
         _blocked_by(dag, [pair for pair in stuck if pair[1].diagnosis not in _ENDED])
         or _retrying(dag, facts)
-        or _throttled(dag, [node for node, _ in nodes])
+        or (any(verdict.waiting_helps for _, verdict in nodes) and _throttled(dag, [node for node, _ in nodes]))
         or _with_nodes(dag, nodes, facts)
         or _without_nodes(dag, facts)
     )

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
+from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
+from htcondor_medic.conditions.analysis.results import Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_active, kind_of, needs_a_slot, status_of
 from htcondor_medic.conditions.rules import held
 from htcondor_medic.conditions.verdict import JOBS, Verdict
 from htcondor_medic.conditions.words import cite, ending, last_host
 from htcondor_medic.model import Finding, Status, Who
-from htcondor_medic.text import safe
+from htcondor_medic.text import safe, safe_name
 
 STALLED, NO_COLLECTOR, BLACK_HOLE = "MatchmakingStalled", "CollectorUnreachable", "BlackHole"
 OF_LOST_HOSTS = ("HostGone", "DaemonDown")
-OF_CLOSED_MACHINES = ("NodeUnhealthy", "DiskFull")
 OF_HOSTS = (BLACK_HOLE, *OF_LOST_HOSTS)
 """The faults that explain jobs by the host that they run on, or last ran on."""
-OF_ANY_JOB = (STALLED, NO_COLLECTOR, *OF_HOSTS, *OF_CLOSED_MACHINES)
+OF_ANY_JOB = (STALLED, NO_COLLECTOR, *OF_HOSTS)
 """The faults whose findings explain jobs that do not have them in their own ads."""
+
+_ON_ANY_HOST = ("MissingInput", "UnreadableInput", "OutputDestination", "DosLineEndings", "OverMemory")
+"""Causes of a hold that a bad host does not explain."""
+_CLOCKS_DIFFER = 5
 
 
 def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
@@ -68,28 +72,56 @@ def unreachable_collector(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def on_lost_host(job: Ad, facts: Facts) -> Verdict | None:
-    for finding in _open(facts, *OF_LOST_HOSTS) if is_active(job) or status_of(job) == JobStatus.SUSPENDED else ():
-        if finding.daemon in (None, "startd", "master") and _is_on(job, finding):
+    for finding in lost_hosts(facts) if is_active(job) or status_of(job) == JobStatus.SUSPENDED else ():
+        if _is_on(job, finding):
             return _as_verdict(finding, f"It was running on {last_host(job)}. ")._replace(waiting_helps=None)
     return None
 
 
-def on_closed_machines(job: Ad, facts: Facts) -> Verdict | None:
+def on_broken_machines(job: Ad, facts: Facts) -> Verdict | None:
     fit = facts.fits.get(job_id(job))
-    closed = {host for refusal in fit.refusals if refusal.closure for host in refusal.hosts} if fit else set()
-    for finding in _open(facts, *OF_CLOSED_MACHINES):
-        if (finding.host or "").lower() in closed:
-            return _as_verdict(finding, "It fits only machines that take no jobs. ")
+    if not (fit and fit.with_fault) or (facts.pool and facts.pool.may_grow):
+        return None
+    finding = finding_on_slot(fit.with_fault)
+    return _as_verdict(finding, f"No machine takes it now. It could run on {finding.host}, but for this: ")
+
+
+def needs_lost_host(job: Ad, facts: Facts) -> Verdict | None:
+    """A machine that is down has no ad to match, so only a job that names it is known to need it."""
+    fit = facts.fits.get(job_id(job))
+    clause = fit.mismatch.clause.lower() if fit and isinstance(fit.mismatch, Unmet) else ""
+    for finding in lost_hosts(facts) if clause else ():
+        if f'"{finding.host}"' in clause or f'@{finding.host}"' in clause:
+            return _as_verdict(finding, f"It must run on {finding.host}. ")
     return None
 
 
-def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
+def lost_hosts(facts: Facts) -> Iterator[Finding]:
+    """Of execute points, as far as that is known."""
+    return (one for one in _open(facts, *OF_LOST_HOSTS) if one.host and one.daemon in (None, "startd", "master"))
+
+
+def finding_on_slot(slot: Ad) -> Finding:
+    """All faults of a machine are the admin's."""
+    fault, cause, host = (safe_name(string(slot, name)) for name in ("MedicFault", "MedicCause", "Machine"))
+    reason, advice = (safe(string(slot, name), 800) for name in ("MedicReason", "MedicAdvice"))
+    return Finding(fault, cause, host.lower(), reason, advice, daemon="startd", since=integer(slot, "MedicSince"))
+
+
+def has_failed_on_a_host(job: Ad) -> bool:
     is_held = status_of(job) == JobStatus.HELD and held.follows_a_run(job)
-    if not (is_held or (status_of(job) == JobStatus.COMPLETED and has_failed(job))):
+    return (is_held or (status_of(job) == JobStatus.COMPLETED and has_failed(job))) and bool(last_host(job))
+
+
+def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
+    if not has_failed_on_a_host(job):
         return None
-    failed_at = number(job, "CompletionDate") or number(job, "EnteredCurrentStatus")
+    is_held = status_of(job) == JobStatus.HELD
+    started = number(job, "JobCurrentStartDate") or number(job, "EnteredCurrentStatus")
+    is_its_own = is_held and held.why_held(job, facts).cause in _ON_ANY_HOST
     for finding in _open(facts, BLACK_HOLE):
-        if _is_on(job, finding) and (job_id(job) in finding.jobs or failed_at >= (finding.since or 0)):
+        is_since = started >= (finding.since or 0) - _CLOCKS_DIFFER
+        if _is_on(job, finding) and (job_id(job) in finding.jobs or is_since) and not is_its_own:
             host = last_host(job)
             story = f"It was held after it failed on {host}. " if is_held else f"It {ending(job)} on {host}. "
             verdict = _as_verdict(finding, story)

@@ -21,7 +21,7 @@ _TIME_LIMITS = {
     47: ("AllowedExecuteDuration", "allowed_execute_duration"),
 }
 _RELEASE = (("condor_release", JOBS),)
-_SPOOLED_WITHIN = 3600
+_SPOOLED_WITHIN = 600
 
 _FIX_PATH = "Fix that path or its permissions, then release the job:"
 _ASK_ADMIN = "Ask the admin to fix that. Then release the job:"

@@ -80,7 +80,7 @@ _RUNNING = ("ShadowsRunning", "TotalRunningJobs")
 def concurrency(job: Ad, facts: Facts) -> Verdict | None:
     if not (facts.pool and needs_a_slot(job)):
         return None
-    rejection = _last_rejection(job, facts)
+    rejection = last_rejection(job, facts)
     said = re.match(r"concurrency limit (.*) reached", rejection)
     needs = {**dict.fromkeys(said[1].split(", ") if said else (), 1.0), **concurrency_limits(job)}
     for name, needed in needs.items():
@@ -155,14 +155,14 @@ def ceiling(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def fair_share(job: Ad, facts: Facts) -> Verdict | None:
-    if not needs_a_slot(job) or _last_rejection(job, facts) != "submitter limit exceeded":
+    if not needs_a_slot(job) or last_rejection(job, facts) != "submitter limit exceeded":
         return None
     reason = "Its submitter has used up its share of the pool, so the negotiator gives it no more slots."
     verdict = _limit("FairShare", reason, "It can start when the share grows, or when the submitter's other jobs end.")
     return verdict._replace(waiting_helps=None, commands=(("condor_userprio",),))
 
 
-def _last_rejection(job: Ad, facts: Facts) -> str:
+def last_rejection(job: Ad, facts: Facts) -> str:
     """The negotiator's reason, if it is recent. Only the first job or two of a kind are given it."""
     kind = kind_of(job)
     alike = [job, *(facts.queue.same_kind.get(kind, ()) if facts.queue and kind else ())]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
-from htcondor_medic.attributes import Ad, integer, job_id
+from htcondor_medic.attributes import Ad, integer, job_id, number
 from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.rules.faults import lost_hosts
 from htcondor_medic.conditions.verdict import JOBS, Commands, Condition, Verdict
 from htcondor_medic.conditions.words import amount, cite, figure
 from htcondor_medic.model import Evidence, Who
-from htcondor_medic.text import counted, safe, some
+from htcondor_medic.text import counted, date_and_time, safe, some
 
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
 _CHANGING = re.compile(r"(?i)State|Activity|\w*LoadAvg|\w+Idle|Clock\w+|NumDynamicSlots|Remote\w+|TotalSlots")
@@ -89,6 +90,8 @@ def for_machines_seen(verdict: Verdict, fit: Fit, facts: Facts) -> Verdict:
         doubt = f"That is true of the machines seen now. Others may yet come, because {may_grow}."
     elif pool and pool.incomplete:
         doubt = f"That is true of the machines seen now. {pool.incomplete}"
+    elif lost := sorted({str(finding.host) for finding in lost_hosts(facts)}):
+        return verdict._replace(reason=f"{verdict.reason} Not compared, because they are down: {safe(some(lost, 3))}.")
     else:
         return verdict
     advice = "If it does not start, check its requests, and ask the admin whether such machines exist."
@@ -122,6 +125,10 @@ def _lacks_feature(job: Ad, unmet: Unmet) -> Verdict | None:
         advice += " (no container_image or docker_image)." if is_container else "."
         cause = "ContainerRuntime" if is_container else "Universe"
         return _no_match(cause, f"It needs {runtime}, and no machine has that.", advice)
+    if "DeferralTime + DeferralWindow" in unmet.clause:
+        reason = f"It had to start by its deferral_time, {date_and_time(number(job, 'DeferralTime'))}, and missed that."
+        advice = "Submit it again with a later deferral_time, or with a deferral_window that lets it start late."
+        return _no_match("MissedDeferral", reason, advice)
     if "availablegpus" in offered:
         reason = "It asks for GPUs with properties that no machine's GPUs have (require_gpus, gpus_minimum_*)."
         advice = "Compare them with the pool's GPUs, and submit the job again."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from htcondor_medic.attributes import Ad, JobStatus, number, string
+from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import is_active, status_of
 from htcondor_medic.conditions.verdict import Condition, Verdict
@@ -14,6 +14,9 @@ def deferred(job: Ad, facts: Facts) -> Verdict | None:
     """Shortly before its time, such a job gets a slot and counts as running."""
     start = number(job, "DeferralTime")
     if start <= facts.now or not (status_of(job) == JobStatus.IDLE or is_active(job)):
+        return None
+    fit = facts.fits.get(job_id(job))
+    if fit and fit.mismatch:  # it will not start then either
         return None
     reason = f"It asks not to start before {until(start, facts.now)}, by deferral_time or its cron settings."
     return Verdict(Condition.DEFERRED, "DeferralTime", Who.NOBODY, True, reason, WAIT, (), cite(job, "DeferralTime"))

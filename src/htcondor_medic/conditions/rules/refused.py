@@ -13,10 +13,16 @@ from htcondor_medic.text import counted, safe, some
 
 _ADVICE = {
     Closure.DRAINING: "It can start when a machine takes jobs again. Admin: to end a drain, run condor_drain -cancel.",
+    Closure.QUARANTINED: "Admin: fix what makes jobs fail there. Then run condor_medic reopen on that machine.",
     Closure.UNHEALTHY: "Admin: fix what the health check reports.",
     Closure.OWNER: "It can start when the machine's owner stops using it.",
     Closure.POLICY: "It can start when START allows jobs again. If that is not expected soon, ask the admin.",
 }
+_EVIDENCE: dict[Closure | None, str] = {
+    Closure.DRAINING: "Draining = true",
+    Closure.QUARANTINED: "MedicQuarantinedUntil > time()",
+}
+_BROKEN = (Closure.UNHEALTHY, Closure.QUARANTINED)
 
 
 def machines_closed(job: Ad, facts: Facts) -> Verdict | None:
@@ -30,7 +36,7 @@ def machines_closed(job: Ad, facts: Facts) -> Verdict | None:
         Condition.MACHINES_CLOSED,
         closure.value,
         Who.NOBODY if closure is Closure.OWNER else Who.ADMIN,
-        waiting_helps=False if all(refusal.closure is Closure.UNHEALTHY for refusal in closed) else None,
+        waiting_helps=False if all(refusal.closure in _BROKEN for refusal in closed) else None,
         reason=f"{_fits(fit)}, but none takes it now. {stories}{others}",
         advice=_ADVICE[closure],
         evidence=_evidence(closed[0]),
@@ -64,6 +70,8 @@ def _why_closed(refusal: Refusal, now: float) -> str:
         why = f", for the reason {quoted(refusal.reason, 200)}" if refusal.reason else "."
         ends = f" The last job there must end by {until(refusal.drained_at, now)}." if refusal.drained_at > now else ""
         return f"{hosts} {verb} draining{why}{ends}"
+    if refusal.closure is Closure.QUARANTINED:
+        return f"{hosts} {verb} closed as a black hole. {safe(refusal.reason, 600)}".strip()
     if refusal.closure is Closure.UNHEALTHY:
         why = f" The check says: {quoted(refusal.reason, 200)}" if refusal.reason else ""
         return f"A health check has closed {hosts}: {_failing_clause(refusal)}{why}"
@@ -86,5 +94,5 @@ def _failing_clause(refusal: Refusal) -> str:
 
 
 def _evidence(refusal: Refusal) -> tuple[Evidence, ...]:
-    texts = ["Draining = true"] if refusal.closure is Closure.DRAINING else [f"Requirements: {refusal.clause}"]
-    return tuple(Evidence("slot ad", None, safe(text)) for text in texts)
+    text = _EVIDENCE.get(refusal.closure, f"Requirements: {refusal.clause}")
+    return (Evidence("slot ad", None, safe(text)),)

@@ -110,6 +110,19 @@ def evicted(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(Condition.RESTARTING, "Evicted", who, False, reason, advice, (), evidence, topic=by)
 
 
+def never_starts(job: Ad, facts: Facts) -> Verdict | None:
+    """Each try makes the job new again, so without this it would be told to wait."""
+    tries = integer(job, "NumShadowStarts") - integer(job, "NumHolds")
+    if tries <= OFTEN or integer(job, "NumJobStarts") or status_of(job) != JobStatus.IDLE:
+        return None
+    reason = f"It has been given a slot {times(tries)}, and its program has never started."
+    reason += f" The last try was{on_host(job)}." if on_host(job) else ""
+    reason += f" HTCondor's last reason: {quoted(why)}" if (why := string(job, "VacateReason")) else ""
+    advice = "Read its event log. If that names nothing of yours, ask the admin to read the ShadowLog."
+    evidence = cite(job, "NumShadowStarts", "NumJobStarts", "VacateReason")
+    return Verdict(Condition.RESTARTING, "NeverStarts", Who.UNKNOWN, False, reason, advice, (), evidence)
+
+
 def _evictions(job: Ad) -> int:
     """Before HTCondor 24.12 there is no NumVacates. NumShadowStarts counts reconnections too, so it is not used."""
     others = integer(job, "NumHolds") + integer(job, "NumJobCompletions")

@@ -14,7 +14,8 @@ NO_CPU_AFTER = 240
 _CPU_IS_REPORTED_WITHIN = 1500
 """By default a starter reports every 5 minutes, and a shadow writes that to the queue every 15."""
 _NEXT_TO_NO_CPU = 0.01
-_PREPARED_WITHIN = 3600
+_TRANSFER_TAKES_LONG = 1800
+_PREPARED_WITHIN = 120
 
 
 def suspended(job: Ad, facts: Facts) -> Verdict | None:
@@ -89,7 +90,16 @@ def running(job: Ad, facts: Facts) -> Verdict | None:
         cause, reason = "TransferringOutput", f"It has finished{where}, and its output files are being transferred."
     else:
         cause, reason = "Executing", f"It has been running{where}{_for(job, 'JobCurrentStartDate', facts)}."
-    return as_checked(Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, NOTHING_TO_DO), facts)
+    verdict = Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, NOTHING_TO_DO)
+    began = number(job, "JobCurrentStartDate" if cause == "TransferringInput" else "JobCurrentStartTransferOutputDate")
+    if _transfers(job) and began and facts.now - began > _TRANSFER_TAKES_LONG:
+        verdict = verdict._replace(
+            who=Who.UNKNOWN,
+            waiting_helps=None,
+            reason=f"{reason} That has taken {duration(facts.now - began)} so far.",
+            advice="If the files are not that large, a URL or a file server may hang. Check those, or ask the admin.",
+        )
+    return as_checked(verdict, facts)
 
 
 def as_checked(verdict: Verdict, facts: Facts) -> Verdict:
@@ -110,8 +120,9 @@ def being_prepared(job: Ad, facts: Facts) -> Verdict | None:
     else:
         return None
     waited = facts.now - (number(job, "EnteredCurrentStatus") or facts.now)
-    if waited < _PREPARED_WITHIN:
-        return Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, WAIT)
+    if waited < (_TRANSFER_TAKES_LONG if status_of(job) == JobStatus.BLOCKED else _PREPARED_WITHIN):
+        diagnosis = Condition.RUNNING if status_of(job) == JobStatus.BLOCKED else Condition.NEW
+        return Verdict(diagnosis, cause, Who.NOBODY, True, reason, WAIT)
     reason = f"It has been {cause.lower()} (JobStatus {status_of(job)}) for {duration(waited)}."
     return Verdict(Condition.UNEXPLAINED, cause, Who.UNKNOWN, None, reason, "Ask the admin to look in the SchedLog.")
 

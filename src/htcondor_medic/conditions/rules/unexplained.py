@@ -49,6 +49,8 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
         f"{idle}, although {room}. Ruled out: its requests and requirements ({counted(fit.willing, 'machine')} would"
         " take it), START, the negotiator being down, MAX_JOBS_RUNNING, concurrency limits, quotas and ceilings."
     )
+    if fit.free and (free_for := facts.now - fit.free.since) < pool.matchmaking.time_to_start:
+        negotiator += f" That slot last changed {duration(free_for)} ago, so the next cycle may yet start the job."
     advice = (
         "Ask the admin to look for it in the SchedLog and the NegotiatorLog, and to check START_VANILLA_UNIVERSE,"
         " limits on its user, and the negotiator's constraints on jobs and slots."

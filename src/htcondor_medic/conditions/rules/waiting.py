@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number
 from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.facts import Facts, Pool
@@ -13,11 +15,12 @@ from htcondor_medic.conditions.job_ad import (
     submitter_of,
     waiting_since,
 )
+from htcondor_medic.conditions.rules.limits import last_rejection
 from htcondor_medic.conditions.rules.matchmaking import is_alive
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT, amount, figure
 from htcondor_medic.model import Who
-from htcondor_medic.text import counted, duration
+from htcondor_medic.text import counted, duration, safe
 
 _CYCLES_OF_STARVING = 10
 _DRAINS_RECUR = 86400
@@ -67,7 +70,18 @@ def busy(job: Ad, facts: Facts) -> Verdict | None:
         return None
     reason = f"{machines}, and other jobs are using {'it' if fit.willing == 1 else 'them'}.{_standing(job, pool)}"
     advice = "Wait. To see who is ahead:"
-    return Verdict(Condition.BUSY, "MachinesInUse", Who.NOBODY, True, reason, advice, (("condor_userprio",),))
+    verdict = Verdict(Condition.BUSY, "MachinesInUse", Who.NOBODY, True, reason, advice, (("condor_userprio",),))
+    is_new = facts.now - waiting_since(job, facts.now) < pool.matchmaking.time_to_start
+    if not fit.free or is_new or (fit.free.is_time_known and _found_no_room(job, facts)):
+        return verdict
+    return verdict._replace(
+        cause="LittleRoom",
+        who=Who.UNKNOWN,
+        waiting_helps=None,
+        reason=f"{reason} {safe(fit.free.name, 200)} has room for it, which may have only just come free.",
+        advice=f"If it is idle beside free room in {duration(pool.matchmaking.time_to_start)} too, ask the admin.",
+        commands=(),
+    )
 
 
 def new(job: Ad, facts: Facts) -> Verdict | None:
@@ -90,7 +104,8 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
     if was_just_rejected and "AutoClusterId" not in job and not fit.places:
         return _new("Edited", f"It was changed after the last negotiation cycle. {cycles}")
     free_for = facts.now - fit.free.since
-    if (pool.matchmaking.last_cycle or 0) < fit.free.since + _AD_AND_CLAIM_DELAY:
+    is_unseen = (pool.matchmaking.last_cycle or 0) < fit.free.since + _AD_AND_CLAIM_DELAY
+    if is_unseen and _found_no_room(job, facts):
         return _new("SlotJustFreed", f"Its slot came free only {duration(free_for)} ago. {cycles}")
     return None
 
@@ -98,6 +113,11 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
 def _has_just_come_free(fit: Fit, pool: Pool, now: float) -> bool:
     """In a full pool, some room is free between any two cycles."""
     return bool(fit.free and fit.free.is_mostly_in_use and now - fit.free.since < pool.matchmaking.time_to_start)
+
+
+def _found_no_room(job: Ad, facts: Facts) -> bool:
+    """The negotiator has lately looked for a slot for it. Without that, room that comes free may not help it."""
+    return bool(re.match("no match found|PREEMPTION_|insufficient priority", last_rejection(job, facts)))
 
 
 def _kind_starts(job: Ad, facts: Facts, pool: Pool) -> bool:
