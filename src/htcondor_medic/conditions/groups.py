@@ -81,7 +81,7 @@ def is_one_of(jobs: Sequence[JobId]) -> str:
     return first + is_job(f"{cluster}.{proc}" for cluster, proc in jobs)
 
 
-_MOST_IDS, _MOST_SPANS = 6, 3
+_MOST_IDS, _MOST_SPANS, _MOST_SCATTERED_IDS = 6, 3, 100
 
 
 def selection(groups: Sequence[Group]) -> list[str]:
@@ -92,10 +92,11 @@ def selection(groups: Sequence[Group]) -> list[str]:
     if all(span.is_whole for span in spans):
         sizes = {group.span.first[0]: integer(group.ad, "TotalSubmitProcs") for group in groups}
         clusters = {span: str(span.first[0]) for span in spans if span.size == sizes[span.first[0]]}
-        if sum(1 if span in clusters else span.size for span in spans) <= _MOST_IDS:
-            return [word for span in spans for word in ([clusters[span]] if span in clusters else span.ids())]
-        if len(spans) <= _MOST_SPANS:
+        words = sum(1 if span in clusters else span.size for span in spans)
+        if words > _MOST_IDS and len(spans) <= _MOST_SPANS:
             return ["-constraint", " || ".join(map(_is_in, spans))]
+        if words <= _MOST_SCATTERED_IDS:
+            return [word for span in spans for word in ([clusters[span]] if span in clusters else span.ids())]
     return ["-constraint", _is_like(groups, spans)]
 
 
@@ -104,7 +105,7 @@ def _is_in(span: Span) -> str:
 
 
 def _is_like(groups: Sequence[Group], spans: Sequence[Span]) -> str:
-    """For jobs whose ids are too many to list, or are not all known."""
+    """For jobs whose ids are too many to list, or are not all known. It may select more jobs of the same sort."""
 
     def has_any(name: str, values: Iterable[int]) -> str:
         distinct = sorted(set(values))
