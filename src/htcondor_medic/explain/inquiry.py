@@ -14,7 +14,7 @@ from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.queue import MAX_ENDED, read_history
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
-from htcondor_medic.conditions.groups import Group
+from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.faults import OF_HOSTS
@@ -65,11 +65,14 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     if jobs.unread:
         unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
+    answers = answers_for(judge_all(jobs.groups, facts), target)
+    if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
+        answers.sort(key=lambda answer: not any(_has(span, name) for span in answer.spans for name in ids))
     return Inquiry(
         source.schedd.name,
         source.schedd.version,
-        answers_for(judge_all(jobs.groups, facts), target),
-        [name for name in ids if not any(_has(group, name) for group in jobs.groups) and jobs.is_job_by_job],
+        answers,
+        [name for name in ids if not any(_has(group.span, name) for group in jobs.groups) and jobs.is_job_by_job],
         [
             finding
             for finding in report.findings
@@ -95,7 +98,7 @@ def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts
             raise schedd_failure(source, result, time.monotonic() - started)
     assert isinstance(jobs, Jobs) and isinstance(factories, list)
     if ids and not owners:
-        factories = [group for group in factories if any(_has(group, name) for name in ids)]
+        factories = [group for group in factories if any(_has(group.span, name) for name in ids)]
         if more := [cluster for group in factories if (cluster := str(group.span.first[0])) not in ids]:
             return _read_queue(source, [*ids, *more], owners, hosts)
     return jobs._replace(groups=[*jobs.groups, *factories])
@@ -119,7 +122,7 @@ def _read_ended(source: Source, ids: Sequence[str], queued: Sequence[Group]) -> 
     ended: dict[str, Ad] = {}
     budget = Budget(_DEADLINE)
     for name in ids:
-        present = [group for group in queued if _has(group, name)]
+        present = [group for group in queued if _has(group.span, name)]
         if present and ("." in name or not _has_lost_jobs(present)):
             continue
         submitted = min((number(group.ad, "QDate") for group in present), default=0)
@@ -147,10 +150,10 @@ def _has_lost_jobs(cluster: Sequence[Group]) -> bool:
     return sum(group.span.size for group in cluster) < integer(cluster[0].ad, "TotalSubmitProcs")
 
 
-def _has(group: Group, name: str) -> bool:
+def _has(span: Span, name: str) -> bool:
     if "." in name:
-        return group.span.first <= job_order(name) <= group.span.last
-    return group.span.first[0] <= int(name) <= group.span.last[0]
+        return span.first <= job_order(name) <= span.last
+    return span.first[0] <= int(name) <= span.last[0]
 
 
 def _has_id(name: str) -> str:

@@ -14,6 +14,8 @@ from tests.pool.harness import ALICE, medic, running_pool
 from tests.pool.network import Network
 
 TRANSFER = "should_transfer_files = YES\n"
+UNWANTED = "+Unwanted = true\nconcurrency_limits = unwanted"
+"""Without a limit of its own, such a job could take over another job's claim."""
 EXTRA = {"everyday": False, "in_ci": False}
 SHARED_POOL = """
 NUM_CPUS = 32
@@ -25,7 +27,7 @@ STARTER_UPDATE_INTERVAL = 2
 STARTER_INITIAL_UPDATE_INTERVAL = 1
 DAGMAN_QUEUE_UPDATE_INTERVAL = 2
 START = TARGET.NeedsProject =!= true || TARGET.ProjectName =!= undefined
-START_VANILLA_UNIVERSE = JOB.Unwanted =!= true
+NEGOTIATOR_JOB_CONSTRAINT = Unwanted =!= true
 SYSTEM_PERIODIC_REMOVE = Overstays =?= true && JobStatus == 2 && time() - JobCurrentStartDate > 3
 WANT_SUSPEND = TARGET.Suspends =?= true
 SUSPEND = TARGET.Suspends =?= true

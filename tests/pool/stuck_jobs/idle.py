@@ -4,7 +4,7 @@ import time
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import BOB
-from tests.pool.stuck_jobs.case import EXTRA, Case, await_running, submits
+from tests.pool.stuck_jobs.case import EXTRA, UNWANTED, Case, await_running, submits
 
 HEALTH_CHECK = """
 NODE_IS_HEALTHY = false
@@ -30,7 +30,7 @@ def _drains(pool):
 
 def _beside_short_jobs(pool):
     pool.submit("arguments = 3\nmax_materialize = 3", count=500, user=BOB)
-    return pool.submit("+Unwanted = true")[0]
+    return pool.submit(UNWANTED)[0]
 
 
 def _cools_down(pool):
@@ -159,7 +159,7 @@ CASES = [
         "NoMatch UrlPlugin",
         "Owner",
         False,
-        ("osdf2:// URL, and no machine has a plugin",),
+        ("osdf2://, and no machine has a plugin",),
     ),
     Case(
         "START wants an attribute that the job lacks",
@@ -184,7 +184,7 @@ CASES = [
         "MachinesClosed Owner",
         "Nobody",
         None,
-        (r"KeyboardIdle > 99999999 is not true \(KeyboardIdle = \d+\)",),
+        (r"requires KeyboardIdle > 99999999 \(here KeyboardIdle = \d+\)",),
         config="START = KeyboardIdle > 99999999\nIS_OWNER = START =?= false",
         in_ci=False,
         everyday=False,
@@ -262,18 +262,18 @@ CASES = [
         **EXTRA,
     ),
     Case(
-        "The schedd keeps it from a machine on which other jobs come and go",
+        "That policy keeps it from a machine on which other jobs come and go",
         _beside_short_jobs,
         "Unexplained .*",
         "Unknown",
         None,
-        config="START_VANILLA_UNIVERSE = JOB.Unwanted =!= true\nCLAIM_WORKLIFE = 0",
+        config="NEGOTIATOR_JOB_CONSTRAINT = Unwanted =!= true\nCLAIM_WORKLIFE = 0",
         **EXTRA,
     ),
     *(
         Case(title, submits(), "Unexplained .*", "Unknown", None, config=config, **EXTRA)
         for title, config in (
-            ("The negotiator is told to pass over it", "NEGOTIATOR_JOB_CONSTRAINT = false"),
+            ("The schedd's START_VANILLA_UNIVERSE is false", "START_VANILLA_UNIVERSE = false"),
             ("The negotiator is told to pass over every slot", "NEGOTIATOR_SLOT_CONSTRAINT = false"),
             ("The negotiator is told to pass over its owner", "NEGOTIATOR_SUBMITTER_CONSTRAINT = false"),
             ("START tests the priority that only the negotiator knows", "START = TARGET.SubmitterUserPrio < 0"),
@@ -281,8 +281,8 @@ CASES = [
     ),
     Case("It is cooling down", _cools_down, "CoolingDown .*", "Nobody", True, marked=False, everyday=False),
     Case(
-        "A policy of the schedd that no rule knows keeps it from a free machine",
-        submits("+Unwanted = true"),
+        "A policy of the negotiator that no rule knows keeps it from a free machine",
+        submits(UNWANTED),
         "Unexplained .*",
         "Unknown",
         None,

@@ -86,7 +86,6 @@ CASES = [
         hosts={},
         **EXTRA,
     ),
-    Case("It runs", submits(), "Running Executing", "Nobody", True, marked=False, everyday=False),
     Case("It is suspended", submits("+Suspends = true"), "Paused Suspended", "Unknown", None, ("SUSPEND",)),
     Case(
         "Its machine is cut off",

@@ -46,10 +46,10 @@ def read_history(source: Source, constraint: str, limit: int, submitted_after: f
     """Newest first. The search ends at jobs that left the queue before `submitted_after`."""
     options = [] if source.is_local else ["-name", source.schedd.name]
     options += ["-pool", source.collector] if source.collector and not source.is_local else []
-    # A removed job can stay in the queue for long after it entered that status, so only completed jobs end the search.
-    options += ["-since", f"CompletionDate > 0 && CompletionDate < {int(submitted_after)} && !LeaveJobInQueue"] * bool(
-        submitted_after
-    )
+    if submitted_after:
+        # Removed jobs, and those with leave_in_queue, can reach the history long after they ended.
+        left_at_once = 'CompletionDate > 0 && member(unparse(LeaveJobInQueue), {"false", ""})'
+        options += ["-since", f"{left_at_once} && CompletionDate < {int(submitted_after)}"]
     ads = source.tools.history(job_ad.ATTRIBUTES, constraint, limit, *options)
     return [{**job_ad.from_json(ad), job_ad.LEFT_QUEUE: True} for ad in ads]
 

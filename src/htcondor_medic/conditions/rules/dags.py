@@ -69,10 +69,11 @@ def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
     nodes = [(node, judge(node, facts)) for node in facts.queue.members.get(integer(dag, "ClusterId"), ())]
     nodes.sort(key=lambda pair: severity(pair[1]))
     stuck = [pair for pair in nodes if pair[1].is_marked or pair[1].node or pair[1].waiting_helps is False]
+    will_move = any(is_active(node) or verdict.waiting_helps for node, verdict in nodes)
     verdict = (
         _blocked_by(dag, [pair for pair in stuck if pair[1].diagnosis not in _ENDED])
         or _retrying(dag, facts)
-        or (any(verdict.waiting_helps for _, verdict in nodes) and _throttled(dag, [node for node, _ in nodes]))
+        or (will_move and _throttled(dag, [node for node, _ in nodes]))
         or _with_nodes(dag, nodes, facts)
         or _without_nodes(dag, facts)
     )

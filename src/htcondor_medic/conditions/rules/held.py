@@ -62,7 +62,9 @@ def held(job: Ad, facts: Facts) -> Verdict | None:
     if status_of(job) != JobStatus.HELD:
         return None
     verdict, holds = why_held(job, facts), integer(job, "NumHolds")
-    return verdict._replace(reason=f"{verdict.reason} It has been held {times(holds)}.") if holds > 2 else verdict
+    if holds > 2 and ("ReleaseReason" in job or "LastReleaseReason" in job):  # a busy schedd can count one hold again
+        return verdict._replace(reason=f"{verdict.reason} It has been held {times(holds)}.")
+    return verdict
 
 
 def why_held(job: Ad, facts: Facts) -> Verdict:

@@ -89,8 +89,8 @@ def _hosts(refusal: Refusal) -> str:
 
 
 def _failing_clause(refusal: Refusal) -> str:
-    values = f" ({safe(some(list(refusal.values)), 300)})" if refusal.values else ""
-    return f"{safe(refusal.clause, 300)} is not true{values}."
+    values = f" (here {safe(some(list(refusal.values)), 300)})" if refusal.values else ""
+    return f"it requires {safe(refusal.clause, 300)}{values}."
 
 
 def _evidence(refusal: Refusal) -> tuple[Evidence, ...]:
