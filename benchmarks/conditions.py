@@ -19,12 +19,20 @@ UNMATCHABLE = IDLE // UNMATCHABLE_EVERY
 HOSTS, SLOTS_PER_HOST, HOSTS_PER_BATCH = 3125, 32, 125
 PERIOD = 60
 NOWHERE = "<127.0.0.1:9>"
-CONFIG = f"NUM_CPUS = {SLOTS_PER_HOST - 1}\nMEMORY = 65536\nMAX_JOBS_PER_OWNER = 200000\nCLASSAD_LIFETIME = 36000\n"
-QUIET = "SCHEDD_INTERVAL = 36000\nSCHEDD_MIN_INTERVAL = 36000\nMEDIC_PERIOD = 36000\nNEGOTIATOR_INTERVAL = 36000"
+CONFIG = f"""
+NUM_CPUS = {SLOTS_PER_HOST - 1}
+MEMORY = 65536
+MAX_JOBS_PER_OWNER = 200000
+CLASSAD_LIFETIME = 36000
+MEDIC_PERIOD = 36000
+"""
+QUIET = "SCHEDD_INTERVAL = 36000\nSCHEDD_MIN_INTERVAL = 36000\nNEGOTIATOR_INTERVAL = 36000"
+"""So that only the work that is measured costs the daemons anything."""
 
 
 def measure():
-    with running_pool(CONFIG) as pool:
+    with running_pool(CONFIG, hooks=False) as pool:
+        set_knobs(pool, QUIET)
         _fill_collector(pool)
         jobs = _fill_queue(pool)
         yield from _passes(pool)
@@ -87,7 +95,6 @@ def _fill_queue(pool):
         pool.submit("hold = true", count=HELD // HELD_CLUSTERS)
     # A schedd puts its jobs in autoclusters when a negotiator first calls, or when it is asked for them.
     pool.run("condor_q", "-allusers", "-autocluster")
-    set_knobs(pool, QUIET)
     return jobs
 
 
