@@ -13,12 +13,13 @@ from pathlib import Path
 
 import click
 
+from htcondor_medic.attributes import NO_PILOT
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import write_atomically
 from htcondor_medic.model import Status, Unchecked
-from htcondor_medic.observe.pool_ads import NO_PILOT, PoolQuery
+from htcondor_medic.observe.pool_ads import PoolQuery
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus

@@ -27,6 +27,12 @@ OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
 URGENT = ("MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")
 """When one of these changes on a slot, the startd updates the collector at once."""
 
+WATCHER_PREFIX = "medic-watcher@"
+"""With the host, it is the `Name` of a watcher's ad."""
+NO_PILOT = "GLIDEIN_Site is undefined && IS_GLIDEIN isnt true"
+FIRST_SLOT = '(SlotID ?: 1) == 1 && DynamicSlot isnt true && SlotType isnt "Dynamic"'
+"""Every startd has a slot 1, whose dynamic slots share its SlotID."""
+
 
 class JobStatus(enum.IntEnum):
     IDLE = 1

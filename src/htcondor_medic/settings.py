@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from htcondor_medic.attributes import NO_PILOT
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Unchecked
 from htcondor_medic.text import safe
@@ -33,7 +34,30 @@ STATE_DIR = Knob(
     "MEDIC_STATE_DIR", "$(LOG)/medic", "Where the state and the journal are kept. `condor_preen` does not clean it"
 )
 DEBUG = Knob("MEDIC_DEBUG", "false", "Each hook writes `debug.log`, with tracebacks, in its state directory")
-KNOBS = (PERIOD, GRACE, GRACE_OF_FAULT, DISABLE, HEAL, DRY_RUN, HEAL_AFTER, HEAL_LIMIT, STATE_DIR, DEBUG)
+NODE_HEALTHY = Knob(
+    "MEDIC_NODE_HEALTHY", "", "An expression over the slot's ad that is false when the site's check fails"
+)
+NODE_REASON = Knob("MEDIC_NODE_REASON", "", "An expression over the slot's ad that says why")
+ON_DEMAND = Knob("MEDIC_ON_DEMAND", "false", "Machines come and go with demand, so having none is no fault")
+EXPECT = Knob("MEDIC_EXPECT", NO_PILOT, "For the watcher: a constraint for the slots and schedds that should stay")
+NOTIFY = Knob("MEDIC_NOTIFY", "", "For the watcher: a program that it hands the pool's news to")
+KNOBS = (
+    PERIOD,
+    GRACE,
+    GRACE_OF_FAULT,
+    DISABLE,
+    HEAL,
+    DRY_RUN,
+    HEAL_AFTER,
+    HEAL_LIMIT,
+    STATE_DIR,
+    DEBUG,
+    NODE_HEALTHY,
+    NODE_REASON,
+    ON_DEMAND,
+    EXPECT,
+    NOTIFY,
+)
 
 
 class FaultNames(NamedTuple):
@@ -55,6 +79,7 @@ class Settings:
     heal_after: float = int(HEAL_AFTER.default)
     heal_limit: int = int(HEAL_LIMIT.default)
     debug: bool = False
+    on_demand: bool = False
     problems: tuple[Unchecked, ...] = ()
 
     @staticmethod
@@ -71,6 +96,7 @@ class Settings:
             heal_after=knobs.number(HEAL_AFTER.name, Settings.heal_after),
             heal_limit=int(knobs.number(HEAL_LIMIT.name, Settings.heal_limit)),
             debug=knobs.flag(DEBUG.name),
+            on_demand=knobs.flag(ON_DEMAND.name),
             problems=tuple(knobs.problems),
         )
 

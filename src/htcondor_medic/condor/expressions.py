@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from htcondor_medic.condor.config import evaluate
+from htcondor_medic.condor.config import Config, evaluate
+from htcondor_medic.errors import MedicError
+from htcondor_medic.text import safe
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NAME = re.compile(r"(?<![\w.])(?:(?:MY|TARGET)\.)?([A-Za-z_]\w*)(\s*\()?", re.IGNORECASE)
@@ -55,6 +57,15 @@ def as_one_term(text: str) -> str | None:
         return f"({classad2.ExprTree(text)})"
     except Exception:
         return None
+
+
+def expression_in(config: Config, knob: str) -> str | None:
+    """A knob that holds an expression over ads, as `as_one_term` gives it. None if it is not set."""
+    text = config.get(knob)
+    term = as_one_term(text) if text else None
+    if text and not term:
+        raise MedicError(f'{knob} is "{safe(text, 80)}", which is not a ClassAd expression')
+    return term
 
 
 def _names(expression: str) -> list[tuple[str, bool]]:

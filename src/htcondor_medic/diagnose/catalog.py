@@ -10,9 +10,14 @@ from htcondor_medic.diagnose.faults import (
     claim_failure,
     collector_unreachable,
     daemon_crash,
+    daemon_down,
+    disk_full,
     ghost_job,
+    host_gone,
     instance_lock,
     lost_starter,
+    matchmaking_stalled,
+    node_unhealthy,
     orphaned_claim,
     schedd_unresponsive,
     shadow_exception,
@@ -38,6 +43,11 @@ FAULTS: dict[str, Fault] = {
         daemon_crash,
         auth_failure,
         collector_unreachable,
+        matchmaking_stalled,
+        daemon_down,
+        host_gone,
+        disk_full,
+        node_unhealthy,
     )
 }
 

@@ -73,6 +73,7 @@ SHADOW_LOG = Probe("the shadow's log", _read_shadows, needs=[SCHEDD])
 
 OWN_LOGS: dict[Role, tuple[Probe[Any], ...]] = {
     Role.MASTER: (MASTER_LOG,),
+    Role.WATCHER: (MASTER_LOG,),
     Role.STARTD: (MASTER_LOG, STARTD_LOG),
     Role.SCHEDD: (MASTER_LOG, SCHEDD_LOG),
 }

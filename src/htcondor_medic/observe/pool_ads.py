@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
@@ -11,11 +12,6 @@ from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.pool import reports
 from htcondor_medic.pool.reports import PoolAds, PoolReports
-
-NO_PILOT = "GLIDEIN_Site is undefined && IS_GLIDEIN isnt true"
-
-# Every startd has a slot 1, whose dynamic slots share its SlotID.
-_FIRST_SLOT = '(SlotID ?: 1) == 1 && DynamicSlot isnt true && SlotType isnt "Dynamic"'
 
 
 class PoolQuery(NamedTuple):
@@ -33,7 +29,7 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
 
     def ask() -> PoolAds:
         schedds = client.ads("Schedd", [*reports.SCHEDD_ATTRIBUTES, *extra], watched, at)
-        wanted = f"MedicFault isnt undefined || ({_FIRST_SLOT} && {watched})"
+        wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
         slots = client.ads("Startd", [*reports.SLOT_ATTRIBUTES, *extra], wanted, at)
         hosts = reports.hosts_with_findings(schedds)
         idle = f'Activity is "Idle" && member(Machine, {quote(hosts)})'

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from htcondor_medic.attributes import Ad
+from htcondor_medic.attributes import WATCHER_PREFIX, Ad
 from htcondor_medic.condor.classads import quote, to_plain
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
@@ -19,7 +19,7 @@ from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.pool import watchers
 from htcondor_medic.pool.watchers import Watchers
 
-_IS_WATCHER = f"substr(Name, 0, {len(watchers.NAME_PREFIX)}) is {quote(watchers.NAME_PREFIX)}"
+_IS_WATCHER = f"substr(Name, 0, {len(WATCHER_PREFIX)}) is {quote(WATCHER_PREFIX)}"
 _FEW = 9
 """A collector answers a query for fewer than ten ads without forking."""
 

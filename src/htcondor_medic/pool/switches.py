@@ -54,6 +54,9 @@ class Switch(NamedTuple):
     def names(self, host: str) -> bool:
         return fnmatchcase(host, self.host) or fnmatchcase(host.partition(".")[0], self.host)
 
+    def covers(self, host: str, fault: str) -> bool:
+        return self.fault in ("", fault) and self.names(host)
+
     def to_ad(self) -> dict[str, object]:
         """As a nested ad, which is also how files keep it."""
         ad = {"Kind": self.kind.value, "At": self.at, "By": self.by, "Reason": self.reason, "Until": self.until}
@@ -85,15 +88,11 @@ def in_force(switches: Iterable[Switch], kind: Kind, now: float) -> list[Switch]
     return [switch for switch in latest(switches) if switch.kind is kind and switch.is_on(now)]
 
 
-def is_silenced(host: str, fault: str, silences: Iterable[Switch]) -> bool:
-    return any(silence.fault in ("", fault) and silence.names(host) for silence in silences)
-
-
 def with_silences(findings: Iterable[F], silences: Sequence[Switch]) -> list[F]:
     """A finding is silenced if every host that it blames is."""
 
     def covered(finding: Finding) -> bool:
         blamed = finding.hosts if isinstance(finding, PoolFinding) and finding.root.kind == "hosts" else [finding.host]
-        return all(host and is_silenced(host, finding.fault, silences) for host in blamed)
+        return all(any(one.covers(host or "", finding.fault) for one in silences) for host in blamed)
 
     return [replace(finding, silenced=True) if silences and covered(finding) else finding for finding in findings]

@@ -33,7 +33,6 @@ from htcondor_medic.pool.reports import Coverage, ReportedFault, Reporter, Slot
 from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.text import safe, safe_name, some
 
-NAME_PREFIX = "medic-watcher@"
 ATTRIBUTES = (
     *("Machine", "MedicVersion", "MedicCheckedAt", "MedicStatus", "MedicUnchecked", "MedicStaleAfter"),
     *("MedicWatchingSince", "MedicNotifies", "MedicFindings", "MedicNumFindings", "MedicOff"),
@@ -84,7 +83,7 @@ def as_watcher_finding(finding: Finding, now: float, machines: Sequence[Machine]
         **{one.name: getattr(finding, one.name) for one in fields(Finding)},
         root=root,
         reports=[first, *(replace(first, host=host, jobs=0) for host in hosts[1:])],
-        wasted=[(Slot(one.name, one.name, one.cores, True, 0), seconds) for one in machines if one.cores],
+        wasted=[(Slot(one.name, one.name, one.cores, True, 0, one.gpus), seconds) for one in machines if one.cores],
         machines=machines,
     )
 

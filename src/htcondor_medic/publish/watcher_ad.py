@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
+from htcondor_medic.attributes import WATCHER_PREFIX
 from htcondor_medic.condor import actions
 from htcondor_medic.condor.classads import Expression, quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import local_daemon
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
-from htcondor_medic.pool.watchers import NAME_PREFIX
 
 _LIFETIME = 86400
 """So long does a watcher that has stopped show as such, and not as a pool that has none."""
@@ -20,12 +20,12 @@ _TIMEOUT = 10
 
 def advertise(config: Config, attributes: Mapping[str, object]) -> None:
     host = config.get("FULL_HOSTNAME").lower()
-    ad = {"MyType": "Generic", "Name": NAME_PREFIX + host, "Machine": host, "ClassAdLifetime": _LIFETIME}
+    ad = {"MyType": "Generic", "Name": WATCHER_PREFIX + host, "Machine": host, "ClassAdLifetime": _LIFETIME}
     _send(config, "UPDATE_AD_GENERIC", {**ad, **attributes})
 
 
 def withdraw(config: Config) -> None:
-    name = NAME_PREFIX + config.get("FULL_HOSTNAME").lower()
+    name = WATCHER_PREFIX + config.get("FULL_HOSTNAME").lower()
     query = {"MyType": "Query", "TargetType": "Generic", "Name": name}
     _send(config, "INVALIDATE_ADS_GENERIC", {**query, "Requirements": Expression(f"TARGET.Name is {quote(name)}")})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from htcondor_medic.diagnose.fault import Cause, Fault
+from htcondor_medic.diagnose.fault import Cause, Explains, Fault
 from htcondor_medic.diagnose.faults import instance_lock
 from htcondor_medic.diagnose.host_failures import HostFailures, live_failures, saved_failures
 from htcondor_medic.logs import exits
@@ -16,11 +16,18 @@ from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.text import with_errno_text
 
+
+def _explains(crash: Finding, other: Finding) -> bool:
+    is_down = (other.fault, other.cause) == ("DaemonDown", "NotRunning")
+    return is_down and (other.host, other.daemon) == (crash.host, crash.daemon)
+
+
 FAULT = Fault(
     name="DaemonCrash",
     means="A daemon aborted or was killed.",
     quiet_for="a planned stop or restart",
     details="The hooks and `check` report it from the second time that the MasterLog shows it.",
+    explains=Explains(_explains),
     causes={
         "CorruptQueue": Cause(
             "The {name} on {host} aborts on a corrupt record in its job_queue.log.",

@@ -1,4 +1,4 @@
-"""ScheddUnresponsive. A hung schedd runs no hook, so this mostly comes from `check` and from saved logs."""
+"""ScheddUnresponsive. A hung schedd runs no hook, so this comes from `check`, the watcher and saved logs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.tools import ToolError, on_tool_error
 from htcondor_medic.model import Blame, Finding, Role, Status
+from htcondor_medic.observe.late_hosts import LATE_HOSTS, Seen
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD_STATUS
@@ -27,7 +28,8 @@ def _explains(hung: Finding, other: Finding) -> bool:
 FAULT = Fault(
     name="ScheddUnresponsive",
     means="The schedd is running and does not answer.",
-    details="A hung schedd runs no hook, so `condor_medic check` and `cq` report it.",
+    details="A hung schedd runs no hook, so `condor_medic check` and `cq` report it, and the [watcher](watcher.md) does"
+    " once the schedd has missed an update.",
     quiet_for="a slow answer; a refusal to authenticate; a schedd that is not running",
     blames=Blame.SCHEDD,
     explains=Explains(_explains),
@@ -69,6 +71,22 @@ def _no_answer(seen: Observations) -> Iterator[Finding]:
             subject="schedd",
             certain=True,
         )
+
+
+@FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS])
+def _late_and_silent(seen: Observations) -> Iterator[Finding]:
+    for host in seen[LATE_HOSTS]:
+        for schedd in host.entries if host.seen.get("schedd") is Seen.SILENT else ():
+            if schedd.kind == "schedd" and schedd.due:
+                yield FAULT.finding(
+                    "Unknown",
+                    host.name,
+                    {},
+                    daemon="schedd",
+                    severity=Status.CRITICAL,
+                    schedd=schedd.name,
+                    since=schedd.due,
+                )
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])

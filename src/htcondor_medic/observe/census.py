@@ -1,0 +1,104 @@
+"""One ad of each daemon in this host's collector. The collector filters, so other slots are never fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, TypedDict
+
+from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, integer
+from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.client import Client
+from htcondor_medic.condor.daemons import local_daemon
+from htcondor_medic.condor.deadline import within
+from htcondor_medic.condor.expressions import expression_in
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.errors import MedicError
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.settings import EXPECT
+
+TRAITS = ("Rack", "Room", "Site")
+"""Attributes by which sites say where a machine is."""
+
+_DAEMON = ("Name", "Machine", "MyAddress", "LastHeardFrom")
+_MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime")
+_SLOT = (*_DAEMON, "TotalCpus", "TotalGPUs", "Offline", *TRAITS)
+_SCHEDD = (*_DAEMON, "TotalIdleJobs", "TotalFlockedJobs")
+_LACKS_A_DAEMON = "(STARTD_StartTime is 0 || SCHEDD_StartTime is 0)"
+_UNSEEN_PASSES = 3
+
+
+class Census(NamedTuple):
+    collector: str
+    """Its address."""
+    masters: Sequence[Ad] = ()
+    slots: Sequence[Ad] = ()
+    """One for each startd that is expected to stay."""
+    schedds: Sequence[Ad] = ()
+    """Those that are expected to stay."""
+    incomplete: Sequence[Ad] = ()
+    """The masters that are expected to stay, and whose startd or schedd is not running."""
+    negotiators: Sequence[Ad] = ()
+    expected: str = ""
+    """The constraint that chose them."""
+    own_updates: int = 0
+    """How many of this watcher's ads the collector has had since it started."""
+    restarted: bool = False
+    """The collector may have lost its ads since the last pass."""
+    listening_since: float = 0
+    """Since when it is known to have taken updates without a break."""
+
+
+class _Memory(TypedDict, total=False):
+    own_updates: int
+    unseen: int
+    at: float
+    listening_since: float
+
+
+def _observe(context: PassContext, seen: Observations) -> Census:
+    config, now, daemons = context.config, context.now.wall, context.daemons
+    expected = expression_in(config, EXPECT.name) or f"({NO_PILOT})"
+    query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, WATCHER_PREFIX + (context.host or ""))
+    census = within(daemons.budget.up_to(daemons.own_timeout), query)
+    memory: _Memory = context.memory.of("census")
+    restarted = census.own_updates <= memory.get("own_updates", 0)
+    if restarted or not 0 <= now - memory.get("at", 0) <= 3 * context.settings.period + 30:
+        memory["listening_since"] = now
+    memory.update({"at": now, "own_updates": census.own_updates})
+    memory["unseen"] = 0 if census.own_updates else memory.get("unseen", 0) + 1
+    if memory["unseen"] >= _UNSEEN_PASSES:
+        why = "the collector does not take it; the CollectorLog says why. The daemons' account needs ALLOW_DAEMON"
+        context.mark_unchecked("the watcher's ad", why)
+    return census._replace(restarted=restarted, listening_since=memory["listening_since"])
+
+
+def _query(client: Client, at: str, expected: str, own_name: str) -> Census:
+    census = Census(
+        at,
+        masters=client.ads("Master", _MASTER, NO_PILOT, at),
+        slots=client.ads("Startd", _SLOT, f"{FIRST_SLOT} && {expected}", at),
+        schedds=client.ads("Schedd", _SCHEDD, expected, at),
+        incomplete=client.ads("Master", ("Name", "Machine"), f"{_LACKS_A_DAEMON} && {expected}", at),
+        negotiators=client.ads("Negotiator", _DAEMON, at=at),
+        expected=expected,
+    )
+    own = client.ads("Generic", ("UpdatesTotal",), f"Name is {quote(own_name)}", at)  # last, to see a restart meanwhile
+    return census._replace(own_updates=max((integer(ad, "UpdatesTotal") for ad in own), default=0))
+
+
+def _own_collector(context: PassContext, _: Observations) -> str:
+    if not (collector := local_daemon(context.config, "collector")):
+        raise MedicError("this host's collector is not running")
+    answer = context.daemons.ping([collector.address], "Negotiator")[collector.address]
+    if isinstance(answer, MedicError):
+        raise answer
+    if answer is not Reachability.ANSWERED:
+        raise MedicError("this host's collector does not answer")
+    return collector.address
+
+
+OWN_COLLECTOR = Probe("the pool's hosts", _own_collector)
+"""Its address, if it answers."""
+CENSUS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR])

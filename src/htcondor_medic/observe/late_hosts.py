@@ -1,0 +1,156 @@
+"""Asks the hosts that the collector's ads leave in doubt. A pool in good health has none."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypedDict
+
+from htcondor_medic.condor import master as masters
+from htcondor_medic.condor.config import Config, evaluate
+from htcondor_medic.condor.deadline import attempt, gather
+from htcondor_medic.condor.ports import PROBE_SECONDS, Reachability
+from htcondor_medic.errors import MedicError, TimedOut
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_calls import probe_ports
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.roster import INTERVAL_KNOBS, MASTER, ROSTER, SCHEDD, STARTD, Entry
+
+MAX_ASKED = 12
+"""Hosts in one pass. Those that were asked longest ago come first, and the others keep their last answer."""
+_DAEMON_TIMEOUT = 5
+
+
+class Seen(str, enum.Enum):
+    """What asking showed of one daemon."""
+
+    ANSWERS = "Answers"
+    SILENT = "Silent"
+    NOT_RUNNING = "NotRunning"
+    UNREACHABLE = "Unreachable"
+    OFF = "Off"
+    STANDBY = "Standby"
+    UNKNOWN = "Unknown"
+
+
+class Answer(TypedDict):
+    at: float
+    news: int
+    """The latest update or goodbye when it was asked. A later one may outdate the answer."""
+    daemons: dict[str, str]
+    """A `Seen` for each kind."""
+    intervals: dict[str, int]
+
+
+class LateHost(NamedTuple):
+    name: str
+    entries: Sequence[Entry]
+    seen: Mapping[str, Seen]
+    """By kind. Empty until it has been asked."""
+
+    @property
+    def master(self) -> Entry | None:
+        return next((entry for entry in self.entries if entry.kind == MASTER), None)
+
+    @property
+    def heard(self) -> int:
+        return max(entry.heard for entry in self.entries)
+
+    @property
+    def is_silent(self) -> bool:
+        """A daemon has missed an update, and none has sent one since that was due."""
+        return any(entry.due >= self.heard for entry in self.entries)
+
+
+_BY_PORT = {Reachability.GONE: Seen.NOT_RUNNING, Reachability.UNREACHABLE: Seen.UNREACHABLE}
+
+
+def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
+    answers: dict[str, Answer] = context.memory.of("late hosts")
+    doubtful = {host: entries for host, entries in seen[ROSTER].by_host.items() if _in_doubt(entries)}
+    for host in list(answers):
+        if host not in doubtful or answers[host]["news"] < max(entry.goodbye for entry in doubtful[host]):
+            del answers[host]
+    waited = {host: _waited(answers.get(host), entries, context) for host, entries in doubtful.items()}
+    first = sorted((host for host in doubtful if waited[host]), key=lambda host: (-waited[host], _news(doubtful[host])))
+    answers.update(_ask(context, {host: doubtful[host] for host in first[:MAX_ASKED]}))
+    for host, answer in answers.items():
+        for entry in doubtful[host]:
+            _learn_interval(entry, answer["intervals"].get(entry.kind, 0), seen[ROSTER].timers.interval(entry))
+    told = {host: {kind: Seen(word) for kind, word in answer["daemons"].items()} for host, answer in answers.items()}
+    return [LateHost(host, entries, told.get(host, {})) for host, entries in doubtful.items()]
+
+
+def _in_doubt(entries: Sequence[Entry]) -> bool:
+    return any(entry.due or entry.goodbye or entry.not_running for entry in entries)
+
+
+def _waited(answer: Answer | None, entries: Sequence[Entry], context: PassContext) -> float:
+    """For how long a host has been waiting to be asked. One whose startd is simply off is asked less often."""
+    now = context.now.wall
+    if not answer or any(entry.due > answer["at"] for entry in entries):
+        return now
+    settled = {Seen.ANSWERS.value, Seen.STANDBY.value, *([Seen.OFF.value] if SCHEDD not in answer["daemons"] else [])}
+    is_settled = settled.issuperset(answer["daemons"].values()) and not any(entry.due for entry in entries)
+    return max(0.0, now - answer["at"] - is_settled * 10 * context.settings.period)
+
+
+def _news(entries: Sequence[Entry]) -> int:
+    return max(max(entry.heard, entry.goodbye) for entry in entries)
+
+
+def _learn_interval(entry: Entry, own: int, assumed: float) -> None:
+    """A daemon that updates less often than the central manager's configuration says is not late yet."""
+    if own > assumed:
+        entry.interval, entry.due = own, 0
+
+
+def _ask(context: PassContext, hosts: Mapping[str, Sequence[Entry]]) -> dict[str, Answer]:
+    """A host whose master is not known is asked by its port alone."""
+    now, daemons = context.now.wall, context.daemons
+    seconds = min(daemons.timeout + _DAEMON_TIMEOUT, daemons.budget.left - PROBE_SECONDS)
+    if not hosts or seconds < _DAEMON_TIMEOUT:
+        return {}
+    main = {host: min(entries, key=lambda entry: entry.kind != MASTER) for host, entries in hosts.items()}
+    ports = probe_ports([main[host].address for host, entries in hosts.items() if any(one.due for one in entries)])
+    verdicts = {host: _BY_PORT.get(ports.get(entry.address, Reachability.SILENT)) for host, entry in main.items()}
+    calls = {
+        host: partial(_ask_host, context.config, main[host].address, hosts[host], now)
+        for host, verdict in verdicts.items()
+        if not verdict and main[host].kind == MASTER
+    }
+    told, answers = gather(daemons.budget.up_to(seconds), calls), {}
+    for host, verdict in verdicts.items():
+        answer = told.get(host)
+        if answer is None or isinstance(answer, MedicError):
+            silent = isinstance(answer, TimedOut) and main[host].address in ports
+            verdict = verdict or (Seen.SILENT if silent else Seen.UNKNOWN)
+            answer = Answer(at=now, news=_news(hosts[host]), daemons={MASTER: verdict.value}, intervals={})
+        answers[host] = answer
+    return answers
+
+
+def _ask_host(config: Config, address: str, entries: Sequence[Entry], now: float) -> Answer:
+    from htcondor_medic.condor.by_tools import ByTools
+
+    tools, children = ByTools(config), masters.children(config, address)
+    seen, intervals = {MASTER: Seen.ANSWERS}, {}
+    for kind in (STARTD, SCHEDD):
+        if (child := children.get(kind.upper())) and not child.pid:
+            seen[kind] = Seen.OFF if child.is_off else Seen.NOT_RUNNING
+            with contextlib.suppress(MedicError):
+                if kind == SCHEDD and "SCHEDD" in (tools.knob(address, "MASTER_HA_LIST") or "").upper():
+                    seen[kind] = Seen.STANDBY
+    for entry in (entry for entry in entries if entry.due and entry.kind not in seen.keys() - {MASTER}):
+        answer = attempt(_DAEMON_TIMEOUT, partial(tools.knob, entry.address, INTERVAL_KNOBS[entry.kind]))
+        if isinstance(answer, MedicError):
+            seen.setdefault(entry.kind, Seen.SILENT if isinstance(answer, TimedOut) else Seen.UNKNOWN)
+        else:
+            seen.setdefault(entry.kind, Seen.ANSWERS)
+            intervals[entry.kind] = int(evaluate(answer or "") or 0)
+    return Answer(at=now, news=_news(entries), daemons={k: v.value for k, v in seen.items()}, intervals=intervals)
+
+
+LATE_HOSTS = Probe("the pool's hosts", _observe, needs=[ROSTER])

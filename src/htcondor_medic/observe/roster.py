@@ -1,0 +1,185 @@
+"""The daemons that the watcher has seen, and what has become of each.
+
+A daemon that shuts down takes its ad back. So an ad that goes before its lifetime ends is a goodbye, unless the
+collector has restarted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from htcondor_medic.attributes import Ad, integer, string
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.observe.census import CENSUS, TRAITS, Census
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.settings import EXPECT
+from htcondor_medic.text import safe, safe_name
+
+if TYPE_CHECKING:
+    from htcondor_medic.pool.switches import Switch
+
+MISSED_FOR = 7 * 86400
+"""After this long, a daemon that has not come back is forgotten."""
+MASTER, STARTD, SCHEDD = "master", "startd", "schedd"
+INTERVAL_KNOBS = {MASTER: "MASTER_UPDATE_INTERVAL", STARTD: "UPDATE_INTERVAL", SCHEDD: "SCHEDD_INTERVAL"}
+
+
+@dataclass
+class Entry:
+    """One daemon. The fields are stored under these names."""
+
+    kind: str
+    name: str
+    host: str
+    address: str = ""
+    heard: int = 0
+    """When the collector last had an update."""
+    listed: bool = True
+    """The collector has its ad."""
+    goodbye: int = 0
+    """When it was seen to have taken its ad back."""
+    left_unseen: bool = False
+    """Its ad went while nobody could tell a goodbye from silence."""
+    due: int = 0
+    """Once it has missed an update: when the first that it missed was due."""
+    interval: int = 0
+    """Between its updates, if it has said so itself."""
+    asleep: bool = False
+    cores: int = 0
+    gpus: int = 0
+    traits: dict[str, str] = field(default_factory=dict)
+    not_running: list[str] = field(default_factory=list)
+    """Of a master: the kinds of daemon that its ad says so of."""
+    running: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+class Timers(NamedTuple):
+    intervals: Mapping[str, float]
+    """By kind, as this host's configuration has them."""
+    ad_lifetime: float
+
+    def interval(self, entry: Entry) -> float:
+        return entry.interval or self.intervals[entry.kind]
+
+
+class Roster(NamedTuple):
+    by_host: Mapping[str, Sequence[Entry]]
+    """Without the hosts that have shut down or sleep."""
+    timers: Timers
+
+
+def update(
+    entries: Mapping[str, Entry], census: Census, timers: Timers, forgotten: Sequence[Switch], now: float
+) -> dict[str, Entry]:
+    """The entries after this census."""
+    listed = {entry.key: entry for entry in _listed(census, entries)}
+    for key, before in entries.items():
+        if key not in listed:
+            listed[key] = _without_ad(before, census, timers, now)
+        elif listed[key].heard == before.heard:
+            listed[key].due, listed[key].interval = before.due, before.interval
+        elif listed[key].address == before.address:
+            listed[key].interval = before.interval
+    masters = {entry.host: entry for entry in listed.values() if entry.kind == MASTER}
+    with_ads = {entry.host for entry in listed.values() if entry.listed}
+    kept = {}
+    for key, entry in listed.items():
+        interval = timers.interval(entry)
+        due = max(entry.heard, census.listening_since) + interval
+        if not (entry.due or entry.goodbye) and now > due + max(2, interval / 10):
+            entry.due = int(due)
+        is_forgotten = any(one.at >= entry.heard and one.names(entry.host) for one in forgotten)
+        if not (is_forgotten or now - entry.heard > MISSED_FOR or _is_retired(entry, masters, with_ads)):
+            kept[key] = entry
+    return kept
+
+
+def _listed(census: Census, known: Mapping[str, Entry]) -> Iterator[Entry]:
+    """A schedd that flocks here has no master here, and leaves without a goodbye."""
+    startds = [_startd(ad) for ad in census.slots]
+    with_master = {_host(ad) for ad in census.masters} | {one.host for one in known.values() if one.kind == MASTER}
+    schedds = [_entry(SCHEDD, string(ad, "Name"), ad) for ad in census.schedds if _host(ad) in with_master]
+    hosts = {entry.host for entry in (*startds, *schedds, *known.values()) if entry.kind != MASTER}
+    incomplete = {_host(ad) for ad in census.incomplete if "@" not in string(ad, "Name")}
+    yield from (*startds, *schedds)
+    for ad in sorted(census.masters, key=lambda ad: integer(ad, "LastHeardFrom")):
+        if _host(ad) in hosts or _host(ad) in incomplete or "COLLECTOR_StartTime" in ad:
+            master = _entry(MASTER, _host(ad), ad)
+            for kind in (STARTD, SCHEDD):
+                if (started := ad.get(f"{kind.upper()}_StartTime")) is not None:
+                    (master.running if started else master.not_running).append(kind)
+            yield master
+
+
+def _entry(kind: str, name: str, ad: Ad) -> Entry:
+    return Entry(kind, safe_name(name), _host(ad), string(ad, "MyAddress")[:1000], integer(ad, "LastHeardFrom"))
+
+
+def _startd(ad: Ad) -> Entry:
+    entry = _entry(STARTD, string(ad, "Name").partition("@")[2].lower() or _host(ad), ad)
+    entry.cores, entry.gpus = integer(ad, "TotalCpus"), integer(ad, "TotalGPUs")
+    entry.asleep = ad.get("Offline") is True
+    entry.traits = {name: safe(str(ad[name]), 60) for name in TRAITS if name in ad}
+    return entry
+
+
+def _host(ad: Ad) -> str:
+    return safe_name(string(ad, "Machine").lower() or host_of(string(ad, "Name")))
+
+
+def _without_ad(entry: Entry, census: Census, timers: Timers, now: float) -> Entry:
+    if entry.listed:
+        entry.listed = False
+        if not census.restarted and now < entry.heard + timers.ad_lifetime:
+            entry.goodbye, entry.due = int(now), 0
+        elif not entry.due:
+            entry.left_unseen = entry.heard < census.listening_since
+    return entry
+
+
+def _is_retired(entry: Entry, masters: Mapping[str, Entry], with_ads: set[str]) -> bool:
+    master = masters.get(entry.host)
+    if entry.listed:
+        return False
+    if entry.asleep or (master and master.goodbye):
+        return entry.host not in with_ads
+    if not (entry.goodbye and master):
+        return bool(entry.goodbye)
+    if entry.kind in master.running:  # it is back, and no longer expected or under another name
+        return master.heard > entry.goodbye
+    return entry.kind not in master.not_running  # it has left DAEMON_LIST
+
+
+def _observe(context: PassContext, seen: Observations) -> Roster:
+    config, census, memory = context.config, seen[CENSUS], context.memory.of("roster")
+    intervals = {kind: config.of(kind).number(knob, 300) for kind, knob in INTERVAL_KNOBS.items()}
+    timers = Timers(intervals, config.of("collector").number("CLASSAD_LIFETIME", 900))
+    known = [Entry(**stored) for stored in memory.get("daemons", ())] if memory.get("of") == census.expected else []
+    if context.settings.on_demand and not config.get(EXPECT.name):
+        census = census._replace(slots=(), incomplete=())
+        known = [entry for entry in known if entry.kind != STARTD]
+    entries = update({entry.key: entry for entry in known}, census, timers, seen[FORGOTTEN], context.now.wall)
+    memory["of"] = census.expected
+    memory["daemons"] = [vars(entry) for entry in entries.values()]  # no copies: a later probe may correct an entry
+    return roster_of(list(entries.values()), timers)
+
+
+def roster_of(entries: Sequence[Entry], timers: Timers) -> Roster:
+    away = {entry.host for entry in entries if entry.asleep or (entry.kind == MASTER and entry.goodbye)}
+    by_host: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.host not in away:
+            by_host.setdefault(entry.host, []).append(entry)
+    return Roster(by_host, timers)
+
+
+FORGOTTEN: Probe[Sequence[Switch]] = Probe("the hosts to forget", lambda *_: ())
+SILENCES: Probe[Sequence[Switch]] = Probe("the silences", lambda *_: ())
+ROSTER = Probe("the pool's hosts", _observe, needs=[CENSUS, FORGOTTEN])
