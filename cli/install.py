@@ -11,7 +11,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import daemon_account
 from htcondor_medic.errors import MedicError
 from htcondor_medic.install import drop_in
-from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART
+from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART, WATCHER_LEFT_OUT
 
 _directory_option = click.option(
     "--config-dir",
@@ -49,7 +49,7 @@ def _config(directory: Path | None) -> Config:
     help="Also write the policy that closes this execute point to new jobs while it is a black hole.",
 )
 def install(config_dir: Path | None, only_print: bool, release_policy: bool, quarantine: bool) -> None:
-    """Write the drop-in that starts the hooks.
+    """Write the drop-in that starts the hooks, and on a central manager the watcher.
 
     It first checks that the daemons' account can run them. Run condor_reconfig afterwards, and restart
     a running schedd once, as it reads its cron list only when it starts.
@@ -66,6 +66,8 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool, qua
     if account and os.geteuid() not in (0, account.pw_uid):
         click.echo(f"Only root can try the hooks as {account.pw_name}: run condor_medic check as root to be sure.")
     click.echo("Now run condor_reconfig.")
+    if drop_in.leaves_out_watcher(config):
+        click.echo(f"The watcher will not start: {WATCHER_LEFT_OUT}.")
     for schedd in drop_in.schedds_to_restart(config):
         click.echo(f"Then run condor_restart -daemon {schedd}, once: {SCHEDD_NEEDS_RESTART}.")
 

@@ -27,6 +27,9 @@ COMMANDS = {
     "heal": "heal",
     "pause": "pause",
     "resume": "pause",
+    "silence": "silence",
+    "unsilence": "silence",
+    "forget": "silence",
     "journal": "journal",
     "demo": "demo",
 }

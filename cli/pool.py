@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 import shutil
 import time
 import zlib
@@ -17,13 +16,13 @@ from htcondor_medic.attributes import NO_PILOT
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError, describe
-from htcondor_medic.files import write_atomically
+from htcondor_medic.files import make_directory, write_atomically
 from htcondor_medic.model import Status, Unchecked
 from htcondor_medic.observe.pool_ads import PoolQuery
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
-from htcondor_medic.publish.notify import notify
+from htcondor_medic.publish.notify import notify, program_in
 from htcondor_medic.publish.page import to_page
 from htcondor_medic.run.pool_view import survey
 from htcondor_medic.settings import state_directory
@@ -40,15 +39,10 @@ def _attribute(_context: click.Context, _option: click.Parameter, name: str | No
 
 
 def _command(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
-    if text is None:
-        return None
     try:
-        words = [text] if shutil.which(text) else shlex.split(text)
-    except ValueError as error:
-        raise click.BadParameter(f"{text!r}: {error}") from None
-    if not words or not shutil.which(words[0]):
-        raise click.BadParameter(f"{text!r} is not a program that this account can run")
-    return words
+        return None if text is None else program_in(text)
+    except MedicError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()
@@ -144,7 +138,10 @@ def _notify(view: View, command: list[str], memory: Path | None, collector: str 
     """Each pair of pool and program has a memory of its own, so that each program hears everything."""
     pair = zlib.crc32(json.dumps([collector, command]).encode())
     try:
-        return notify(view, command, memory or state_directory(Config.load()) / f"notify-{pair:08x}.json", timeout)
+        if not memory:
+            memory = state_directory(Config.load()) / f"notify-{pair:08x}.json"
+            make_directory(memory.parent)
+        return notify(view, command, memory, timeout)
     except OSError as error:
         return [f"cannot keep the memory of deliveries: {describe(error)}. Name a writable file with --notify-memory"]
     except MedicError as error:

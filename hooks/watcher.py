@@ -51,12 +51,13 @@ def main() -> None:
     with contextlib.suppress(MedicError):
         report_ready(config)
     plan, last_with_master = _plan(config), time.monotonic()
+    python = plan.python
     # It outlives a master that was killed for just long enough to report that.
     while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
         started, switched_at = time.monotonic(), _changed_at(plan.switches)
         if isinstance(new_plan := attempt(_MOST_SECONDS, _one_pass), Plan):
             plan = new_plan
-        if plan.python and (plan.python != sys.executable or _changed_at(htcondor_medic.__file__) != code):
+        if plan.python and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
         _wait(started + plan.period, plan.switches, switched_at)
         if os.getppid() == master:
@@ -65,6 +66,7 @@ def main() -> None:
 
 def _one_pass() -> Plan:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    os.environ.pop("CONDOR_PRIVATE_INHERIT", None)  # the daemons' session keys are not for MEDIC_NOTIFY
     bindings().reload_config()
     config = Config.load(try_first=False).of(WATCHER)
     if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):

@@ -18,13 +18,14 @@ OF_ACTIONS = ("MedicLastAction", "MedicLastActionTime")
 OF_STEERING = ("MedicAvoid", "MedicAvoidUntil")
 OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING)
 """The drop-in keeps users from setting these."""
-OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked")
+HEALING = "MedicHealing"
+OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked", HEALING)
 OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
 CONDITIONS = "MedicConditions"
 """On a schedd's ad: its jobs, counted by diagnosis."""
 OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine")
 OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
-URGENT = ("MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")
+URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")
 """When one of these changes on a slot, the startd updates the collector at once."""
 
 WATCHER_PREFIX = "medic-watcher@"

@@ -60,6 +60,14 @@ def daemons_with_hooks(config: Config) -> list[Config]:
     return found
 
 
+def is_listed(config: Config, daemon: str) -> bool:
+    return daemon in (name.upper() for name in config.of("master").words("DAEMON_LIST"))
+
+
+def has_watcher(config: Config) -> bool:
+    return is_listed(config, WATCHER_IN_DAEMON_LIST)
+
+
 def daemon_account(config: Config) -> pwd.struct_passwd | None:
     """The account that daemons and hooks run as: CONDOR_IDS, else the owner of the logs, else "condor"."""
     with contextlib.suppress(KeyError, ValueError):

@@ -8,18 +8,28 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import htcondor_medic
-from htcondor_medic.condor.config import Config
-from htcondor_medic.condor.daemons import daemon_account, daemons_with_hooks, local_daemon
+from htcondor_medic.condor.config import Config, bindings
+from htcondor_medic.condor.daemons import (
+    WATCHER,
+    WATCHER_IN_DAEMON_LIST,
+    daemon_account,
+    daemons_with_hooks,
+    has_watcher,
+    is_listed,
+    local_daemon,
+)
+from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import make_directory, write_atomically
 from htcondor_medic.install.selfcheck import why_hooks_cannot_run
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory
-from htcondor_medic.store.last_pass import ran_recently
+from htcondor_medic.store.last_pass import ran_recently, recent_pass
 from htcondor_medic.text import duration
 
 DROP_IN = "50-medic.conf"
@@ -66,9 +76,28 @@ def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> It
 
 
 def schedds_to_restart(config: Config) -> list[str]:
-    """The running schedds that do not run the hook yet, as `condor_restart -daemon` names them."""
+    """The running schedds that do not run this installation's hook yet, as `condor_restart -daemon` names them.
+
+    `config` is from before the drop-in was written.
+    """
+
+    def runs_ours(schedd: Config) -> bool:
+        last = recent_pass(HookDirectory(schedd).verdict)
+        return bool(last and (last.python or schedd.get("CONDOR_MEDIC_PYTHON")) == sys.executable)
+
     schedds = [view for view in _running(config) if view.subsystem == "SCHEDD"]
-    return [view.local_name.lower() or "schedd" for view in schedds if not ran_recently(HookDirectory(view).verdict)]
+    return [view.local_name.lower() or "schedd" for view in schedds if not runs_ours(view)]
+
+
+def leaves_out_watcher(config: Config) -> bool:
+    """Whether this is a central manager whose configuration, read anew, has the drop-in and not the watcher."""
+    anew = attempt(10, partial(_leaves_out_watcher, config)) if is_listed(config, "COLLECTOR") else False
+    return anew is True
+
+
+def _leaves_out_watcher(config: Config) -> bool:
+    bindings().reload_config()
+    return bool(config.get(WATCHER_IN_DAEMON_LIST)) and not has_watcher(config)
 
 
 def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> Iterator[str]:
@@ -97,7 +126,8 @@ def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> I
 
 
 def _running(config: Config) -> list[Config]:
-    return [view for view in daemons_with_hooks(config) if local_daemon(view, view.subsystem.lower())]
+    hooks = [view for view in daemons_with_hooks(config) if local_daemon(view, view.subsystem.lower())]
+    return hooks + ([config.of(WATCHER)] if has_watcher(config) and local_daemon(config, "collector") else [])
 
 
 def _retirement(config: Config) -> str:
@@ -112,8 +142,9 @@ def _retirement(config: Config) -> str:
 def _await_retirement(running: list[Config]) -> Iterator[str]:
     for view in running:
         store, name = HookDirectory(view), f"{view.subsystem.lower()} {view.local_name}".strip()
+        who = "The watcher" if name == WATCHER else f"The {name}'s hook"
         if not ran_recently(store.verdict) and store.verdict.exists():
-            yield f"The {name}'s hook is not running, so its attributes may stay"
+            yield f"{who} is not running, so its attributes may stay"
             continue
         timeout = read_settings(view).period + 60
         if view.subsystem == "SCHEDD" and store.verdict.exists():
@@ -121,9 +152,7 @@ def _await_retirement(running: list[Config]) -> Iterator[str]:
         end = time.monotonic() + timeout
         while store.verdict.exists() and time.monotonic() < end:
             time.sleep(0.2)
-        yield f"The {name}'s hook " + (
-            "did not clear its attributes" if store.verdict.exists() else "has cleared its attributes"
-        )
+        yield f"{who} " + ("did not clear its attributes" if store.verdict.exists() else "has cleared its attributes")
     time.sleep(1)  # for the daemons to read the hooks' last output
 
 

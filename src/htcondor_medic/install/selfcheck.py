@@ -9,15 +9,19 @@ import subprocess
 from collections.abc import Iterator, Sequence
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.condor.daemons import daemon_account
+from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST, daemon_account, has_watcher, is_listed
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import describe
 from htcondor_medic.model import Unchecked
 from htcondor_medic.settings import KNOBS, grace_knob, state_directory
 
 SCHEDD_NEEDS_RESTART = "a schedd reads its cron list only when it starts, and jobs on slots survive its restart"
+WATCHER_LEFT_OUT = (
+    f"a file that is read after the drop-in sets DAEMON_LIST. Add {WATCHER_IN_DAEMON_LIST} to the list there;"
+    " condor_config_val -v DAEMON_LIST names the file"
+)
 _GUARDS = ("JOB_TRANSFORM_NAMES", "PROTECTED_JOB_ATTRS")
-_CAN_RUN = "import htcondor2, htcondor_medic.hooks.__main__, htcondor_medic.heal.healer"
+_CAN_RUN = "import htcondor2, htcondor_medic.hooks.__main__, htcondor_medic.hooks.watcher, htcondor_medic.heal.healer"
 
 
 def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
@@ -28,8 +32,17 @@ def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
             likely = difflib.get_close_matches(knob, known, 1)
             yield Unchecked(name, "there is no such knob" + (f"; did you mean {likely[0]}?" if likely else ""))
     python = config.get("CONDOR_MEDIC_PYTHON")
-    if not python or not daemons:
+    is_manager = is_listed(config, "COLLECTOR")
+    if not (daemons or is_manager):
+        yield Unchecked("this host", "it has no startd, schedd or collector in DAEMON_LIST")
         return
+    if not python:
+        why = "they are not installed, so nothing watches this host between checks; run condor_medic install"
+        yield Unchecked("the hooks", why)
+        return
+    if is_manager and not has_watcher(config):
+        too_old = "the drop-in is from a release that had none; run condor_medic install, and then condor_reconfig"
+        yield Unchecked("the watcher", WATCHER_LEFT_OUT if config.get(WATCHER_IN_DAEMON_LIST) else too_old)
     for daemon in daemons:
         lists = {f"{daemon.subsystem}_CRON_JOBLIST": (f"the {daemon.subsystem.lower()}'s hook", "it does not run")}
         if daemon.subsystem == "SCHEDD":
@@ -42,6 +55,17 @@ def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
         yield Unchecked("the hooks", reason)
     if reason := _why_unwritable(config):
         yield Unchecked("the state directory", reason)
+
+
+def why_outdated(daemon: Config, python: str | None) -> str | None:
+    """For a schedd's hook that ran with this Python. A startd takes a new path at a reconfig."""
+    if daemon.subsystem != "SCHEDD" or python == daemon.get("CONDOR_MEDIC_PYTHON"):
+        return None
+    what = f"the installation at {python}" if python else "release 0.1.0"
+    return (
+        f"it last ran from {what}, not with {daemon.get('CONDOR_MEDIC_PYTHON')}. Run condor_restart -daemon"
+        f" {daemon.local_name.lower() or 'schedd'}: {SCHEDD_NEEDS_RESTART}"
+    )
 
 
 def why_hooks_cannot_run(config: Config, python: str) -> str | None:
@@ -63,7 +87,7 @@ def _why_unwritable(config: Config) -> str | None:
     if not account or os.geteuid() not in (0, account.pw_uid):
         return None  # this account cannot try, and the hooks say so themselves
     nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
-    for path in [nearest, *(child for child in directory.glob("s*d*") if child.is_dir())]:
+    for path in [nearest, *(child for child in (*directory.glob("s*d*"), directory / "watcher") if child.is_dir())]:
         if not path.is_dir() or _run_as(_account_to_try(config), "/bin/sh", "-c", 'test -w "$0"', str(path)):
             return f"{account.pw_name} cannot write in {path}"
         if not os.statvfs(path).f_bavail:

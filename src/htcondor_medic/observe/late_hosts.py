@@ -59,6 +59,13 @@ class LateHost(NamedTuple):
         return max(entry.heard for entry in self.entries)
 
     @property
+    def off_since(self) -> int | None:
+        """When its startd was turned off on purpose: 0 if that was before the watcher began, None if it is not off."""
+        goodbye = max((entry.goodbye for entry in self.entries if entry.kind == STARTD), default=0)
+        state = self.seen.get(STARTD, Seen.OFF if goodbye and self.seen.get(MASTER) is not Seen.ANSWERS else None)
+        return goodbye if state is Seen.OFF and not self.is_silent else None
+
+    @property
     def is_silent(self) -> bool:
         """A daemon has missed an update, and none has sent one since that was due."""
         return any(entry.due >= self.heard for entry in self.entries)

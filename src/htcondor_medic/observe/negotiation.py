@@ -121,7 +121,7 @@ def _last_cycle(client: Client, at: str) -> list[Ad]:
 
 def _progress(pid: int, log: Path | None) -> list[int]:
     """The CPU time that it has used, and the size of its log. Either changes during a cycle."""
-    progress = []
+    progress: list[int] = []
     with contextlib.suppress(OSError):
         progress += map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13])
     with contextlib.suppress(OSError):

@@ -64,10 +64,10 @@ def _ask_master(context: PassContext, seen: Observations) -> OwnDaemons:
         wanted = {name: one for name, one in answer.items() if name != "MASTER" and (one.pid or name not in standby)}
         return OwnDaemons(Reachability.ANSWERED, wanted)
     holder, daemon = lock.holder and processes.process(lock.holder.pid), local_daemon(config, "master")
-    if not (lock.displaced or (holder and holder.name == "condor_master")):
-        # In a container, /proc may not show the master. Its port still does.
-        if not daemon or probe_ports([daemon.address]).get(daemon.address) is not Reachability.SILENT:
-            return OwnDaemons(Reachability.GONE, {})
+    has_process = lock.displaced or (holder and holder.name == "condor_master")
+    # In a container, /proc may not show the master. Its port still does.
+    if not (has_process or (daemon and probe_ports([daemon.address]).get(daemon.address) is Reachability.SILENT)):
+        return OwnDaemons(Reachability.GONE, {})
     if isinstance(answer, TimedOut):
         return OwnDaemons(Reachability.SILENT, {})
     raise answer

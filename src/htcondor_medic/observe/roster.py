@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.observe.census import CENSUS, TRAITS, Census
-from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.context import PassContext, ProbeMemory
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.settings import EXPECT
 from htcondor_medic.text import safe, safe_name
@@ -178,6 +178,10 @@ def roster_of(entries: Sequence[Entry], timers: Timers) -> Roster:
         if entry.host not in away:
             by_host.setdefault(entry.host, []).append(entry)
     return Roster(by_host, timers)
+
+
+def hosts_in(memory: ProbeMemory) -> set[str]:
+    return {stored["host"] for stored in memory.of("roster").get("daemons", ())}
 
 
 FORGOTTEN: Probe[Sequence[Switch]] = Probe("the hosts to forget", lambda *_: ())

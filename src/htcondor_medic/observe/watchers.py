@@ -17,6 +17,7 @@ from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.pool import watchers
+from htcondor_medic.pool.switches import Switch
 from htcondor_medic.pool.watchers import Watchers
 
 _IS_WATCHER = f"substr(Name, 0, {len(WATCHER_PREFIX)}) is {quote(WATCHER_PREFIX)}"
@@ -46,6 +47,12 @@ def watcher_ads(
 
 def read_watchers(config: Config, seconds: float, collector: str | None = None) -> Watchers:
     return watchers.read(watcher_ads(config, watchers.ATTRIBUTES, seconds, collector), time.time())
+
+
+def read_pause(config: Config, seconds: float) -> Switch | None:
+    """The last word on the pool-wide pause, which may be that it is lifted. Every host may ask this."""
+    ads = watcher_ads(config, ("Machine", "MedicPause"), seconds, from_every_host=True)
+    return next(iter(watchers.read(ads, time.time()).switches), None)
 
 
 def _ask(client: Client, attributes: Sequence[str], limit: int, at: str | None) -> list[Ad]:

@@ -10,7 +10,7 @@
         {[Fault; Cause; Severity; Host; Daemon; Schedd; Since; Jobs; Reason; Advice; Command; Silenced;
           Machines = {[Name; Cpus; GPUs]}]}       Machines: the hosts that it keeps from working, if any
     MedicNumFindings              how many there are, since the list is limited
-    MedicOff                      {[Host; Since]}: startds that were turned off on purpose
+    MedicOff                      {[Host; Since]}: startds that were turned off on purpose. Since is 0 if not known
     MedicSwitches                 {[Kind; At; By; Reason; Until; Host; Fault; Lifted]}: silences and hosts to forget
     MedicPause                    one such entry, for the pool-wide pause
     MedicAnnounced                the ids of the findings that MEDIC_NOTIFY has been told of

@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
+import re
+import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError, TimedOut, describe
-from htcondor_medic.files import give_to_directory_owner, write_atomically
+from htcondor_medic.files import locked, write_atomically
+from htcondor_medic.model import Unchecked
 from htcondor_medic.pool.changes import Announced, announced, news_in
 from htcondor_medic.pool.groups import PoolFinding, by_cause
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict, place_phrase, same_cause_to_text
 from htcondor_medic.publish.report import wrap
-from htcondor_medic.store.report_json import SCHEMA
-from htcondor_medic.text import safe, some
+from htcondor_medic.store.report_json import SCHEMA, UNCHECKED
+from htcondor_medic.text import duration, safe, some
 
 MEMORY_VERSION = 1
+
+
+class _Gap(TypedDict):
+    what: str
+    since: float
+    told: bool
 
 
 @dataclass
@@ -33,38 +43,118 @@ class Memory:
     announced: dict[str, Announced] = field(default_factory=dict)
     findings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each announced finding as it was last seen, for the message that says it has cleared."""
+    unchecked: dict[str, _Gap] = field(default_factory=dict)
+
+
+class Outcome(NamedTuple):
+    problems: list[str]
+    announced: list[str]
+    """The ids of all that has been announced, and not yet cleared."""
+
+
+class _Item(NamedTuple):
+    message: dict[str, Any]
+    ids: list[str]
+    remember: Callable[[str], object]
+    """Notes that the news of one of them has been delivered."""
+
+
+def program_in(text: str) -> list[str]:
+    """A program's path, or a command line as a shell would split it."""
+    try:
+        words = [text] if shutil.which(text) else shlex.split(text)
+    except ValueError as error:
+        raise MedicError(f"{text!r}: {error}") from None
+    if not words or not shutil.which(words[0]):
+        raise MedicError(f"{text!r} is not a program that this account can run")
+    return words
 
 
 def notify(view: View, command: Sequence[str], path: Path, seconds: float) -> list[str]:
-    """Delivers the news within `seconds`, and says what went wrong. What was not delivered is news again next time."""
+    """Delivers the news of findings, and says what went wrong."""
+    return deliver_news(view, command, path, seconds).problems
+
+
+def deliver_news(
+    view: View,
+    command: Sequence[str],
+    path: Path,
+    seconds: float,
+    *,
+    unknown_after: float | None = None,
+    delivered_by_leader: Collection[str] | None = None,
+) -> Outcome:
+    """Takes at most `seconds`. What was not delivered is news again next time.
+
+    With `unknown_after`, what has not been checked for that long is news too. With `delivered_by_leader`, the ids that
+    another watcher has as announced, nothing is delivered, and the memory follows that watcher's.
+    """
     problems = []
-    with _locked(path):
+    with locked(path.with_name(path.name + ".lock")):  # two runs at once would each deliver the same news
         try:
             memory = _load(path)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             memory = Memory()
             problems.append(f"{path} was damaged and has been started afresh, so open findings are announced again")
-        news = news_in(view, memory.announced)
-        memory.announced = news.memory
-        memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
+        items = list(_of_findings(view, memory))
+        items += _of_unchecked(view, memory, unknown_after) if unknown_after is not None else ()
         _save(path, memory)  # before any delivery: one that cannot be remembered would be repeated on every run
-
-        messages = [_new(same_cause, view.now) for same_cause in by_cause(news.new)]
-        messages += _cleared([memory.findings[name] for name in news.cleared], view.now)
-        groups, budget = {group.id: group for group in news.new}, Budget(seconds)
-        for message in messages:
-            try:
-                _deliver(command, message, budget.left)
-            except MedicError as error:
-                problems.append(f'"{message["subject"]}" will be tried again on the next run: {error}')
-                continue
-            for name in (finding["id"] for finding in message["findings"]):
-                if name in groups:
-                    memory.announced[name] = announced(groups[name], view.now)
-                else:
-                    del memory.announced[name]
+        budget = Budget(seconds)
+        for message, ids, remember in items:
+            if delivered_by_leader is not None:
+                ids = [name for name in ids if (name in delivered_by_leader) == (message["event"] == "new")]
+            else:
+                try:
+                    _deliver(command, message, budget.left)
+                except MedicError as error:
+                    problems.append(f'"{message["subject"]}" will be tried again on the next run: {error}')
+                    continue
+            for name in ids:
+                remember(name)
             _save(path, memory)
-    return problems
+    return Outcome(problems, [*memory.announced, *(name for name, gap in memory.unchecked.items() if gap["told"])])
+
+
+def _of_findings(view: View, memory: Memory) -> Iterator[_Item]:
+    """A silenced finding is not announced. One that was announced before its silence is still cleared."""
+    news = news_in(view, memory.announced)
+    memory.announced = news.memory
+    memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
+    new = {group.id: group for group in news.new if not group.silenced}
+
+    def announce(name: str) -> None:
+        memory.announced[name] = announced(new[name], view.now)
+
+    for same_cause in by_cause(new.values()):
+        yield _Item(_new(same_cause, view.now), [group.id for group in same_cause], announce)
+    for message in _cleared([memory.findings[name] for name in news.cleared], view.now):
+        yield _Item(message, [finding["id"] for finding in message["findings"]], memory.announced.pop)
+
+
+def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Item]:
+    gaps = {_id_of(gap): gap for gap in view.unchecked}
+    memory.unchecked = {name: kept for name, kept in memory.unchecked.items() if name in gaps or kept["told"]}
+    for name, gap in gaps.items():
+        memory.unchecked.setdefault(name, {"since": view.now, "told": False, "what": gap.what})
+
+    def announce(name: str) -> None:
+        memory.unchecked[name]["told"] = True
+
+    kept = memory.unchecked
+    if new := [name for name in gaps if not kept[name]["told"] and view.now - kept[name]["since"] >= after]:
+        lines = (f"Not checked for {duration(view.now - kept[n]['since'])}: {gaps[n].what}: {gaps[n].why}" for n in new)
+        subject = f"Unknown: could not check {some([gaps[name].what for name in new], 2)}"
+        message = _message("new", subject, "\n".join(wrap(line, 72, "") for line in lines), [], view.now)
+        yield _Item({**message, "unchecked": [UNCHECKED.write(gaps[name]) for name in new]}, new, announce)
+    if over := [name for name in kept if name not in gaps]:
+        subject = f"Cleared: no longer unknown: {some([kept[name]['what'] for name in over], 2)}"
+        yield _Item(_message("cleared", subject, wrap(f"{subject}.", 72, ""), [], view.now), over, kept.pop)
+
+
+def _id_of(gap: Unchecked) -> str:
+    """It stays the same when only a count changes, as from "1 host" to "2 hosts"."""
+    uncounted = re.sub(r"[\d,]+|s\b", "", gap.what)
+    return f"Unknown-{zlib.crc32(uncounted.encode(errors='replace')):08x}"
 
 
 def _new(same_cause: Sequence[PoolFinding], now: float) -> dict[str, Any]:
@@ -117,25 +207,6 @@ def _deliver(command: Sequence[str], message: Mapping[str, Any], seconds: float)
             raise MedicError(f"{command[0]} {ending}" + (f": {last_line}" if last_line else ""))
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Two runs at once would each deliver the same news."""
-    lock = path.with_name(path.name + ".lock")
-    try:
-        descriptor = os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        give_to_directory_owner(descriptor, path.parent)
-    except FileExistsError:
-        descriptor = os.open(lock, os.O_WRONLY | os.O_NOFOLLOW)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise MedicError(f"another run holds {lock}, so this one has delivered nothing") from None
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _load(path: Path) -> Memory:
     memory = Memory()
     try:
@@ -152,6 +223,8 @@ def _load(path: Path) -> Memory:
         marks = frozenset((reporter, fault, host, schedd) for reporter, fault, host, schedd in entry["marks"])
         memory.announced[finding["id"]] = Announced(marks, float(entry["seen_at"]), bool(entry["out_of_sight"]))
         memory.findings[finding["id"]] = finding
+    for name, gap in data.get("unchecked", {}).items():
+        memory.unchecked[name] = _Gap(what=str(gap["what"]), since=float(gap["since"]), told=bool(gap["told"]))
     return memory
 
 
@@ -165,4 +238,5 @@ def _save(path: Path, memory: Memory) -> None:
         }
         for name, entry in memory.announced.items()
     ]
-    write_atomically(path, json.dumps({"version": MEMORY_VERSION, "announced": entries}) + "\n", inherit_owner=True)
+    data = {"version": MEMORY_VERSION, "announced": entries, "unchecked": memory.unchecked}
+    write_atomically(path, json.dumps(data) + "\n", inherit_owner=True)

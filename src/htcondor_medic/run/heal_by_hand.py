@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from htcondor_medic.heal.healer import Healer
 from htcondor_medic.heal.planner import Decision, Reason, Step
 from htcondor_medic.model import Finding
 from htcondor_medic.run.host_check import pass_by_hand
+from htcondor_medic.run.pool_pause import follow_pool_pause
 from htcondor_medic.run.roles import HOOKS
 from htcondor_medic.store.directory import HookDirectory
 
@@ -22,6 +24,8 @@ class Proposal:
     def __init__(self, config: Config, targets: Sequence[str]) -> None:
         self._config, self._targets = config, targets
         self.result = result = pass_by_hand(config)
+        with contextlib.suppress(OSError):  # an account that cannot write there cannot heal either
+            follow_pool_pause(result.context, HookDirectory(config).path.parent, may_act=True)
         self.healer = Healer(result.context, HookDirectory(config).path, result.findings)
         hook = HOOKS[result.context.role]
         population = hook.population(daemon) if (daemon := result.probes.value(hook.daemon)) else 0

@@ -5,13 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from htcondor_medic.attributes import HEALING
 from htcondor_medic.model import Finding, Role
 from htcondor_medic.run.loop import PassResult
+from htcondor_medic.run.pool_pause import follow_pool_pause, healing_state
 from htcondor_medic.run.roles import HOOKS
 
 
 def heal(directory: Path, result: PassResult, *, can_store: bool) -> None:
     context, state = result.context, result.state
+    if context.settings.heal and can_store:
+        may_act = any(finding.fault in context.settings.heal for finding in result.findings)
+        follow_pool_pause(context, directory.parent, may_act=may_act)
+    result.attributes[HEALING] = healing_state(context, directory.parent)
     if not (context.settings.heal or any(directory.glob("actions*"))):
         return
     from htcondor_medic.heal.healer import Healer

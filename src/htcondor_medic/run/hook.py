@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from functools import partial
 
@@ -43,6 +44,10 @@ def run_hook_pass(config: Config, settings: Settings, at_least_after: float = 0)
         context = new_context(role_of(config), config, state, by_hand=False, settings=settings)
         if context.elapsed is not None and context.elapsed < at_least_after:
             return ""
+        if context.role is Role.SCHEDD and config.get("CONDOR_MEDIC_PYTHON", sys.executable) != sys.executable:
+            from htcondor_medic.install.selfcheck import why_outdated
+
+            problems.append(Unchecked("the schedd's hook", why_outdated(config, sys.executable) or ""))
         for problem in problems:
             context.mark_unchecked(problem.what, problem.why)
         return _publish(directory, run_pass(context, state, _stages(context, directory, can_store)))

@@ -2,61 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.condor.daemons import daemons_with_hooks
+from htcondor_medic.condor.daemons import WATCHER, daemons_with_hooks, has_watcher
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.fault import Fault
+from htcondor_medic.diagnose.faults import daemon_down, matchmaking_stalled
 from htcondor_medic.diagnose.suppress import suppress
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.install import selfcheck
 from htcondor_medic.model import Finding, Report, Role, Unchecked, worst_first
+from htcondor_medic.observe.own_daemons import OWN_DAEMONS
+from htcondor_medic.observe.watchers import read_watchers
+from htcondor_medic.pool.switches import with_silences
+from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.run.loop import PassResult, new_context, run_pass
 from htcondor_medic.run.roles import HOOKS, role_of
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store.directory import HookDirectory
-from htcondor_medic.store.last_pass import LastPass, ran_recently
+from htcondor_medic.store.last_pass import LastPass, recent_pass
 from htcondor_medic.store.state import State
 from htcondor_medic.text import duration
 
 DEADLINE = 27
+_COLLECTOR_TIMEOUT = 5
+_WATCHERS = "the watchers"
 
 
 def fresh(config: Config) -> Report:
     """The daemons are checked at the same time, since a hung schedd stalls the startd too."""
     daemons = daemons_with_hooks(config)
-    calls: dict[str, Callable[[], Report]] = {
-        _name(one): partial(_check, one) for one in daemons or [config.of("master")]
-    }
+    calls: dict[str, Callable[[], Report | Watchers]] = {_name(one): partial(_check, one) for one in daemons}
+    calls["the master"] = partial(_check_master, config, alone=not daemons)
     calls["the installation"] = lambda: Report((), tuple(selfcheck.problems(config, daemons)))
-    return _joined(
-        result if isinstance(result, Report) else Report((), (Unchecked(what, str(result)),))
-        for what, result in gather(DEADLINE, calls).items()
-    )
+    calls[_WATCHERS] = partial(read_watchers, config, _COLLECTOR_TIMEOUT)
+    results = gather(DEADLINE, calls)
+    watchers = results.pop(_WATCHERS)
+    reports = [r if isinstance(r, Report) else Report((), (Unchecked(what, str(r)),)) for what, r in results.items()]
+    if has_watcher(config):
+        reports.append(Report((), _last_verdict(config.of(WATCHER), time.time())[0].unchecked))
+    if not isinstance(watchers, Watchers):  # the hooks report a collector that does not answer
+        return _joined(reports)
+    host = config.get("FULL_HOSTNAME").lower()
+    stalled = [one for one in watchers.findings if one.fault == matchmaking_stalled.FAULT.name and one.host == host]
+    report = _joined([*reports, Report(tuple(stalled))])
+    return Report(tuple(with_silences(report.findings, watchers.silences(time.time()))), report.unchecked)
 
 
 def cached(config: Config, now: float) -> tuple[Report, float]:
     """The report, and the time of the oldest pass in it. A verdict that is out of date is unknown."""
-    reports, times = [], []
-    for daemon in daemons_with_hooks(config):
-        try:
-            last = LastPass.read(HookDirectory(daemon).verdict)
-            times.append(last.checked_at)
-            if not last.is_fresh(now):
-                age = duration(abs(now - last.checked_at))
-                raise MedicError(f"its hook last ran {age} ago; run condor_medic check")
-            reports.append(last.report)
-        except FileNotFoundError:
-            reports.append(Report((), (Unchecked(_name(daemon), "its hook has never run"),)))
-        except (OSError, MedicError) as error:
-            reports.append(Report((), (Unchecked(_name(daemon), describe(error)),)))
-    nothing = Report((), (Unchecked("this host", "it has neither a startd nor a schedd, and so no hook"),))
-    return _joined(reports or [nothing]), min(times, default=0)
+    daemons = [*daemons_with_hooks(config), *([config.of(WATCHER)] if has_watcher(config) else [])]
+    verdicts = [_last_verdict(daemon, now) for daemon in daemons]
+    nothing = Report((), (Unchecked("this host", "it has neither a startd, a schedd nor a watcher, and so no hook"),))
+    times = [checked_at for _, checked_at in verdicts if checked_at]
+    return _joined([report for report, _ in verdicts] or [nothing]), min(times, default=0)
 
 
-def pass_by_hand(config: Config) -> PassResult:
+def _last_verdict(daemon: Config, now: float) -> tuple[Report, float]:
+    """Of the watcher's findings, only those of its own host."""
+    is_watcher, checked_at = role_of(daemon) is Role.WATCHER, 0.0
+    who, step = ("it", "read the MasterLog") if is_watcher else ("its hook", "run condor_medic check")
+    try:
+        last = LastPass.read(HookDirectory(daemon).verdict)
+        report, checked_at, host = last.report, last.checked_at, daemon.get("FULL_HOSTNAME").lower()
+        if last.is_fresh(now):
+            own = tuple(finding for finding in report.findings if not is_watcher or finding.host == host)
+            return Report(own, report.unchecked), checked_at
+        why = f"{who} last ran {duration(abs(now - checked_at))} ago; {step}"
+    except FileNotFoundError:
+        why = f"{who} has never run" + "; if it is newly installed, run condor_reconfig" * is_watcher
+    except (OSError, MedicError) as error:
+        why = describe(error)
+    return Report((), (Unchecked(_name(daemon), why),)), checked_at
+
+
+def pass_by_hand(config: Config, faults: Mapping[str, Fault] = FAULTS) -> PassResult:
     """It starts from the hook's state, which tells how long each symptom has lasted, and does not write it back."""
     path, state, problem = HookDirectory(config).state, State(), None
     try:
@@ -66,18 +90,29 @@ def pass_by_hand(config: Config) -> PassResult:
     context = new_context(role_of(config), config, state, by_hand=True)
     if problem:
         context.mark_unchecked(f"the state file {path}", problem)
-    return run_pass(context, state)
+    return run_pass(context, state, faults=faults)
 
 
 def _check(config: Config) -> Report:
     result = pass_by_hand(config)
     role, installed = result.context.role, config.get("CONDOR_MEDIC_PYTHON")
-    answers = role in HOOKS and result.probes.value(HOOKS[role].daemon)
-    if answers and installed and not ran_recently(HookDirectory(config).verdict):
+    answers, last = result.probes.value(HOOKS[role].daemon), recent_pass(HookDirectory(config).verdict)
+    if installed and last and (why := selfcheck.why_outdated(config, last.python)):
+        result.context.mark_unchecked(f"the {role.value}'s hook", why)
+    if answers and installed and not last:
         restart = f"condor_restart -daemon schedd: {selfcheck.SCHEDD_NEEDS_RESTART}"
         step = restart if role is Role.SCHEDD else "condor_reconfig"
         why = f"it has not run recently; if it is newly installed, run {step}"
         result.context.mark_unchecked(f"the {role.value}'s hook", why)
+    return result.report
+
+
+def _check_master(config: Config, *, alone: bool) -> Report:
+    """A startd's or a schedd's pass covers all of the host but the daemons that are down."""
+    result = pass_by_hand(config.of("master"), FAULTS if alone else {daemon_down.FAULT.name: daemon_down.FAULT})
+    own = result.probes.value(OWN_DAEMONS)
+    if own and (startd := own.children.get("STARTD")) and startd.is_off:
+        result.context.mark_unchecked("the slots", "the startd was turned off on purpose; condor_on starts it")
     return result.report
 
 

@@ -9,29 +9,36 @@ from __future__ import annotations
 
 import contextlib
 from functools import partial
+from typing import Any
 
 from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.expressions import expression_in
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
 from htcondor_medic.errors import Busy, MedicError, describe
 from htcondor_medic.model import Report, Role, Unchecked
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
+from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.roster import FORGOTTEN, SILENCES
 from htcondor_medic.observe.watchers import read_watchers
-from htcondor_medic.pool.switches import Switch, latest
+from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.hook import load_state
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
+from htcondor_medic.run.news_stage import send_news
 from htcondor_medic.run.watcher_pass import WatcherPass, WatcherStage
-from htcondor_medic.settings import Settings
+from htcondor_medic.settings import EXPECT, NOTIFY, Settings
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store import switches as switch_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 
-STAGES: list[WatcherStage] = []
+STAGES: list[WatcherStage] = [
+    WatcherStage(f"the delivery to {NOTIFY.name}", send_news),
+]
 """They run on every watcher, in this order, before the state is saved and the ad is sent."""
 
 
@@ -51,7 +58,8 @@ def run_watcher_pass(config: Config, settings: Settings) -> None:
         context = new_context(Role.WATCHER, config, state, by_hand=False, settings=settings)
         for problem in problems:
             context.mark_unchecked(problem.what, problem.why)
-        watchers = _watchers(context)
+        seen = _watchers(context)
+        watchers = seen or Watchers()
         switches = _switches(context, directory, watchers)
 
         def finish(result: PassResult) -> None:
@@ -64,7 +72,7 @@ def run_watcher_pass(config: Config, settings: Settings) -> None:
                     state_file.save(directory.state, state)
             _publish(directory, this)
 
-        given = {POOL_QUERY: PoolQuery(timeout=context.daemons.own_timeout)}
+        given = _given(context, switches, collector_answers=seen is not None)
         run_pass(context, state, [Stage("the pool", finish)], faults=with_pool_rules(FAULTS), given=given)
 
 
@@ -76,12 +84,24 @@ def retire(config: Config) -> None:
         verdict.unlink()  # which tells `uninstall` that this is done
 
 
-def _watchers(context: PassContext) -> Watchers:
-    """If no collector answers, the probes report that, and this watcher leads."""
+def _watchers(context: PassContext) -> Watchers | None:
+    """None if no collector answers. The probes then report that, and this watcher leads."""
     try:
         return read_watchers(context.config, context.daemons.timeout)
     except MedicError:
-        return Watchers()
+        return None
+
+
+def _given(context: PassContext, switches: list[Switch], *, collector_answers: bool) -> dict[Probe[Any], object]:
+    """A collector that hangs must not use up the time that it takes to say so."""
+    query = PoolQuery(timeout=context.daemons.own_timeout if collector_answers else 2)
+    with context.checking(EXPECT.name):
+        query = query._replace(expected=expression_in(context.config, EXPECT.name) or query.expected)
+    return {
+        POOL_QUERY: query,
+        SILENCES: in_force(switches, Kind.SILENCE, context.now.wall),
+        FORGOTTEN: in_force(switches, Kind.FORGET, context.now.wall),
+    }
 
 
 def _switches(context: PassContext, directory: HookDirectory, watchers: Watchers) -> list[Switch]:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypedDict
 from htcondor_medic import __version__
 from htcondor_medic.condor.classads import Expression
 from htcondor_medic.model import Report, Unchecked, merge
+from htcondor_medic.observe.late_hosts import LATE_HOSTS
 from htcondor_medic.observe.pool_ads import POOL_REPORTS
 from htcondor_medic.pool.groups import PoolFinding, worst_pool_finding_first
 from htcondor_medic.pool.reports import PoolReports
@@ -25,6 +26,9 @@ from htcondor_medic.pool.watchers import (
     switches_to_ad,
 )
 from htcondor_medic.run.loop import PassResult
+from htcondor_medic.settings import NOTIFY
+
+_MAX_OFF = 1000
 
 
 class _Memory(TypedDict, total=False):
@@ -42,13 +46,13 @@ class WatcherPass:
         self.switches = switches
         self.stale_after = int(3 * self.context.settings.period + 30)
         self._findings = result.findings
-        self._others = Watchers([one for one in watchers.all if one.host != self.context.host])
+        self.others = Watchers([one for one in watchers.all if one.host != self.context.host])
         self._since = self._watching_since()
 
     @cached_property
     def leads(self) -> bool:
         """Whether this is the one watcher that sends the news and decides for the pool."""
-        other, own = self._others.leader, self._as_watcher
+        other, own = self.others.leader, self._as_watcher
         if not other or own.notifies != other.notifies:
             return not other or own.notifies
         is_seen = any(one.host == own.host and one.is_fresh for one in self.watchers.all)
@@ -68,6 +72,8 @@ class WatcherPass:
         now, found = self.context.now.wall, self._findings
         own = [one for one in found if isinstance(one, WatcherFinding)]
         own += [as_watcher_finding(one, now) for one in merge(f for f in found if not isinstance(f, PoolFinding))]
+        of_hooks = {(one.fault, one.cause, one.host) for one in found if type(one) is PoolFinding}
+        own = [one for one in own if (one.fault, one.cause, one.host) not in of_hooks]
         return sorted(with_silences(own, self.silences), key=worst_pool_finding_first)
 
     @property
@@ -83,7 +89,7 @@ class WatcherPass:
         pool = self.probes.value(POOL_REPORTS) or PoolReports()
         reporters = {**pool.reporters, **Watchers([self._as_watcher]).reporters}
         of_hooks = [one for one in self._findings if type(one) is PoolFinding]
-        findings = {one.id: one for one in (*self._others.on_own_hosts(), *self.own_findings, *of_hooks)}
+        findings = {one.id: one for one in (*self.others.on_own_hosts(), *self.own_findings, *of_hooks)}
         return view_of(
             PoolReports(reporters, pool.reports, pool.idle_slots),
             with_silences(findings.values(), self.silences),
@@ -105,6 +111,7 @@ class WatcherPass:
             "MedicLeads": self.leads,
             **findings_to_ad(self.own_findings),
             **switches_to_ad(self.switches),
+            "MedicOff": [{"Host": host, "Since": since} for host, since in self._off()[:_MAX_OFF]],
             **self.attributes,
         }
 
@@ -112,8 +119,13 @@ class WatcherPass:
     def _as_watcher(self) -> Watcher:
         context = self.context
         unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in self.own_unchecked)
-        notifies = bool(context.config.get("MEDIC_NOTIFY"))
+        notifies = bool(context.config.get(NOTIFY.name))
         return Watcher(context.host or "", self._since, notifies, True, int(context.now.wall), unchecked=unchecked)
+
+    def _off(self) -> list[tuple[str, int]]:
+        return [
+            (host.name, host.off_since) for host in self.probes.value(LATE_HOSTS) or () if host.off_since is not None
+        ]
 
     def _watching_since(self) -> int:
         """It starts again whenever the others could not see this watcher, since one of them has then taken the lead."""

@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 import json
+import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from htcondor_medic.errors import MedicError
@@ -23,13 +24,15 @@ class LastPass:
     report: Report
     checked_at: float
     stale_after: float
+    python: str | None = field(default_factory=lambda: sys.executable)
+    """The Python that made the pass. Release 0.1.0 did not say."""
 
     def is_fresh(self, now: float) -> bool:
         return abs(now - self.checked_at) <= self.stale_after
 
     def write(self, path: Path) -> None:
         header = {"format": FORMAT, "checked_at": self.checked_at, "stale_after": self.stale_after}
-        write_atomically(path, json.dumps({**header, "report": to_dict(self.report)}))
+        write_atomically(path, json.dumps({**header, "python": self.python, "report": to_dict(self.report)}))
 
     @staticmethod
     def read(path: Path) -> LastPass:
@@ -37,13 +40,20 @@ class LastPass:
             data = json.loads(path.read_bytes())
             if data["format"] != FORMAT:
                 raise MedicError(f"{path} is of a newer version")
-            return LastPass(from_dict(data["report"]), float(data["checked_at"]), float(data["stale_after"]))
+            return LastPass(
+                from_dict(data["report"]), float(data["checked_at"]), float(data["stale_after"]), data.get("python")
+            )
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise MedicError(f"{path} is damaged") from None
 
 
-def ran_recently(path: Path) -> bool:
+def recent_pass(path: Path) -> LastPass | None:
     try:
-        return LastPass.read(path).is_fresh(time.time())
+        last = LastPass.read(path)
     except (OSError, MedicError):
-        return False
+        return None
+    return last if last.is_fresh(time.time()) else None
+
+
+def ran_recently(path: Path) -> bool:
+    return recent_pass(path) is not None

@@ -130,7 +130,7 @@ def _shared(hosts: Sequence[LateHost], roster: Roster) -> str:
     others = [_traits(entries) for name, entries in roster.by_host.items() if name not in names]
     common = set.intersection(*(_traits(host.entries) for host in hosts))
     shared = [trait for trait in sorted(common) if 2 * sum(trait in traits for traits in others) < len(others)]
-    prefix = os.path.commonprefix(list(names))
+    prefix = os.path.commonprefix(list(names))  # noqa: RUF071  # these are not paths
     if len(prefix) > 2 and 2 * sum(name.startswith(prefix) for name in roster.by_host.keys() - names) < len(others):
         shared.append(f'names that start with "{prefix}"')
     return f"they went together, and share {', '.join(shared)}" if shared else "they went together"
