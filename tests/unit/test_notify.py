@@ -1,4 +1,3 @@
-import fcntl
 import json
 import os
 import re
@@ -7,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
+from htcondor_medic.files import locked
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.model import Unchecked
 from htcondor_medic.pool.changes import FORGOTTEN_AFTER, RETIRED_AFTER
@@ -150,10 +151,8 @@ def test_a_memory_of_the_first_format_opens(admin):
 
 
 def test_a_second_run_at_once_delivers_nothing(admin):
-    with open(f"{admin.memory}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        with pytest.raises(MedicError, match="another run"):
-            admin.hears(BROKEN)
+    with locked(Path(f"{admin.memory}.lock")):
+        assert "another run" in str(attempt(30, lambda: admin.hears(BROKEN)))
     assert admin.hears(BROKEN) == [NEW]
 
 

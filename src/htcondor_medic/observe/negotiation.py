@@ -15,8 +15,8 @@ from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
-from htcondor_medic.observe.census import CENSUS
 from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_ads import DAEMON_ADS
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.probe import Observations, Probe
@@ -68,7 +68,7 @@ def _waiting(_: PassContext, seen: Observations) -> list[Waiting]:
     schedds = {one.name: one for entries in seen[ROSTER].by_host.values() for one in entries if one.kind == SCHEDD}
     return [
         Waiting(schedd, integer(ad, "TotalIdleJobs"), integer(ad, "TotalFlockedJobs") > 0)
-        for ad in seen[CENSUS].schedds
+        for ad in seen[DAEMON_ADS].schedds
         if (schedd := schedds.get(string(ad, "Name"))) and not schedd.due and integer(ad, "TotalIdleJobs") > 0
     ]
 
@@ -76,9 +76,9 @@ def _waiting(_: PassContext, seen: Observations) -> list[Waiting]:
 def _negotiator(context: PassContext, seen: Observations) -> Negotiator | None:
     """None where no job waits, or where it is too early to say that the pool has none."""
     memory: _Memory = context.memory.of("negotiation")
-    census, now, config = seen[CENSUS], int(context.now.wall), context.config.of("negotiator")
+    ads, now, config = seen[DAEMON_ADS], int(context.now.wall), context.config.of("negotiator")
     own, known = seen[OWN_DAEMONS].children.get("NEGOTIATOR"), memory.setdefault("negotiators", {})
-    for ad in census.negotiators:
+    for ad in ads.negotiators:
         known[string(ad, "MyAddress")] = [string(ad, "Machine").lower(), integer(ad, "LastHeardFrom")]
     if own and own.pid and own.address:
         known.setdefault(own.address, [context.host or "", now])
@@ -109,7 +109,7 @@ def _negotiator(context: PassContext, seen: Observations) -> Negotiator | None:
         return Negotiator(str(host), Reachability.SILENT, at_work=now - int(worked_at) < longest)
     if own and not own.pid:
         return Negotiator(context.host, Reachability.GONE)
-    if now - census.listening_since < config.number("NEGOTIATOR_UPDATE_INTERVAL", 300):
+    if now - ads.listening_since < config.number("NEGOTIATOR_UPDATE_INTERVAL", 300):
         return None
     return Negotiator(next((str(host) for host, _ in known.values()), None), Reachability.GONE)
 
@@ -143,7 +143,7 @@ def _left_out(context: PassContext, seen: Observations) -> LeftOut:
     if not negotiator or negotiator.state is not Reachability.ANSWERED:
         memory["requests"] = before
         return LeftOut()
-    query = partial(daemons.client.ads, "Submitter", ("Name", "ScheddName", "IdleJobs"), at=seen[CENSUS].collector)
+    query = partial(daemons.client.ads, "Submitter", ("Name", "ScheddName", "IdleJobs"), at=seen[DAEMON_ADS].collector)
     submitters: dict[str, set[str]] = {}
     for ad in daemons.call(query):
         names = submitters.setdefault(string(ad, "ScheddName"), set())
@@ -176,14 +176,12 @@ class Closed(NamedTuple):
 
 
 def _closed(context: PassContext, seen: Observations) -> Closed | None:
-    census, daemons = seen[CENSUS], context.daemons
+    ads, daemons = seen[DAEMON_ADS], context.daemons
     waiting = [one for one in seen[WAITING] if not one.flocks]
     if context.settings.on_demand or not waiting:
         return None
-    slots = daemons.call(partial(_closed_slots, daemons.client, census.collector))
-    heard_from_all = context.now.wall - census.listening_since > context.config.of("startd").number(
-        "UPDATE_INTERVAL", 300
-    )
+    slots = daemons.call(partial(_closed_slots, daemons.client, ads.collector))
+    heard_from_all = context.now.wall - ads.listening_since > context.config.of("startd").number("UPDATE_INTERVAL", 300)
     if slots is None or not heard_from_all:
         return None
     waiting = [one for one in waiting[:MAX_PEERS] if not _may_flock(context, one.schedd)] + waiting[MAX_PEERS:]
@@ -211,7 +209,7 @@ def _may_flock(context: PassContext, schedd: Entry) -> bool:
     return isinstance(answer, str) and bool(answer)
 
 
-WAITING = Probe("the jobs that wait", _waiting, needs=[CENSUS, ROSTER])
-NEGOTIATOR = Probe("the negotiator", _negotiator, needs=[CENSUS, OWN_DAEMONS, WAITING])
-LEFT_OUT = Probe("the negotiator's dealings with the schedds", _left_out, needs=[CENSUS, WAITING, NEGOTIATOR])
-CLOSED = Probe("the slots that take jobs", _closed, needs=[CENSUS, WAITING])
+WAITING = Probe("the jobs that wait", _waiting, needs=[DAEMON_ADS, ROSTER])
+NEGOTIATOR = Probe("the negotiator", _negotiator, needs=[DAEMON_ADS, OWN_DAEMONS, WAITING])
+LEFT_OUT = Probe("the negotiator's dealings with the schedds", _left_out, needs=[DAEMON_ADS, WAITING, NEGOTIATOR])
+CLOSED = Probe("the slots that take jobs", _closed, needs=[DAEMON_ADS, WAITING])

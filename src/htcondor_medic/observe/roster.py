@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.observe.census import CENSUS, TRAITS, Census
 from htcondor_medic.observe.context import PassContext, ProbeMemory
+from htcondor_medic.observe.daemon_ads import DAEMON_ADS, TRAITS, DaemonAds
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.settings import EXPECT
 from htcondor_medic.text import safe, safe_name
@@ -76,13 +76,13 @@ class Roster(NamedTuple):
 
 
 def update(
-    entries: Mapping[str, Entry], census: Census, timers: Timers, forgotten: Sequence[Switch], now: float
+    entries: Mapping[str, Entry], ads: DaemonAds, timers: Timers, forgotten: Sequence[Switch], now: float
 ) -> dict[str, Entry]:
-    """The entries after this census."""
-    listed = {entry.key: entry for entry in _listed(census, entries)}
+    """The entries after these ads."""
+    listed = {entry.key: entry for entry in _listed(ads, entries)}
     for key, before in entries.items():
         if key not in listed:
-            listed[key] = _without_ad(before, census, timers, now)
+            listed[key] = _without_ad(before, ads, timers, now)
         elif listed[key].heard == before.heard:
             listed[key].due, listed[key].interval = before.due, before.interval
         elif listed[key].address == before.address:
@@ -92,7 +92,7 @@ def update(
     kept = {}
     for key, entry in listed.items():
         interval = timers.interval(entry)
-        due = max(entry.heard, census.listening_since) + interval
+        due = max(entry.heard, ads.listening_since) + interval
         if not (entry.due or entry.goodbye) and now > due + max(2, interval / 10):
             entry.due = int(due)
         is_forgotten = any(one.at >= entry.heard and one.names(entry.host) for one in forgotten)
@@ -101,15 +101,15 @@ def update(
     return kept
 
 
-def _listed(census: Census, known: Mapping[str, Entry]) -> Iterator[Entry]:
+def _listed(ads: DaemonAds, known: Mapping[str, Entry]) -> Iterator[Entry]:
     """A schedd that flocks here has no master here, and leaves without a goodbye."""
-    startds = [_startd(ad) for ad in census.slots]
-    with_master = {_host(ad) for ad in census.masters} | {one.host for one in known.values() if one.kind == MASTER}
-    schedds = [_entry(SCHEDD, string(ad, "Name"), ad) for ad in census.schedds if _host(ad) in with_master]
+    startds = [_startd(ad) for ad in ads.slots]
+    with_master = {_host(ad) for ad in ads.masters} | {one.host for one in known.values() if one.kind == MASTER}
+    schedds = [_entry(SCHEDD, string(ad, "Name"), ad) for ad in ads.schedds if _host(ad) in with_master]
     hosts = {entry.host for entry in (*startds, *schedds, *known.values()) if entry.kind != MASTER}
-    incomplete = {_host(ad) for ad in census.incomplete if "@" not in string(ad, "Name")}
+    incomplete = {_host(ad) for ad in ads.incomplete if "@" not in string(ad, "Name")}
     yield from (*startds, *schedds)
-    for ad in sorted(census.masters, key=lambda ad: integer(ad, "LastHeardFrom")):
+    for ad in sorted(ads.masters, key=lambda ad: integer(ad, "LastHeardFrom")):
         if _host(ad) in hosts or _host(ad) in incomplete or "COLLECTOR_StartTime" in ad:
             master = _entry(MASTER, _host(ad), ad)
             for kind in (STARTD, SCHEDD):
@@ -134,13 +134,13 @@ def _host(ad: Ad) -> str:
     return safe_name(string(ad, "Machine").lower() or host_of(string(ad, "Name")))
 
 
-def _without_ad(entry: Entry, census: Census, timers: Timers, now: float) -> Entry:
+def _without_ad(entry: Entry, ads: DaemonAds, timers: Timers, now: float) -> Entry:
     if entry.listed:
         entry.listed = False
-        if not census.restarted and now < entry.heard + timers.ad_lifetime:
+        if not ads.restarted and now < entry.heard + timers.ad_lifetime:
             entry.goodbye, entry.due = int(now), 0
         elif not entry.due:
-            entry.left_unseen = entry.heard < census.listening_since
+            entry.left_unseen = entry.heard < ads.listening_since
     return entry
 
 
@@ -158,15 +158,15 @@ def _is_retired(entry: Entry, masters: Mapping[str, Entry], with_ads: set[str]) 
 
 
 def _observe(context: PassContext, seen: Observations) -> Roster:
-    config, census, memory = context.config, seen[CENSUS], context.memory.of("roster")
+    config, ads, memory = context.config, seen[DAEMON_ADS], context.memory.of("roster")
     intervals = {kind: config.of(kind).number(knob, 300) for kind, knob in INTERVAL_KNOBS.items()}
     timers = Timers(intervals, config.of("collector").number("CLASSAD_LIFETIME", 900))
-    known = [Entry(**stored) for stored in memory.get("daemons", ())] if memory.get("of") == census.expected else []
+    known = [Entry(**stored) for stored in memory.get("daemons", ())] if memory.get("of") == ads.expected else []
     if context.settings.on_demand and not config.get(EXPECT.name):
-        census = census._replace(slots=(), incomplete=())
+        ads = ads._replace(slots=(), incomplete=())
         known = [entry for entry in known if entry.kind != STARTD]
-    entries = update({entry.key: entry for entry in known}, census, timers, seen[FORGOTTEN], context.now.wall)
-    memory["of"] = census.expected
+    entries = update({entry.key: entry for entry in known}, ads, timers, seen[FORGOTTEN], context.now.wall)
+    memory["of"] = ads.expected
     memory["daemons"] = [vars(entry) for entry in entries.values()]  # no copies: a later probe may correct an entry
     return roster_of(list(entries.values()), timers)
 
@@ -186,4 +186,4 @@ def hosts_in(memory: ProbeMemory) -> set[str]:
 
 FORGOTTEN: Probe[Sequence[Switch]] = Probe("the hosts to forget", lambda *_: ())
 SILENCES: Probe[Sequence[Switch]] = Probe("the silences", lambda *_: ())
-ROSTER = Probe("the pool's hosts", _observe, needs=[CENSUS, FORGOTTEN])
+ROSTER = Probe("the pool's hosts", _observe, needs=[DAEMON_ADS, FORGOTTEN])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic import __version__
-from htcondor_medic.attributes import OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, URGENT, Ad, number
+from htcondor_medic.attributes import HEALING, OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, URGENT, Ad, number
 from htcondor_medic.condor.classads import Expression, literal, plain
 from htcondor_medic.model import Finding, Report, Status, Unchecked, merge, worst_first
 
@@ -71,7 +71,7 @@ def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:
 
 def _of_pass(verdict: Verdict) -> Attributes:
     action = dict(zip(OF_ACTIONS, verdict.last_action or (None, None)))
-    return {"MedicCheckedAt": verdict.checked_at, "MedicVersion": __version__, **action, **verdict.more}
+    return {"MedicCheckedAt": verdict.checked_at, "MedicVersion": __version__, HEALING: None, **action, **verdict.more}
 
 
 def for_schedd(verdict: Verdict) -> str:

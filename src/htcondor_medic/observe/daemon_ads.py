@@ -29,7 +29,7 @@ _LACKS_A_DAEMON = "(STARTD_StartTime is 0 || SCHEDD_StartTime is 0)"
 _UNSEEN_PASSES = 3
 
 
-class Census(NamedTuple):
+class DaemonAds(NamedTuple):
     collector: str
     """Its address."""
     masters: Sequence[Ad] = ()
@@ -57,25 +57,25 @@ class _Memory(TypedDict, total=False):
     listening_since: float
 
 
-def _observe(context: PassContext, seen: Observations) -> Census:
+def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     config, now, daemons = context.config, context.now.wall, context.daemons
     expected = expression_in(config, EXPECT.name) or f"({NO_PILOT})"
     query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, WATCHER_PREFIX + (context.host or ""))
-    census = within(daemons.budget.up_to(daemons.own_timeout), query)
-    memory: _Memory = context.memory.of("census")
-    restarted = census.own_updates <= memory.get("own_updates", 0)
+    ads = within(daemons.budget.up_to(daemons.own_timeout), query)
+    memory: _Memory = context.memory.of("daemon ads")
+    restarted = ads.own_updates <= memory.get("own_updates", 0)
     if restarted or not 0 <= now - memory.get("at", 0) <= 3 * context.settings.period + 30:
         memory["listening_since"] = now
-    memory.update({"at": now, "own_updates": census.own_updates})
-    memory["unseen"] = 0 if census.own_updates else memory.get("unseen", 0) + 1
+    memory.update({"at": now, "own_updates": ads.own_updates})
+    memory["unseen"] = 0 if ads.own_updates else memory.get("unseen", 0) + 1
     if memory["unseen"] >= _UNSEEN_PASSES:
         why = "the collector does not take it; the CollectorLog says why. The daemons' account needs ALLOW_DAEMON"
         context.mark_unchecked("the watcher's ad", why)
-    return census._replace(restarted=restarted, listening_since=memory["listening_since"])
+    return ads._replace(restarted=restarted, listening_since=memory["listening_since"])
 
 
-def _query(client: Client, at: str, expected: str, own_name: str) -> Census:
-    census = Census(
+def _query(client: Client, at: str, expected: str, own_name: str) -> DaemonAds:
+    ads = DaemonAds(
         at,
         masters=client.ads("Master", _MASTER, NO_PILOT, at),
         slots=client.ads("Startd", _SLOT, f"{FIRST_SLOT} && {expected}", at),
@@ -85,7 +85,7 @@ def _query(client: Client, at: str, expected: str, own_name: str) -> Census:
         expected=expected,
     )
     own = client.ads("Generic", ("UpdatesTotal",), f"Name is {quote(own_name)}", at)  # last, to see a restart meanwhile
-    return census._replace(own_updates=max((integer(ad, "UpdatesTotal") for ad in own), default=0))
+    return ads._replace(own_updates=max((integer(ad, "UpdatesTotal") for ad in own), default=0))
 
 
 def _own_collector(context: PassContext, _: Observations) -> str:
@@ -101,4 +101,4 @@ def _own_collector(context: PassContext, _: Observations) -> str:
 
 OWN_COLLECTOR = Probe("the pool's hosts", _own_collector)
 """Its address, if it answers."""
-CENSUS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR])
+DAEMON_ADS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR])

@@ -1,0 +1,76 @@
+"""How to make the faults of the pool as a whole on a `Network`, and how to read the watcher."""
+
+import contextlib
+import json
+import re
+
+from htcondor_medic.lab.pool import wait_for
+
+DISK_MB = 64
+
+
+def watcher_ad(cm):
+    """From the central manager's own collector. Empty if there is none."""
+    done = cm.run("sh", "-c", 'condor_status -generic -json -pool "$(head -1 ../log/.collector_address)"', check=False)
+    return next(iter(json.loads(done.stdout or "[]")), {})
+
+
+def watched(cm):
+    """The findings of the watcher's last pass, as a set of (fault, cause, host)."""
+    findings = json.loads((cm.folder / "log/medic/watcher/verdict.json").read_text())["report"]["findings"]
+    return {(each["fault"], each["cause"], each["host"]) for each in findings}
+
+
+def watcher_pid(cm):
+    def pid():
+        return re.search(r"CONDOR_MEDIC_WATCHER_PID = ([1-9]\d*)", cm.run("condor_who", "-quick").stdout)
+
+    return int(wait_for(pid, "the watcher")[1])
+
+
+def power_off(host):
+    host.firewall("drop")
+    host.kill()
+
+
+def power_on(host):
+    host.firewall()
+    host.start()
+
+
+def add_health_check(ep):
+    """A site's script under STARTD_CRON that closes the node while it fails. Before the host starts."""
+    set_health(ep, None)
+    cron = {"EXECUTABLE": "/bin/cat", "ARGS": ep.folder / "health", "PERIOD": 2, "MODE": "Periodic"}
+    ep.configure(
+        "20-health",
+        "".join(f"STARTD_CRON_HEALTH_{name} = {value}\n" for name, value in cron.items())
+        + "STARTD_CRON_JOBLIST = $(STARTD_CRON_JOBLIST) HEALTH\nSTART = ($(START)) && NODE_IS_HEALTHY =?= true\n"
+        "MEDIC_NODE_HEALTHY = NODE_IS_HEALTHY\nMEDIC_NODE_REASON = NODE_STATUS",
+    )
+
+
+def set_health(ep, problem):
+    """With `problem` None, the node is healthy."""
+    ep.write("health.new", f'NODE_IS_HEALTHY = {problem is None}\nNODE_STATUS = "{problem}"\n- update:true\n').rename(
+        ep.folder / "health"
+    )
+
+
+def small_disk(host, directory):
+    """Gives one of a host's directories a file system of its own, which only that host sees. Before it starts."""
+    account = host.daemon_account
+    options = f"size={DISK_MB}m,mode=755,uid={account.pw_uid},gid={account.pw_gid}"
+    host.run("mount", "-t", "tmpfs", "-o", options, "small", host.folder / directory)
+
+
+@contextlib.contextmanager
+def filled(host, directory, leave):
+    """Fills a `small_disk` until that share of it is left."""
+    path = host.folder / directory
+    blocks, size = map(int, host.run("stat", "-f", "-c", "%a %S", path).stdout.split())
+    host.run("fallocate", "-l", str(blocks * size - int(leave * DISK_MB * 2**20)), path / "filler")
+    try:
+        yield
+    finally:
+        host.run("rm", path / "filler")

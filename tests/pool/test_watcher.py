@@ -1,0 +1,221 @@
+"""The central manager's watcher: the faults of the pool as a whole, their look-alikes, silences, the pause and news."""
+
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from htcondor_medic.lab.pool import wait_for
+from tests.pool import outages
+from tests.pool.harness import ALICE, empty_queue, install, medic, passes, report, set_knobs, stopped
+from tests.pool.network import Network
+
+TIMERS = "MEDIC_PERIOD = 2\nMEDIC_GRACE = 4\nUPDATE_INTERVAL = 3\nSCHEDD_INTERVAL = 3\nNEGOTIATOR_UPDATE_INTERVAL = 3\n"
+FEW_PASSES = "MEDIC_PERIOD = 4\n"
+
+
+def listed(host, *command):
+    return {(each["fault"], each["cause"], each["host"]): each for each in report(host, *command)["findings"]}
+
+
+def found(cm, fault, cause, host):
+    """Waits until the watcher has the finding, and gives it as `pool` shows it."""
+    wait_for(lambda: (fault, cause, host.name) in outages.watched(cm), f"{fault} ({cause}) on {host.name}", 120)
+    return wait_for(lambda: listed(cm, "pool").get((fault, cause, host.name)), "pool to show it")
+
+
+def over(cm):
+    wait_for(lambda: outages.watched(cm) == set(), "the watcher's findings to end", 120)
+
+
+def news(cm, since=0):
+    lines = (cm.work / "news").read_text().splitlines() if (cm.work / "news").exists() else []
+    return [message["subject"] for message in map(json.loads, lines) if message["time"] >= int(since)]
+
+
+def told(cm, subject, since):
+    return wait_for(lambda: [line for line in news(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
+
+
+def with_news(cm):
+    program = cm.write("notify", f"#!/bin/sh\ncat >> {cm.work}/news\n", 0o755)
+    cm.configure("60-news", f"MEDIC_NOTIFY = {program}")
+    return cm
+
+
+def await_watcher(cm, *hosts):
+    def knows():
+        state = cm.folder / "log/medic/watcher/state.jsonl"
+        return state.exists() and all(host.name in state.read_text() for host in hosts)
+
+    wait_for(knows, "the watcher to know the hosts")
+    passes(cm, 2)
+
+
+class TestFaults:
+    def build(self):
+        with Network(TIMERS) as network:
+            cm = with_news(network.central_manager())
+            ap = network.access_point(config=FEW_PASSES)
+            ep = network.execute_point("ep", FEW_PASSES, hooks=True)
+            outages.add_health_check(ep)
+            outages.small_disk(ap, "spool")
+            network.start()
+            before = cm.pid("collector"), cm.pid("negotiator")
+            install(cm)
+            cm.reconfig()
+            await_watcher(cm, ap, ep)
+            assert (cm.pid("collector"), cm.pid("negotiator")) == before
+            yield network
+
+    @pytest.fixture(autouse=True)
+    def _calm(self, network):
+        over(network["cm"])
+
+    def test_it_runs_unprivileged_is_ready_and_outlives_a_reconfig(self, network):
+        cm = network["cm"]
+        pid = outages.watcher_pid(cm)
+        cm.reconfig()
+        passes(cm, 2)
+        assert (outages.watcher_pid(cm), os.stat(f"/proc/{pid}").st_uid) == (pid, cm.daemon_account.pw_uid)
+        assert "IsReady = true" in cm.run("condor_who", "-quick").stdout
+        assert report(cm, "check") == {"schema": 1, "status": "OK", "findings": [], "unchecked": []}
+
+    def test_a_stopped_negotiator_is_a_daemon_down_and_stalls_the_jobs_that_come(self, network, began):
+        cm, ap = network["cm"], network["ap"]
+        with stopped(cm.pid("negotiator")) as pid:
+            assert list(listed(cm, "check")) == [("DaemonDown", "Stopped", cm.name)]
+            ap.submit()
+            finding = found(cm, "MatchmakingStalled", "NoCycle", cm)
+            assert (finding["severity"], finding["job_count"], finding["command"]) == (
+                "Critical",
+                1,
+                f"kill -CONT {pid}",
+            )
+            assert list(listed(cm, "check")) == [("MatchmakingStalled", "NoCycle", cm.name)]
+            told(cm, "Critical: MatchmakingStalled (NoCycle)", began)
+        told(cm, "Cleared: MatchmakingStalled", began)
+        empty_queue(ap)
+
+    def test_a_failed_health_check_closes_the_only_node_and_a_silence_leaves_it_listed(self, network):
+        cm, ap, ep = network["cm"], network["ap"], network["ep"]
+        medic(cm, "silence", "ep", "--for", "1h", "--reason", "ticket 4711", SUDO_USER="carol")
+        outages.set_health(ep, "CVMFS is missing")
+        unhealthy = ("NodeUnhealthy", "SiteCheck", ep.name)
+        finding = wait_for(lambda: listed(ap, "pool").get(unhealthy), "the finding")
+        assert "CVMFS is missing" in finding["reason"] and finding["silenced"]
+        assert (medic(ep, "check").returncode, medic(ap, "pool", user=ALICE).returncode) == (0, 0)
+        (silence,) = report(ap, "silence", "--list", user=ALICE)["silences"]
+        assert (silence["host"], silence["by"], silence["reason"]) == ("ep", "carol", "ticket 4711")
+        assert not any("NodeUnhealthy" in line for line in news(cm))
+        ap.submit()
+        medic(cm, "unsilence", ep.name)
+        told(cm, "Warning: NodeUnhealthy", 0)
+        assert "1 unhealthy" in found(cm, "MatchmakingStalled", "AllClosed", cm)["reason"]
+        empty_queue(ap)
+        outages.set_health(ep, None)
+        wait_for(lambda: not ep.own_slots("MedicFault isnt undefined"), "the node to be healthy")
+
+    def test_a_spool_that_fills_is_found_while_the_schedd_still_runs(self, network):
+        ap = network["ap"]
+        schedd = ap.pid("schedd")
+        with outages.filled(ap, "spool", leave=0.04):
+            finding = wait_for(lambda: listed(ap, "pool").get(("DiskFull", "Spool", ap.name)), "the finding")
+            assert "nearly full" in finding["reason"] and ("DiskFull", "Spool", ap.name) in listed(ap, "check")
+        assert ap.pid("schedd") == schedd
+        wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "the finding to end")
+
+    def test_a_schedd_that_is_off_is_missed_and_a_startd_that_is_off_is_listed(self, network):
+        cm, ap, ep = network["cm"], network["ap"], network["ep"]
+        ep.run("condor_off", "-daemon", "startd")
+        ap.run("condor_off", "-daemon", "schedd")
+        assert found(cm, "DaemonDown", "TurnedOff", ap)["daemon"] == "schedd"
+        wait_for(lambda: [one["Host"] for one in outages.watcher_ad(cm)["MedicOff"]] == [ep.name], "the list")
+        assert (medic(ap, "check").returncode, listed(ep, "check"), len(outages.watched(cm))) == (2, {}, 1)
+        for host in (ap, ep):
+            host.run("condor_on")
+        wait_for(lambda: ap.schedd("MedicCheckedAt > 0") and ep.own_slots("MedicCheckedAt > 0"), "both to be back")
+
+    def test_a_hung_schedd_reaches_pool(self, network):
+        with stopped(network["ap"].pid("schedd")):
+            assert found(network["cm"], "ScheddUnresponsive", "Unknown", network["ap"])["severity"] == "Critical"
+
+    def test_a_host_keeps_the_pools_pause_while_the_collector_is_down_which_is_news(self, network, began):
+        cm, ep = network["cm"], network["ep"]
+        assert "add --pool" in medic(cm, "pause", "--reason", "why not").stderr
+        assert ep.own_slots('MedicHealing == "Off"')
+        assert medic(cm, "pause", "--pool", "--reason", "network work").stderr == ""
+        set_knobs(ep, "MEDIC_HEAL = SAFE\nMEDIC_PERIOD = 1")
+        wait_for(lambda: ep.own_slots('MedicHealing == "Paused"'), "the pause")
+        cm.run("condor_off", "-daemon", "collector")
+        told(cm, "Critical: DaemonDown (TurnedOff)", began)
+        assert list(listed(cm, "check")) == [("DaemonDown", "TurnedOff", cm.name)]
+        assert "network work" in medic(ep, "resume").stdout
+        cm.run("condor_on", "-daemon", "collector")
+        medic(cm, "resume", "--pool")
+        wait_for(lambda: ep.own_slots('MedicHealing == "On"'), "the end of the pause")
+        set_knobs(ep)
+        told(cm, "Cleared: DaemonDown", began)
+        assert not [line for line in news(cm, began) if "HostGone" in line]
+
+    @pytest.mark.ends_pool
+    def test_a_host_without_power_is_missed_until_forgotten_and_one_that_shuts_down_is_not(self, network, began):
+        cm, ap, ep = network["cm"], network["ap"], network["ep"]
+        ap.run("condor_off", "-master")
+        outages.power_off(ep)
+        finding = found(cm, "HostGone", "Unreachable", ep)
+        assert (finding["lost"]["cores"], len(outages.watched(cm))) == (4, 1)
+        assert ("DaemonDown", "MasterNotRunning", ep.name) in listed(ep, "check")
+        assert "knows of no host" in medic(cm, "forget", "typo").stderr
+        medic(cm, "forget", "ep")
+        over(cm)
+        os.kill(cm.pid("master"), signal.SIGKILL)
+        told(cm, "Critical: DaemonDown (MasterNotRunning)", began)
+
+
+class TestTwoCentralManagers:
+    def build(self):
+        with Network(TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n") as network:
+            for name in ("cm", "cm2"):
+                install(with_news(network.central_manager(name)))
+            network.access_point(hooks=False)
+            network.start()
+            for name in ("cm", "cm2"):
+                await_watcher(network[name], network["ap"])
+            yield network
+
+    @pytest.mark.ends_pool
+    def test_one_sends_the_news_either_takes_a_silence_and_the_other_takes_over_without_repeats(self, network):
+        first, second, ap = network["cm"], network["cm2"], network["ap"]
+        wait_for(lambda: [outages.watcher_ad(one).get("MedicLeads") for one in (first, second)] == [True, False], "one")
+        medic(second, "silence", "rack7-*", "--for", "1h", "--reason", "set on the standby")
+        wait_for(lambda: outages.watcher_ad(first)["MedicSwitches"], "the leader to copy it")
+        ap.run("condor_off", "-daemon", "schedd")
+        told(first, "Critical: DaemonDown", 0)
+        wait_for(lambda: any("DaemonDown" in one for one in outages.watcher_ad(second)["MedicAnnounced"]), "a note")
+        first.run("condor_off", "-master")
+        wait_for(lambda: outages.watcher_ad(second)["MedicLeads"], "the second to lead")
+        ap.run("condor_on")
+        told(second, "Cleared: DaemonDown", 0)
+        assert not [line for line in news(second) if line.startswith("Critical")]
+        medic(second, "unsilence", "rack7-*")
+        assert report(ap, "silence", "--list")["silences"] == []
+
+
+class TestUpgrade:
+    @pytest.mark.ends_pool
+    def test_a_move_to_a_new_path_takes_the_watcher_along_and_names_the_schedd_that_stays_behind(self, pool):
+        moved = pool.folder / "moved"
+        moved.symlink_to(sys.prefix)
+        python, watcher = str(moved / "bin/python"), outages.watcher_pid(pool)
+        done = pool.run(python, "-m", "htcondor_medic", "install", "--config-dir", pool.folder / "config.d")
+        assert "condor_restart -daemon schedd" in done.stdout
+        pool.reconfig()
+        wait_for(lambda: pool.processes().get(watcher, [""])[0] == python, "the watcher to run the new code")
+        wait_for(lambda: "condor_restart" in pool.schedd().get("MedicUnchecked", ""), "the schedd's ad to say so")
+        assert [gap["what"] for gap in report(pool, "check")["unchecked"]] == ["the schedd's hook"]
+        medic(pool, "uninstall", "--config-dir", pool.folder / "config.d")
+        wait_for(lambda: watcher not in pool.processes(), "the watcher to end")
+        assert outages.watcher_ad(pool) == {} and "not installed" in medic(pool, "check").stdout
