@@ -47,8 +47,9 @@ def with_news(cm):
 
 def await_watcher(cm, *hosts):
     def knows():
-        state = cm.folder / "log/medic/watcher/state.jsonl"
-        return state.exists() and all(host.name in state.read_text() for host in hosts)
+        directory = cm.folder / "log/medic/watcher"
+        has_run = (directory / "verdict.json").exists()
+        return has_run and all(host.name in (directory / "state.jsonl").read_text() for host in hosts)
 
     wait_for(knows, "the watcher to know the hosts")
     passes(cm, 2)

@@ -18,9 +18,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from htcondor_medic.condor.deadline import Budget
+from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.suppress import suppress
 from htcondor_medic.errors import MedicError, TimedOut, describe
 from htcondor_medic.files import locked, write_atomically
-from htcondor_medic.model import Unchecked
+from htcondor_medic.model import Finding, Unchecked
 from htcondor_medic.pool.changes import Announced, announced, news_in
 from htcondor_medic.pool.groups import PoolFinding, by_cause
 from htcondor_medic.pool.view import View
@@ -127,8 +129,16 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Item]:
 
     for same_cause in by_cause(new.values()):
         yield _Item(_new(same_cause, view.now), [group.id for group in same_cause], announce)
-    for message in _cleared([memory.findings[name] for name in news.cleared], view.now):
+    over = [memory.findings[name] for name in news.cleared if not _is_explained(memory.findings[name], view)]
+    for message in _cleared(over, view.now):
         yield _Item(message, [finding["id"] for finding in message["findings"]], memory.announced.pop)
+
+
+def _is_explained(stored: Mapping[str, Any], view: View) -> bool:
+    """A finding that has become a part of another is not over."""
+    host, daemon, schedd = map(stored.get, ("host", "daemon", "schedd"))
+    finding = Finding(stored["fault"], stored["cause"], host, "", "", daemon=daemon, schedd=schedd)
+    return finding.id in suppress([*view.groups, finding], FAULTS).explained_by
 
 
 def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Item]:
