@@ -33,12 +33,14 @@ _ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
 
 
 class Plan(NamedTuple):
-    """What the configuration says of the time between passes."""
+    """What a pass leaves to be done until the next."""
 
     period: float
     grace: float
     python: str
     switches: Path
+    is_awaited: bool = False
+    """The master does not have the watcher as ready, as after any condor_on."""
 
 
 def main() -> None:
@@ -48,8 +50,6 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
     _leave_root(config)
-    with contextlib.suppress(MedicError):
-        report_ready(config)
     plan, last_with_master = _plan(config), time.monotonic()
     python = plan.python
     # It outlives a master that was killed for just long enough to report that.
@@ -57,6 +57,9 @@ def main() -> None:
         started, switched_at = time.monotonic(), _changed_at(plan.switches)
         if isinstance(new_plan := attempt(_MOST_SECONDS, _one_pass), Plan):
             plan = new_plan
+            if plan.is_awaited:
+                with contextlib.suppress(MedicError):
+                    report_ready(config)
         if plan.python and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
         _wait(started + plan.period, plan.switches, switched_at)
@@ -71,9 +74,8 @@ def _one_pass() -> Plan:
     config = Config.load(try_first=False).of(WATCHER)
     if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):
         retire(config)
-    else:
-        run_watcher_pass(config, read_settings(config))
-    return _plan(config)
+        return _plan(config)
+    return _plan(config)._replace(is_awaited=run_watcher_pass(config, read_settings(config)) == "Startup")
 
 
 def _plan(config: Config) -> Plan:

@@ -4,4 +4,5 @@ from benchmarks.calm import (
     admins,  # noqa: F401
     policies,  # noqa: F401
     users,  # noqa: F401
+    visitors,  # noqa: F401
 )

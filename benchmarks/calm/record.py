@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.calm.endings import differences
+from tests.pool import outages
 from tests.pool.harness import journal
 
 _STATUS = ("Machine", "MedicStatus", "MedicFault", "MedicCause", "MedicUnchecked")
@@ -33,6 +34,8 @@ class Record:
                     self._on_ads.add(f"{fault} ({cause}) on an ad of {host}")
         self._statuses.update(status for status, _ in hosts.values() if status != "undefined")
         self._unchecked.update(re.sub(r"\d+", "N", why)[:200] for status, why in hosts.values() if status == "Unknown")
+        with contextlib.suppress(FileNotFoundError):
+            self._on_ads.update("{} ({}) on {}, by the watcher".format(*one) for one in outages.watched(cm))
         for name in ("ap1", "ap2"):
             query = ("condor_q", "-allusers", "-constraint", "MedicFault isnt undefined", "-af:j", *_STATUS[2:4])
             for job, fault, cause in map(str.split, self._site[name].run(*query, check=False).stdout.splitlines()):

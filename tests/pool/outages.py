@@ -5,6 +5,7 @@ import json
 import re
 
 from htcondor_medic.lab.pool import wait_for
+from tests.pool.harness import passes
 
 DISK_MB = 64
 
@@ -26,6 +27,28 @@ def watcher_pid(cm):
         return re.search(r"CONDOR_MEDIC_WATCHER_PID = ([1-9]\d*)", cm.run("condor_who", "-quick").stdout)
 
     return int(wait_for(pid, "the watcher")[1])
+
+
+def await_watcher(cm, *hosts):
+    def knows():
+        directory = cm.folder / "log/medic/watcher"
+        has_run = (directory / "verdict.json").exists()
+        return has_run and all(host.name in (directory / "state.jsonl").read_text() for host in hosts)
+
+    wait_for(knows, "the watcher to know the hosts")
+    passes(cm, 2)
+
+
+def keep_news(cm):
+    program = cm.write("notify", f"#!/bin/sh\ncat >> {cm.work}/news\n", 0o755)
+    cm.configure("60-news", f"MEDIC_NOTIFY = {program}")
+    return cm
+
+
+def news(cm, since=0):
+    """The messages that MEDIC_NOTIFY has been given, after `keep_news`."""
+    lines = (cm.work / "news").read_text().split("\n")[:-1] if (cm.work / "news").exists() else []
+    return [message for message in map(json.loads, lines) if message["time"] >= int(since)]
 
 
 def power_off(host):

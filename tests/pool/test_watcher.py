@@ -1,6 +1,5 @@
 """The central manager's watcher: the faults of the pool as a whole, their look-alikes, silences, the pause and news."""
 
-import json
 import os
 import signal
 import sys
@@ -31,34 +30,17 @@ def over(cm):
 
 
 def news(cm, since=0):
-    lines = (cm.work / "news").read_text().splitlines() if (cm.work / "news").exists() else []
-    return [message["subject"] for message in map(json.loads, lines) if message["time"] >= int(since)]
+    return [message["subject"] for message in outages.news(cm, since)]
 
 
 def told(cm, subject, since):
     return wait_for(lambda: [line for line in news(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
 
 
-def with_news(cm):
-    program = cm.write("notify", f"#!/bin/sh\ncat >> {cm.work}/news\n", 0o755)
-    cm.configure("60-news", f"MEDIC_NOTIFY = {program}")
-    return cm
-
-
-def await_watcher(cm, *hosts):
-    def knows():
-        directory = cm.folder / "log/medic/watcher"
-        has_run = (directory / "verdict.json").exists()
-        return has_run and all(host.name in (directory / "state.jsonl").read_text() for host in hosts)
-
-    wait_for(knows, "the watcher to know the hosts")
-    passes(cm, 2)
-
-
 class TestFaults:
     def build(self):
         with Network(TIMERS) as network:
-            cm = with_news(network.central_manager())
+            cm = outages.keep_news(network.central_manager())
             ap = network.access_point(config=FEW_PASSES)
             ep = network.execute_point("ep", FEW_PASSES, hooks=True)
             outages.add_health_check(ep)
@@ -67,7 +49,7 @@ class TestFaults:
             before = cm.pid("collector"), cm.pid("negotiator")
             install(cm)
             cm.reconfig()
-            await_watcher(cm, ap, ep)
+            outages.await_watcher(cm, ap, ep)
             assert (cm.pid("collector"), cm.pid("negotiator")) == before
             yield network
 
@@ -79,6 +61,7 @@ class TestFaults:
         cm = network["cm"]
         pid = outages.watcher_pid(cm)
         cm.reconfig()
+        cm.run("condor_on")
         passes(cm, 2)
         assert (outages.watcher_pid(cm), os.stat(f"/proc/{pid}").st_uid) == (pid, cm.daemon_account.pw_uid)
         assert "IsReady = true" in cm.run("condor_who", "-quick").stdout
@@ -180,11 +163,11 @@ class TestTwoCentralManagers:
     def build(self):
         with Network(TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n") as network:
             for name in ("cm", "cm2"):
-                install(with_news(network.central_manager(name)))
+                install(outages.keep_news(network.central_manager(name)))
             network.access_point(hooks=False)
             network.start()
             for name in ("cm", "cm2"):
-                await_watcher(network[name], network["ap"])
+                outages.await_watcher(network[name], network["ap"])
             yield network
 
     @pytest.mark.ends_pool

@@ -31,7 +31,7 @@ _REFUSES_ALL = (
 )
 """START is false whatever the job, and not because of the slot's own jobs, a desktop's owner or the time of day."""
 _SLOT = "DynamicSlot isnt true"
-_CLOSED = f"(({_DRAINING} || {_UNHEALTHY} || {_REFUSES_ALL}) is true && Offline isnt true)"
+IS_CLOSED = f"(({_DRAINING} || {_UNHEALTHY} || {_REFUSES_ALL}) is true && Offline isnt true)"
 
 
 class Waiting(NamedTuple):
@@ -190,7 +190,7 @@ def _closed(context: PassContext, seen: Observations) -> Closed | None:
 
 def _closed_slots(client: Client, at: str) -> dict[str, int] | None:
     """None if one is open. The collector stops at the first that is."""
-    if client.classads("Startd", ("Name",), f"{_SLOT} && !{_CLOSED}", at, limit=1):
+    if client.classads("Startd", ("Name",), f"{_SLOT} && !{IS_CLOSED}", at, limit=1):
         return None
     draining, unhealthy = f"{_DRAINING} is true", f"{_UNHEALTHY} is true"
     kinds = {

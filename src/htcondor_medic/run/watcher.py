@@ -13,12 +13,14 @@ from typing import Any
 
 from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST
 from htcondor_medic.condor.expressions import expression_in
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
 from htcondor_medic.errors import Busy, MedicError, describe
 from htcondor_medic.model import Report, Role, Unchecked
 from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.roster import FORGOTTEN, SILENCES
@@ -42,8 +44,8 @@ STAGES: list[WatcherStage] = [
 """They run on every watcher, in this order, before the state is saved and the ad is sent."""
 
 
-def run_watcher_pass(config: Config, settings: Settings) -> None:
-    """`config` is as the watcher sees it."""
+def run_watcher_pass(config: Config, settings: Settings) -> str | None:
+    """`config` is as the watcher sees it. Gives the watcher's state as its master has it, if that is known."""
     directory, problems = HookDirectory(config), []
     with contextlib.ExitStack() as stack:
         try:
@@ -51,7 +53,7 @@ def run_watcher_pass(config: Config, settings: Settings) -> None:
             if settings.debug:
                 debug.start(directory.debug_log)
         except Busy:
-            return
+            return None
         except OSError as error:
             problems.append(Unchecked("the state directory", describe(error)))
         state, can_store = load_state(directory, problems, can_store=not problems)
@@ -73,7 +75,10 @@ def run_watcher_pass(config: Config, settings: Settings) -> None:
             _publish(directory, this)
 
         given = _given(context, switches, collector_answers=seen is not None)
-        run_pass(context, state, [Stage("the pool", finish)], faults=with_pool_rules(FAULTS), given=given)
+        result = run_pass(context, state, [Stage("the pool", finish)], faults=with_pool_rules(FAULTS), given=given)
+        own = result.probes.value(OWN_DAEMONS)
+        watcher = own.children.get(WATCHER_IN_DAEMON_LIST) if own else None
+        return watcher.state if watcher else None
 
 
 def retire(config: Config) -> None:

@@ -1,0 +1,207 @@
+"""The fire drill for the faults of the pool as a whole: `./dev drill outage [ROUNDS [SEED]]`.
+
+Each outage is made in turn, in a random order, on a pool of several hosts. It must reach MEDIC_NOTIFY with the right
+fault, cause and host, and be cleared once it is mended. Any other news is a false finding.
+"""
+
+import contextlib
+import json
+import random
+import sys
+import time
+
+from htcondor_medic.errors import TimedOut
+from htcondor_medic.lab.interrupts import run_within
+from htcondor_medic.lab.pool import wait_for
+from tests.accounts import make_accounts
+from tests.pool import outages
+from tests.pool.harness import empty_queue, install, stopped
+from tests.pool.network import Network
+
+PERIOD, GRACE, UPDATE = 5, 15, 10
+TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\n" + "".join(
+    f"{knob} = {UPDATE}\n"
+    for knob in ("UPDATE_INTERVAL", "SCHEDD_INTERVAL", "MASTER_UPDATE_INTERVAL", "NEGOTIATOR_UPDATE_INTERVAL")
+)
+RACK = ("r7-1", "r7-2", "r7-3")
+OUTAGES = {}
+
+
+def outage(fault, cause, *hosts):
+    """Marks a context manager that makes the fault and mends it. The finding must name exactly these hosts."""
+
+    def mark(make):
+        OUTAGES[make.__doc__] = contextlib.contextmanager(make), (fault, cause, [f"{one}.example.org" for one in hosts])
+
+    return mark
+
+
+@contextlib.contextmanager
+def job_waits(network):
+    network["ap"].submit()
+    wait_for(lambda: network["ap"].schedd("TotalIdleJobs > 0"), "the idle job")
+    yield
+    empty_queue(network["ap"])
+
+
+@contextlib.contextmanager
+def configured(host, knobs, *restart):
+    for text in (knobs, ""):
+        host.configure("70-outage", text)
+        host.reconfig()
+        if restart:
+            host.run("condor_restart", *restart)
+        if text:
+            yield
+
+
+@outage("MatchmakingStalled", "NoNegotiator", "cm")
+def _(network):
+    """The negotiator is off while a job waits"""
+    network["cm"].run("condor_off", "-daemon", "negotiator")
+    with job_waits(network):
+        yield
+        network["cm"].run("condor_on", "-daemon", "negotiator")
+
+
+@outage("MatchmakingStalled", "NegotiationFails", "ap")
+def _(network):
+    """The schedd refuses the negotiator"""
+    refusal = "DENY_NEGOTIATOR = *\nSEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false"
+    with configured(network["ap"], refusal, "-daemon", "schedd"):
+        time.sleep(UPDATE)
+        wait_for(lambda: not network["ap"].run("condor_q", check=False).returncode, "the schedd to be back")
+        with job_waits(network):
+            yield
+
+
+@outage("MatchmakingStalled", "AllClosed", "cm")
+def _(network):
+    """Every machine is drained while a job waits"""
+    machines = [network[name] for name in ("ep", *RACK)]
+    for host in machines:
+        host.run("condor_drain", host.name)
+    with job_waits(network):
+        yield
+    for host in machines:
+        host.run("condor_drain", "-cancel", host.name)
+
+
+@outage("DaemonDown", "Stopped", "cm")
+def _(network):
+    """The collector is stopped"""
+    with stopped(network["cm"].pid("collector")):
+        yield
+
+
+@outage("DaemonDown", "NotRunning", "ep")
+def _(network):
+    """A startd's program is missing"""
+    with configured(network["ep"], "STARTD = /nonexistent\nMASTER_NEW_BINARY_DELAY = 1"):
+        yield
+
+
+@outage("DaemonDown", "Hung", "ep")
+def _(network):
+    """A startd hangs"""
+    with stopped(network["ep"].pid("startd")):
+        yield
+
+
+@outage("ScheddUnresponsive", "Unknown", "ap")
+def _(network):
+    """A schedd hangs"""
+    with stopped(network["ap"].pid("schedd")):
+        yield
+
+
+@outage("HostGone", "Unreachable", *RACK)
+def _(network):
+    """A rack loses power"""
+    for name in RACK:
+        outages.power_off(network[name])
+    yield
+    for name in RACK:
+        outages.power_on(network[name])
+
+
+@outage("HostGone", "CondorDown", "ep")
+def _(network):
+    """All of HTCondor is killed on a host"""
+    network["ep"].kill()
+    yield
+    network["ep"].start()
+
+
+@outage("DiskFull", "Execute", "ep")
+def _(network):
+    """EXECUTE is full"""
+    with outages.filled(network["ep"], "execute", leave=0):
+        yield
+
+
+@outage("NodeUnhealthy", "SiteCheck", "ep")
+def _(network):
+    """The site's health check fails"""
+    outages.set_health(network["ep"], "CVMFS is missing")
+    yield
+    outages.set_health(network["ep"], None)
+
+
+def start(network):
+    cm = network.central_manager()
+    outages.keep_news(cm)
+    install(cm)
+    network.access_point()
+    outages.add_health_check(network.execute_point("ep", hooks=True))
+    outages.small_disk(network["ep"], "execute")
+    for name in RACK:
+        network.execute_point(name, 'Rack = "7"\nSTARTD_ATTRS = Rack')
+    network.start()
+    outages.await_watcher(cm, *list(network.hosts.values())[1:])
+
+
+def drill(network, rounds, seed):
+    start(network)
+    chance, expected, rows = random.Random(seed), [], []
+    for name in (name for _ in range(rounds) for name in chance.sample(list(OUTAGES), len(OUTAGES))):
+        make, wanted = OUTAGES[name]
+        print(f"{time.strftime('%T')} {name}", file=sys.stderr)
+        began = time.time()
+        with make(network):
+            found = delay(network, "new", wanted, began)
+            mended = time.time()
+        rows.append((name, wanted, found, found and delay(network, "cleared", wanted, mended)))
+        expected.append(wanted)
+        time.sleep(2 * UPDATE)
+    print("| Outage | Finding | Announced after | Cleared after |\n|---|---|---|---|")
+    for name, (fault, cause, _), *delays in rows:
+        print(f"| {name} | {fault} ({cause}) | {' | '.join(f'{one:.0f} s' if one else 'never' for one in delays)} |")
+    false = [one for one in findings(network, "new", 0) if key(one) not in expected]
+    print(f"\nFalse findings: {len(false)}.", *(f"  {json.dumps(key(one))} {one['reason']}" for one in false), sep="\n")
+    return all(cleared for *_, cleared in rows) and not false
+
+
+def findings(network, event, since):
+    messages = outages.news(network["cm"], since)
+    return [finding for message in messages if message["event"] == event for finding in message["findings"]]
+
+
+def key(finding):
+    return finding["fault"], finding["cause"], finding["hosts"]
+
+
+def delay(network, event, wanted, since):
+    with contextlib.suppress(TimedOut):
+        wait_for(lambda: wanted in map(key, findings(network, event, since)), "the news", 150)
+        return time.time() - since
+    return None
+
+
+if __name__ == "__main__":
+    make_accounts()
+    rounds, seed = map(int, (*sys.argv[1:], *("1", "1")[len(sys.argv) - 1 :]))
+    try:
+        run_within(lambda: Network(TIMERS), lambda network: sys.exit(not drill(network, rounds, seed)))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The pool is gone.")
