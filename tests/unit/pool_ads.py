@@ -3,6 +3,8 @@
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Role
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, PoolQuery
+from htcondor_medic.observe.pool_census import POOL_CENSUS
+from htcondor_medic.pool.census import CensusAds
 from htcondor_medic.pool.reports import PoolAds
 from htcondor_medic.run.loop import new_context
 from htcondor_medic.run.pool_view import view_from
@@ -53,7 +55,8 @@ def failing(name, hosts, cause="Dropped", **more):
     return schedd(name, *(("ClaimFailure", cause, host) for host in hosts), **more)
 
 
-def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None):
+def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None, census=None):
     context = new_context(Role.POOL, Config({}), State(), by_hand=True)
     context.now = context.now._replace(wall=now)
-    return view_from(context, {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_QUERY: PoolQuery(group_by=group_by)})
+    given = {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_QUERY: PoolQuery(group_by=group_by)}
+    return view_from(context, {**given, POOL_CENSUS: census or CensusAds(slots, schedds)})

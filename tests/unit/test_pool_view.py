@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.model import Status
+from htcondor_medic.pool import census
 from htcondor_medic.pool.groups import Loss
 from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from htcondor_medic.publish import pool as shown
@@ -178,8 +179,8 @@ WORDS = st.sampled_from(["Warning", "Critical", "OK", "ClaimFailure", "OrphanedC
 SCALARS = WORDS | st.text("a@|\x1b\n\u202e<{", max_size=5) | st.integers() | st.floats() | st.booleans()
 ENTRIES = st.dictionaries(st.sampled_from(["Fault", "Cause", "Host", "Since", "Jobs"]), SCALARS)
 DAMAGE = st.dictionaries(
-    st.sampled_from(sorted({*SLOT_ATTRIBUTES, *SCHEDD_ATTRIBUTES, "Site"})),
-    SCALARS | st.lists(SCALARS | ENTRIES, max_size=3),
+    st.sampled_from(sorted({*SLOT_ATTRIBUTES, *SCHEDD_ATTRIBUTES, *census.SLOT_ATTRIBUTES, *census.SCHEDD_ATTRIBUTES, "Site"})),
+    SCALARS | ENTRIES | st.lists(SCALARS | ENTRIES, max_size=3),
     max_size=4,
 )
 

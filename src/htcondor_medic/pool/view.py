@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic.model import Finding, Report, Unchecked
+from htcondor_medic.pool.census import Census
 from htcondor_medic.pool.groups import Loss, PoolFinding, loss_of, worst_pool_finding_first
 from htcondor_medic.pool.reports import Coverage, PoolReports, Reporter
 
@@ -51,6 +52,7 @@ class View:
     unchecked: tuple[Unchecked, ...] = ()
     reporters: Mapping[str, Reporter] = field(default_factory=dict)
     group_by: str | None = None
+    census: Census | None = None
 
     @cached_property
     def report(self) -> Report:

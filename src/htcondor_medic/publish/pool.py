@@ -9,7 +9,7 @@ from typing import Any
 from htcondor_medic.pool.groups import Loss, PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
-from htcondor_medic.publish import report
+from htcondor_medic.publish import census, report
 from htcondor_medic.publish.prometheus import Gauge
 from htcondor_medic.store import report_json
 from htcondor_medic.text import counted, some
@@ -32,6 +32,8 @@ def to_text(view: View, width: int = 100) -> str:
     if view.hosts:
         summary = f"{counted(len(view.hosts), 'host')}: {states_phrase(view.hosts)}."
         blocks.append(report.wrap(f"{summary} {loss_sentence(view.loss)}".strip(), width, ""))
+    if view.census:
+        blocks.append(census.to_text(view.census, view.now, width))
     if view.group_by and view.hosts:
         blocks.append(_table(view.group_by, view.sections))
     blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.groups)]
@@ -51,6 +53,7 @@ def status_line(view: View) -> str:
         "hosts": len(view.hosts),
         "stale_hosts": coverages[Coverage.STALE],
         "hosts_without_hooks": coverages[Coverage.NO_HOOKS],
+        **(census.measures(view.census) if view.census else {}),
     }
     return report.status_line(view.report, measures if view.hosts else None)
 
@@ -158,6 +161,8 @@ def to_dict(view: View) -> dict[str, Any]:
         "hosts_without_hooks": [host.name for host in view.hosts if host.coverage is Coverage.NO_HOOKS],
         "partly_checked": {w.key: w.unchecked for w in view.reporters.values() if w.coverage is Coverage.PARTIAL},
     }
+    if view.census:
+        data.update(census.to_dict(view.census))
     if view.group_by:
         data["group_by"] = view.group_by
         data["groups"] = [
@@ -185,4 +190,5 @@ def gauges(view: View) -> list[Gauge]:
         Gauge("lost_core_seconds", "Core time lost to the open findings so far.", [({}, view.loss.core_hours * 3600)]),
         Gauge("lost_gpus", "GPUs that the open findings keep idle.", [({}, view.loss.gpus)]),
         Gauge("lost_gpu_seconds", "GPU time lost to the open findings so far.", [({}, view.loss.gpu_hours * 3600)]),
+        *(census.gauges(view.census) if view.census else ()),
     ]

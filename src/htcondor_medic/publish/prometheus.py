@@ -73,7 +73,7 @@ def _by_kind(findings: Iterable[Finding]) -> list[tuple[dict[str, str], list[Fin
     kinds: dict[tuple[str, str, str], list[Finding]] = {}
     named: set[tuple[str, str]] = set()
     for finding in worst_first(findings):
-        kind = _token(finding.fault), _token(finding.cause)
+        kind = token(finding.fault), token(finding.cause)
         if len(named) < MAX_KINDS:
             named.add(kind)
         fault, cause = kind if kind in named else ("Other", "Other")
@@ -81,5 +81,6 @@ def _by_kind(findings: Iterable[Finding]) -> list[tuple[dict[str, str], list[Fin
     return [(dict(zip(("fault", "cause", "severity"), kind)), kinds[kind]) for kind in sorted(kinds)]
 
 
-def _token(name: str) -> str:
+def token(name: str) -> str:
+    """A name from an ad as a label's value."""
     return name if _TOKEN.fullmatch(name) else "Other"

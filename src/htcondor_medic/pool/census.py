@@ -1,0 +1,194 @@
+"""What a pool has and does, whether or not it has a fault: its capacity, its jobs, and the nodes that take no jobs."""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from htcondor_medic.attributes import OF_QUARANTINE, Ad
+from htcondor_medic.pool.values import host_in, number_in, text_in
+from htcondor_medic.text import safe
+
+_OF_HOOKS = ("MedicVersion", "MedicHealing")
+_JOB_COUNTS = ("TotalRunningJobs", "TotalIdleJobs", "TotalHeldJobs")
+SLOT_ATTRIBUTES = (
+    *("Machine", "State", "EnteredCurrentState", "PartitionableSlot", "Offline", "LastHeardFrom"),
+    *("Cpus", "GPUs", "TotalSlotCpus", "TotalSlotGPUs", "Draining", "DrainReason", "LastDrainStartTime"),
+    *("MedicFault", "MedicReason", "MedicSince", *OF_QUARANTINE, *_OF_HOOKS),
+)
+SCHEDD_ATTRIBUTES = ("Name", "Machine", "MedicStatus", "MedicConditions", *_JOB_COUNTS, *_OF_HOOKS)
+MASTER_ATTRIBUTES = ("Machine", "STARTD_StartTime", "SCHEDD_StartTime")
+MANAGER_ATTRIBUTES = ("Name", "Machine", "DaemonStartTime", "LastNegotiationCycleEnd0")
+FALSE_START = "FalseStart"
+"""No daemon publishes this. The probe adds it, with the text of a START that is false whatever the job."""
+
+HEALING_STATES = ("On", "DryRun", "Paused", "Off", "Unknown")
+_IN_USE = ("Claimed", "Preempting")
+
+
+class CensusAds(NamedTuple):
+    slots: Sequence[Ad] = ()
+    """The static and the partitionable ones."""
+    schedds: Sequence[Ad] = ()
+    masters: Sequence[Ad] = ()
+    collectors: Sequence[Ad] = ()
+    negotiators: Sequence[Ad] = ()
+
+
+class Capacity(NamedTuple):
+    cores: int = 0
+    cores_in_use: int = 0
+    gpus: int = 0
+    gpus_in_use: int = 0
+
+
+class Jobs(NamedTuple):
+    running: int = 0
+    idle: int = 0
+    held: int = 0
+
+
+class NodeState(enum.Enum):
+    DRAINING = "draining"
+    CLOSED = "closed"
+    OFF = "off"
+
+
+class Node(NamedTuple):
+    """A host that takes no new jobs."""
+
+    host: str
+    state: NodeState
+    reason: str
+    since: int | None
+    cores: int | None = None
+
+
+class Manager(NamedTuple):
+    """A collector or a negotiator."""
+
+    daemon: str
+    host: str
+    started_at: int | None
+    last_cycle: int | None
+
+
+@dataclass(frozen=True)
+class Census:
+    capacity: Capacity
+    jobs: Jobs
+    conditions: Mapping[str, int]
+    """Jobs by diagnosis, commonest first."""
+    schedds_without_conditions: Sequence[str]
+    """They have jobs, which `conditions` leaves out."""
+    nodes: Sequence[Node]
+    versions: Mapping[str, list[str]]
+    """The hosts that run each version of the hooks."""
+    healing: Mapping[str, list[str]]
+    """The hosts in each of `HEALING_STATES` that has any."""
+    managers: Sequence[Manager]
+
+
+def census_of(ads: CensusAds, watched: Collection[str], now: float) -> Census:
+    """All slots count toward the capacity. Only `watched` hosts are listed, since pilots close whenever they retire."""
+    slots_by_host: dict[str, list[Ad]] = {}
+    for slot in ads.slots:
+        slots_by_host.setdefault(host_in(slot), []).append(slot)
+    schedds = [(host_in(schedd), schedd) for schedd in ads.schedds]
+    hooks = [*schedds, *((host, slots[0]) for host, slots in slots_by_host.items())]
+    hooks = [(host, ad) for host, ad in hooks if text_in(ad, "MedicVersion")]
+    nodes = [_node(host, slots, now) for host, slots in slots_by_host.items() if host in watched]
+    nodes += [_turned_off(master, slots_by_host, dict(schedds)) for master in ads.masters]
+    conditions, without_conditions = _conditions(ads.schedds)
+    healing = _hosts_by([(host, _healing(ad)) for host, ad in hooks])
+    return Census(
+        _capacity([slot for slot in ads.slots if slot.get("Offline") is not True]),
+        Jobs(*(sum(number_in(schedd, name) or 0 for schedd in ads.schedds) for name in _JOB_COUNTS)),
+        conditions,
+        without_conditions,
+        sorted(filter(None, nodes), key=lambda node: (list(NodeState).index(node.state), node.since or 0, node.host)),
+        _hosts_by([(host, text_in(ad, "MedicVersion", 40)) for host, ad in hooks]),
+        {state: healing[state] for state in HEALING_STATES if state in healing},
+        [
+            Manager(daemon, host_in(ad), number_in(ad, "DaemonStartTime"), number_in(ad, "LastNegotiationCycleEnd0"))
+            for daemon, found in (("collector", ads.collectors), ("negotiator", ads.negotiators))
+            for ad in found
+        ],
+    )
+
+
+def _capacity(slots: Sequence[Ad]) -> Capacity:
+    cores, gpus = [_amount(slot, "Cpus") for slot in slots], [_amount(slot, "GPUs") for slot in slots]
+    return Capacity(*(sum(amount[at] for amount in amounts) for amounts in (cores, gpus) for at in (0, 1)))
+
+
+def _amount(slot: Ad, resource: str) -> tuple[int, int]:
+    """How much it has, and how much of that is claimed. A partitionable slot's own figure is what it has left."""
+    own = number_in(slot, resource) or 0
+    if slot.get("PartitionableSlot") is True:
+        total = max(own, number_in(slot, f"TotalSlot{resource}") or 0)
+        return total, total - own
+    return own, own if slot.get("State") in _IN_USE else 0
+
+
+def _node(host: str, slots: Sequence[Ad], now: float) -> Node | None:
+    """None if a slot of the host may take a job."""
+    nodes = [_out_of_service(host, slot, now) for slot in slots]
+    return nodes[0]._replace(cores=_capacity(slots).cores) if nodes[0] and all(nodes) else None
+
+
+def _out_of_service(host: str, slot: Ad, now: float) -> Node | None:
+    if slot.get("Offline") is True:
+        return Node(host, NodeState.OFF, "asleep", number_in(slot, "LastHeardFrom"))
+    if slot.get("Draining") is True:
+        reason = text_in(slot, "DrainReason") or "no reason was given"
+        return Node(host, NodeState.DRAINING, reason, number_in(slot, "LastDrainStartTime"))
+    if (number_in(slot, "MedicQuarantinedUntil") or 0) > now:
+        since = number_in(slot, "MedicSince") if slot.get("MedicFault") == "BlackHole" else None
+        reason = text_in(slot, "MedicQuarantine", 300) or "it is a black hole"
+        return Node(host, NodeState.CLOSED, f"quarantined: {reason}", since)
+    if slot.get("MedicFault") == "NodeUnhealthy":
+        return Node(host, NodeState.CLOSED, text_in(slot, "MedicReason", 300), number_in(slot, "MedicSince"))
+    false_start = f"START is false: {text_in(slot, FALSE_START, 160)}" if FALSE_START in slot else ""
+    if slot.get("State") == "Owner":
+        return Node(host, NodeState.CLOSED, false_start or "in the Owner state", number_in(slot, "EnteredCurrentState"))
+    return Node(host, NodeState.CLOSED, false_start, None) if false_start else None
+
+
+def _turned_off(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:
+    """A daemon takes its ads back when it is turned off, and its master says that it has no process."""
+    host = host_in(master)
+    for daemon, advertised in (("startd", with_slots), ("schedd", with_schedds)):
+        if master.get(f"{daemon.upper()}_StartTime") == 0 and host not in advertised:
+            return Node(host, NodeState.OFF, f"its master runs, and its {daemon} does not", None)
+    return None
+
+
+def _conditions(schedds: Sequence[Ad]) -> tuple[dict[str, int], list[str]]:
+    """A schedd whose check is not recent keeps its old counts, which are left out."""
+    counts: Counter[str] = Counter()
+    without = []
+    for schedd in schedds:
+        given = schedd.get("MedicConditions")
+        if isinstance(given, dict) and schedd.get("MedicStatus") in ("OK", "Warning", "Critical"):
+            counts.update({safe(name, 40): number_in(given, name) or 0 for name in given})
+        elif any(number_in(schedd, name) for name in _JOB_COUNTS):
+            without.append(text_in(schedd, "Name"))
+    return dict((+counts).most_common()), sorted(without)
+
+
+def _healing(ad: Ad) -> str:
+    """The hooks of release 0.1.0 do not say."""
+    state = text_in(ad, "MedicHealing")
+    return state if state in HEALING_STATES else "Unknown"
+
+
+def _hosts_by(hosts_and_values: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    """The commonest value comes first."""
+    hosts: dict[str, set[str]] = {}
+    for host, value in hosts_and_values:
+        hosts.setdefault(value, set()).add(host)
+    return {value: sorted(hosts[value]) for value in sorted(hosts, key=lambda value: (-len(hosts[value]), value))}
