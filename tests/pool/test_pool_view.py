@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import time
 
 import pytest
 
@@ -143,3 +144,39 @@ def test_a_real_claim_failure_is_announced_and_cleared(version):
         pool.reconfig()
         wait_for(lambda: pool.job(job)["JobStatus"] == 2 and view("OK"), "the finding to clear")
         assert [json.loads(line)["event"] for line in inbox.read_text().splitlines()] == ["new", "cleared"]
+
+
+@pytest.mark.parametrize("version", ["25", "23"])
+def test_the_morning_check_follows_a_real_node_and_queue(version):
+    config = 'MACHINE_RESOURCE_GPUs = 2\nSTART = TARGET.Owner =?= "' + ALICE + '"\nMASTER_UPDATE_INTERVAL = 2'
+    with running_pool(config, version=version, hooks=False) as pool:
+
+        def await_view(key, expected):
+            def seen():
+                data = report(pool, "pool", user=ALICE)
+                return data if expected(data.get(key)) else None
+
+            return wait_for(seen, key)
+
+        def await_node(state):
+            return await_view("nodes", lambda nodes: nodes and nodes[0]["state"] == state)["nodes"][0]
+
+        pool.submit("request_cpus = 3\nrequest_gpus = 1")
+        pool.submit("request_cpus = 99", count=2)
+        pool.submit("hold = true", count=3)
+        await_view("jobs", lambda jobs: jobs == {"running": 1, "idle": 2, "held": 3})
+        data = await_view("capacity", lambda use: use == {"cores": 8, "cores_in_use": 3, "gpus": 2, "gpus_in_use": 1})
+        assert data["nodes"] == []
+        assert {manager["daemon"] for manager in data["central_managers"]} == {"collector", "negotiator"}
+
+        pool.configure("20-closed", "Healthy = false\nSTARTD_ATTRS = Healthy\nSTART = $(START) && Healthy")
+        pool.reconfig()
+        assert await_node("closed")["reason"].endswith("&& Healthy")
+
+        began = int(time.time())
+        pool.run("condor_drain", "-reason", "kernel update CHG-123", pool.slots()[0]["Machine"])
+        node = await_node("draining")
+        assert (node["reason"], node["cores"]) == ("kernel update CHG-123", 8) and began <= node["since"] <= time.time()
+
+        pool.run("condor_off", "-fast", "-daemon", "startd")
+        await_node("off")

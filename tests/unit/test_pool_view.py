@@ -179,7 +179,9 @@ WORDS = st.sampled_from(["Warning", "Critical", "OK", "ClaimFailure", "OrphanedC
 SCALARS = WORDS | st.text("a@|\x1b\n\u202e<{", max_size=5) | st.integers() | st.floats() | st.booleans()
 ENTRIES = st.dictionaries(st.sampled_from(["Fault", "Cause", "Host", "Since", "Jobs"]), SCALARS)
 DAMAGE = st.dictionaries(
-    st.sampled_from(sorted({*SLOT_ATTRIBUTES, *SCHEDD_ATTRIBUTES, *census.SLOT_ATTRIBUTES, *census.SCHEDD_ATTRIBUTES, "Site"})),
+    st.sampled_from(
+        sorted({*SLOT_ATTRIBUTES, *SCHEDD_ATTRIBUTES, *census.SLOT_ATTRIBUTES, *census.SCHEDD_ATTRIBUTES, "Site"})
+    ),
     SCALARS | ENTRIES | st.lists(SCALARS | ENTRIES, max_size=3),
     max_size=4,
 )

@@ -11,6 +11,7 @@ from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
 from htcondor_medic.publish import census, report
 from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.publish.table import table
 from htcondor_medic.store import report_json
 from htcondor_medic.text import counted, some
 
@@ -134,9 +135,7 @@ def _table(attribute: str, sections: Sequence[Section]) -> str:
         figures = [*(f"{count:,}" for count in counts), f"{loss.core_hours:,.1f}", f"{loss.jobs:,}"]
         faults = some(list(dict.fromkeys(group.fault for group in section.groups)), 2)
         rows.append([section_name(section), *figures, faults])
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]) for row in rows)
-    return "\n".join(report.wrap(line, len(line), "") for line in lines)
+    return table(rows)
 
 
 def group_to_dict(group: PoolFinding) -> dict[str, Any]:

@@ -1,0 +1,126 @@
+"""The watcher's stage that keeps the history: when each finding began and ended, what it cost, and what healing did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.model import Status
+from htcondor_medic.pool.changes import Announced, Mark, announced, news_in
+from htcondor_medic.pool.groups import PoolFinding
+from htcondor_medic.pool.reports import Reporter
+from htcondor_medic.pool.view import View
+from htcondor_medic.publish.pool import group_to_dict
+from htcondor_medic.store.history import Action, Incident, recording
+
+MAX_SLOTS = MAX_ACTIONS = 100
+"""How many an incident lists."""
+_FOLLOWED_FOR = 1800
+"""So long after its end can an incident still open again, or be told how an action turned out."""
+
+
+def record(path: Path, view: View, longest_gap: float) -> None:
+    """Passes that are more than `longest_gap` seconds apart leave the time between them unwatched."""
+    with recording(path) as history:
+        followed = history.followed(ended_after=view.now - _FOLLOWED_FOR)
+        was_open = [incident for incident in followed if incident.until is None]
+        ended = [incident for incident in followed if incident.until is not None]
+        current = _follow(was_open, ended, view, longest_gap)
+        acted_on = _note_actions(list(dict.fromkeys([*followed, *current])), view)
+        for incident in dict.fromkeys([*was_open, *current, *acted_on]):
+            history.save(incident)
+        if view.hosts:
+            history.note_watched(view.now, longest_gap)
+        history.prune(view.now)
+
+
+def _follow(was_open: Sequence[Incident], ended: Sequence[Incident], view: View, longest_gap: float) -> list[Incident]:
+    """Ends, continues and opens incidents by the rules of the notifications. Gives those that the view shows."""
+    by_id = {incident.finding["id"]: incident for incident in was_open}
+    news = news_in(view, {name: _announced(incident) for name, incident in by_id.items()})
+    counted_until = {mark: one.seen_at for one in sorted([*ended, *was_open], key=_seen_at) for mark in _marks(one)}
+    for name, incident in list(by_id.items()):
+        if name in news.memory:
+            _remember(incident, news.memory[name])
+        if name in news.cleared or name not in news.memory:
+            incident.until = int(view.now if view.now - incident.seen_at <= longest_gap else incident.seen_at)
+            del by_id[name]
+    latest = {incident.finding["id"]: incident for incident in ended}
+    for group in news.new:
+        since = int(min(group.since or view.now, view.now))
+        incident = latest.get(group.id) or Incident({}, since, view.now)
+        if incident.until is not None and since > incident.seen_at:
+            incident = Incident({}, since, view.now)
+        incident.until = None
+        _remember(incident, announced(group, view.now))
+        by_id[group.id] = incident
+    counted: set[str] = set()
+    shown = [(by_id[group.id], group) for group in view.groups if group.id in by_id]
+    for incident, group in shown:
+        start = max((counted_until.get(mark, 0) for mark in _marks(incident)), default=0)
+        _update(incident, group, max(0, view.now - start), counted)
+    return [incident for incident, _ in shown]
+
+
+def _update(incident: Incident, group: PoolFinding, uncounted: float, counted: set[str]) -> None:
+    """Adds what was lost in the last `uncounted` seconds. A slot with two faults is lost once, to the worse."""
+    was_critical = incident.finding.get("severity") == Status.CRITICAL.value
+    incident.finding = {**group_to_dict(group), "slots": list(group.slots[:MAX_SLOTS])}
+    if was_critical:
+        incident.finding["severity"] = Status.CRITICAL.value
+    lost, now = incident.lost, group.loss
+    lost["slots"], lost["cores"] = max(lost["slots"], now.slots), max(lost["cores"], now.cores)
+    lost["gpus"], lost["jobs"] = max(lost["gpus"], now.gpus), max(lost["jobs"], now.jobs)
+    for slot, seconds in group.wasted:
+        if slot.name not in counted:
+            counted.add(slot.name)
+            lost["core_hours"] += slot.cores * min(seconds, uncounted) / 3600
+            lost["gpu_hours"] += slot.gpus * min(seconds, uncounted) / 3600
+
+
+def _note_actions(incidents: Sequence[Incident], view: View) -> list[Incident]:
+    """An ad has its hook's last action, and later its outcome too. Gives the incidents that have changed."""
+    healable: dict[str, list[Incident]] = {}
+    for incident in incidents:
+        fault = FAULTS.get(incident.finding["fault"])
+        roles = {role.value for role in fault.remedies} if fault else set()
+        for key in {mark[0] for mark in incident.marks}:
+            if key in view.reporters and view.reporters[key].daemon in roles:
+                healable.setdefault(key, []).append(incident)
+    return [one for key, found in healable.items() for one in _note_action(view.reporters[key], found)]
+
+
+def _note_action(reporter: Reporter, incidents: Sequence[Incident]) -> list[Incident]:
+    if not reporter.last_action:
+        return []
+    time, text = reporter.last_action
+    candidates = [one for one in incidents if one.since <= time <= (one.until or time)]
+    action = Action(time=time, daemon=reporter.daemon, host=reporter.host, text=text, certain=len(candidates) == 1)
+    changed = []
+    for incident in candidates:
+        others = [one for one in incident.actions if _key(one) != _key(action)]
+        if action not in incident.actions and len(others) < MAX_ACTIONS:
+            incident.actions = sorted([*others, action], key=_key)
+            changed.append(incident)
+    return changed
+
+
+def _key(action: Action) -> tuple[int, str, str]:
+    return action["time"], action["host"], action["daemon"]
+
+
+def _seen_at(incident: Incident) -> float:
+    return incident.seen_at
+
+
+def _marks(incident: Incident) -> frozenset[Mark]:
+    return frozenset(map(tuple, incident.marks))
+
+
+def _announced(incident: Incident) -> Announced:
+    return Announced(_marks(incident), incident.seen_at, incident.not_shown)
+
+
+def _remember(incident: Incident, state: Announced) -> None:
+    incident.marks, incident.seen_at, incident.not_shown = sorted(state.marks, key=str), state.seen_at, state.not_shown
