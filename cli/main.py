@@ -23,6 +23,7 @@ COMMANDS = {
     "q": "q",
     "explain": "explain",
     "pool": "pool",
+    "history": "history",
     "diagnose": "diagnose",
     "heal": "heal",
     "pause": "pause",

@@ -14,6 +14,7 @@ import click
 
 from htcondor_medic.attributes import NO_PILOT
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import make_directory, write_atomically
@@ -23,9 +24,9 @@ from htcondor_medic.pool.view import View
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.notify import notify, program_in
-from htcondor_medic.publish.page import to_page
 from htcondor_medic.run.pool_view import survey
 from htcondor_medic.settings import state_directory
+from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.text import safe
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -56,6 +57,7 @@ def _command(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--group-by", metavar="ATTRIBUTE", callback=_attribute, help="Sum up by a site, rack or other attribute.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--html", "page", type=_FILE, help="Also write a self-contained page.")
+@click.option("--refresh", type=_SECONDS, metavar="SECONDS", help="Make that page load itself again this often.")
 @click.option("--prometheus", "metrics", type=_FILE, help="Also write metrics for the textfile collector.")
 @click.option(
     "--notify",
@@ -81,24 +83,27 @@ def pool(
     group_by: str | None,
     as_json: bool,
     page: Path | None,
+    refresh: int | None,
     metrics: Path | None,
     command: list[str] | None,
     memory: Path | None,
     timeout: int,
 ) -> int:
-    """Show the whole pool's findings, worst first, grouped by cause.
+    """Show the whole pool: its use, the nodes that take no jobs, and its findings by cause, worst first.
 
     Asks only the collector. Exits 0 (OK), 1 (Warning), 2 (Critical) or 3 (Unknown), as a Nagios plugin does.
     """
     if memory and not command:
         raise click.UsageError("--notify-memory needs --notify")
-    view, name = _survey(collector, expect, group_by, timeout)
+    if refresh and not page:
+        raise click.UsageError("--refresh needs --html")
+    view, config = _survey(collector, expect, group_by, timeout)
 
     problems: list[str] = []
     if metrics:
         problems += _failure(lambda: prometheus.write(metrics, view.report, view.now, "pool", shown.gauges(view)))
     if page:
-        problems += _failure(lambda: write_atomically(page, to_page(view, name)))
+        problems += _failure(lambda: write_atomically(page, _page(view, config, collector, refresh)))
     if command:
         problems += _notify(view, command, memory, collector, timeout)
 
@@ -109,15 +114,23 @@ def pool(
     return (Status.UNKNOWN if problems else view.report.status).exit_code
 
 
-def _survey(collector: str | None, expect: str, group_by: str | None, timeout: int) -> tuple[View, str]:
-    """The view and the pool's name. A pool that cannot be seen is a view too, so that monitoring hears of it."""
-    name = collector or ""
+def _survey(collector: str | None, expect: str, group_by: str | None, timeout: int) -> tuple[View, Config | None]:
+    """A pool that cannot be seen is a view too, so that monitoring hears of it."""
     try:
         config = Config.load()
-        name = collector or config.get("COLLECTOR_HOST")
     except MedicError as error:
-        return View(time.time(), unchecked=(Unchecked("the pool", str(error)),)), name
-    return survey(config, PoolQuery(collector, _expected(expect), group_by, timeout)), name
+        return View(time.time(), unchecked=(Unchecked("the pool", str(error)),)), None
+    return survey(config, PoolQuery(collector, _expected(expect), group_by, timeout)), config
+
+
+def _page(view: View, config: Config | None, collector: str | None, refresh: int | None) -> str:
+    """This host's history is of its own pool, which need not be that of another collector."""
+    from htcondor_medic.publish.page import to_page
+    from htcondor_medic.publish.week import read_week
+
+    directory = HookDirectory(config.of(WATCHER)).path if config and not collector else None
+    name = collector or (config.get("COLLECTOR_HOST") if config else "")
+    return to_page(view, name, read_week(directory, view.now), refresh)
 
 
 def _expected(text: str) -> str:

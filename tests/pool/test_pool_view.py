@@ -174,7 +174,7 @@ def test_the_morning_check_follows_a_real_node_and_queue(version):
         assert await_node("closed")["reason"].endswith("&& Healthy")
 
         began = int(time.time())
-        pool.run("condor_drain", "-reason", "kernel update CHG-123", pool.slots()[0]["Machine"])
+        pool.run("condor_drain", "-reason", "kernel update CHG-123", pool.slots()[0]["MyAddress"])
         node = await_node("draining")
         assert (node["reason"], node["cores"]) == ("kernel update CHG-123", 8) and began <= node["since"] <= time.time()
 

@@ -4,8 +4,10 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Role
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, PoolQuery
 from htcondor_medic.observe.pool_census import POOL_CENSUS
+from htcondor_medic.observe.watchers import WATCHERS
 from htcondor_medic.pool.census import CensusAds
 from htcondor_medic.pool.reports import PoolAds
+from htcondor_medic.pool.watchers import read
 from htcondor_medic.run.loop import new_context
 from htcondor_medic.run.pool_view import view_from
 from htcondor_medic.store.state import State
@@ -55,8 +57,34 @@ def failing(name, hosts, cause="Dropped", **more):
     return schedd(name, *(("ClaimFailure", cause, host) for host in hosts), **more)
 
 
-def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None, census=None):
+def watcher(*findings, host="cm", now=NOW, **more):
+    ad = {"Machine": host, "MedicVersion": "0.2.0", "MedicCheckedAt": now, "MedicStaleAfter": 210}
+    return {**ad, "MedicFindings": list(findings), "MedicNumFindings": len(findings), **more}
+
+
+def watched(fault, cause, *hosts, **more):
+    """One of a watcher's findings. Each host has 8 cores and a GPU."""
+    words = {"Reason": f"The facts of {fault}.", "Advice": f"Admin: fix {fault}."}
+    machines = [{"Name": host, "Cpus": 8, "GPUs": 1} for host in hosts]
+    entry = {"Fault": fault, "Cause": cause, "Severity": "Critical", "Host": hosts[0], "Since": HOUR_AGO}
+    return {**entry, **words, "Machines": machines, **more}
+
+
+def silence(host, **more):
+    return {
+        "Kind": "Silence",
+        "At": HOUR_AGO,
+        "By": "ann",
+        "Reason": "ticket 7",
+        "Until": NOW + 600,
+        "Host": host,
+        **more,
+    }
+
+
+def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None, census=None, watchers=()):
     context = new_context(Role.POOL, Config({}), State(), by_hand=True)
     context.now = context.now._replace(wall=now)
     given = {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_QUERY: PoolQuery(group_by=group_by)}
+    given[WATCHERS] = read(watchers, now)
     return view_from(context, {**given, POOL_CENSUS: census or CensusAds(slots, schedds)})

@@ -97,13 +97,14 @@ def test_the_text_has_it_all_and_a_drain_changes_no_status():
     view = view_of([schedd("ap1", TotalIdleJobs=2000, MedicConditions={"Busy": 2000}, **hook)], slots)
     lines = shown.to_text(view, 200).splitlines()
     assert view.report.status is Status.OK and " cores=28 cores_in_use=4 " in lines[0]
-    assert lines[4:10] == [
+    assert lines[4:11] == [
         "In use: 4 of 28 cores (14%), 2 of 2 GPUs (100%).",
         "Jobs: 0 running, 2,000 idle, 0 held.",
-        "By diagnosis: 2,000 Busy.",
+        "Jobs by diagnosis: 2,000 Busy.",
         "Healing: on (ap1, ep0, ep1 and 3 more); paused (ep5); not known (ep6).",
-        "Mixed versions of htcondor-medic: 0.2.0 (ap1, ep0, ep1 and 4 more); 0.1.0 (ep6).",
+        "Mixed hook versions: 0.2.0 (ap1, ep0, ep1 and 4 more); 0.1.0 (ep6).",
+        "",
         "Taking no jobs: 5 hosts draining.",
     ]
-    assert lines[10].startswith("  ep0, ep1, ep2 and 2 more: draining, the first since ")
-    assert lines[10].endswith(" (60 min): kernel")
+    assert lines[11].startswith("  ep0, ep1, ep2 and 2 more: draining, the first since ")
+    assert lines[11].endswith(" (60 min): kernel")

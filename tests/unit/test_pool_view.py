@@ -11,7 +11,7 @@ from htcondor_medic.pool.groups import Loss
 from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish.page import to_page
-from tests.unit.pool_ads import HOUR_AGO, NOW, failing, orphan, schedd, slot, view_of
+from tests.unit.pool_ads import HOUR_AGO, NOW, failing, orphan, schedd, silence, slot, view_of, watched, watcher
 
 HOSTS = [f"ep{number}" for number in range(20)]
 HEALTHY = [slot(host) for host in HOSTS]
@@ -220,3 +220,39 @@ def test_a_schedd_without_its_hook_is_told_to_restart_and_a_startd_to_install():
     startd, _, schedds = gap.why.partition("ap1: ")
     assert gap.what == "2 hosts without hooks"
     assert "ep1: run condor_medic install" in startd and "condor_restart -daemon schedd" in schedds
+
+
+def test_with_no_watcher_the_view_says_what_it_cannot_know_and_keeps_its_status():
+    view = view_of(OTHERS, HEALTHY)
+    assert view.report.status is Status.OK and "Not known: No watcher runs" in shown.to_text(view)
+    assert shown.to_dict(view)["not_known"] and not shown.to_dict(view_of(OTHERS, watchers=[watcher()]))["not_known"]
+
+
+def test_a_watchers_finding_stands_on_each_host_that_it_names():
+    view = view_of(OTHERS, watchers=[watcher(watched("HostGone", "Silent", "a", "b", "c"))])
+    states = {host.name: host.state for host in view.hosts}
+    assert states == {**dict.fromkeys("abc", "critical"), **dict.fromkeys(["ap8", "ap9", "cm"], "ok")}
+    assert (view.report.status, view.loss.cores, view.loss.gpus) == (Status.CRITICAL, 24, 3)
+
+
+def test_a_watcher_that_has_stopped_is_unknown_and_its_findings_are_old():
+    view = view_of(OTHERS, watchers=[watcher(watched("HostGone", "Silent", "a"), now=HOUR_AGO)])
+    assert (view.report.status, view.groups) == (Status.UNKNOWN, [])
+
+
+def test_a_silenced_finding_is_listed_last_and_counts_toward_no_status():
+    pause = {"Kind": "Pause", "At": HOUR_AGO, "By": "bo", "Reason": "upgrade"}
+    watchers = [watcher(MedicSwitches=[silence("ep1")], MedicPause=pause)]
+    slots = [slot("ep1", "DaemonCrash", MedicStatus="Critical"), slot("ep2", "BlackHole")]
+    data = shown.to_dict(view_of(slots=slots, watchers=watchers))
+    assert [(one["host"], one["silenced"]) for one in data["findings"]] == [("ep2", False), ("ep1", True)]
+    assert (data["status"], data["silences"][0]["by"], data["pause"]["reason"]) == ("Warning", "ann", "upgrade")
+    text = shown.to_text(view_of(slots=slots[:1], watchers=watchers))
+    assert text.startswith("MEDIC OK: no faults found; 1 silenced | findings=0 ")
+    assert "Pool-wide pause: by bo, with no end (upgrade)." in text and "DaemonCrash (Unknown)  Silenced" in text
+    assert "Silenced: every fault on ep1, by ann, until " in text
+
+
+def test_a_startd_that_the_watcher_knows_to_be_off_is_listed_with_its_age():
+    view = view_of(OTHERS, watchers=[watcher(MedicOff=[{"Host": "ep1", "Since": HOUR_AGO}])])
+    assert [(node.host, node.state.value, node.since) for node in view.census.nodes] == [("ep1", "off", HOUR_AGO)]

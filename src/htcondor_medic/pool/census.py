@@ -92,8 +92,17 @@ class Census:
     managers: Sequence[Manager]
 
 
-def census_of(ads: CensusAds, watched: Collection[str], now: float) -> Census:
-    """All slots count toward the capacity. Only `watched` hosts are listed, since pilots close whenever they retire."""
+def census_of(
+    ads: CensusAds,
+    watched: Collection[str],
+    now: float,
+    off: Mapping[str, int] | None = None,
+    down: Collection[str] = (),
+) -> Census:
+    """All slots count toward the capacity. Only `watched` hosts are listed, since pilots close whenever they retire.
+
+    A watcher knows since when a startd has been `off` on purpose, and on which hosts a daemon is `down` instead.
+    """
     slots_by_host: dict[str, list[Ad]] = {}
     for slot in ads.slots:
         slots_by_host.setdefault(host_in(slot), []).append(slot)
@@ -101,7 +110,10 @@ def census_of(ads: CensusAds, watched: Collection[str], now: float) -> Census:
     hooks = [*schedds, *((host, slots[0]) for host, slots in slots_by_host.items())]
     hooks = [(host, ad) for host, ad in hooks if text_in(ad, "MedicVersion")]
     nodes = [_node(host, slots, now) for host, slots in slots_by_host.items() if host in watched]
-    nodes += [_turned_off(master, slots_by_host, dict(schedds)) for master in ads.masters]
+    off = {host: since for host, since in (off or {}).items() if host not in slots_by_host}
+    nodes += [Node(host, NodeState.OFF, "its startd was turned off", since or None) for host, since in off.items()]
+    masters = [master for master in ads.masters if host_in(master) not in off and host_in(master) not in down]
+    nodes += [_lacking_a_daemon(master, slots_by_host, {host for host, _ in schedds}) for master in masters]
     conditions, without_conditions = _conditions(ads.schedds)
     healing = _hosts_by([(host, _healing(ad)) for host, ad in hooks])
     return Census(
@@ -158,8 +170,8 @@ def _out_of_service(host: str, slot: Ad, now: float) -> Node | None:
     return Node(host, NodeState.CLOSED, false_start, None) if false_start else None
 
 
-def _turned_off(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:
-    """A daemon takes its ads back when it is turned off, and its master says that it has no process."""
+def _lacking_a_daemon(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:
+    """The ads do not say whether it was turned off or has failed, nor when."""
     host = host_in(master)
     for daemon, advertised in (("startd", with_slots), ("schedd", with_schedds)):
         if master.get(f"{daemon.upper()}_StartTime") == 0 and host not in advertised:

@@ -58,14 +58,14 @@ def findings_of(pool: PoolReports, fault: str, blames: Blame, means: str, now: f
 
 
 def by_cause(groups: Iterable[PoolFinding]) -> list[list[PoolFinding]]:
-    """Findings that have the same fault and cause, side by side. The worst come first."""
-    by_kind: dict[tuple[str, str], list[PoolFinding]] = {}
+    """Findings that have the same fault and cause, side by side. The worst come first, and the silenced last."""
+    by_kind: dict[tuple[str, str, bool], list[PoolFinding]] = {}
     for group in groups:
-        by_kind.setdefault((group.fault, group.cause), []).append(group)
+        by_kind.setdefault((group.fault, group.cause, group.silenced), []).append(group)
 
-    def worst_cause_first(same_cause: list[PoolFinding]) -> tuple[int, int]:
+    def worst_cause_first(same_cause: list[PoolFinding]) -> tuple[bool, int, int]:
         loss = loss_of(same_cause)
-        return -max(group.severity.rank for group in same_cause), -loss.cores - loss.jobs
+        return same_cause[0].silenced, -max(group.severity.rank for group in same_cause), -loss.cores - loss.jobs
 
     return sorted(by_kind.values(), key=worst_cause_first)
 
@@ -90,8 +90,8 @@ def loss_of(groups: Iterable[PoolFinding], on: set[str] | None = None) -> Loss:
     )
 
 
-def worst_pool_finding_first(group: PoolFinding) -> tuple[int, int, float, str]:
-    return -group.severity.rank, -group.loss.cores - group.loss.jobs, group.since or 0, group.id
+def worst_pool_finding_first(group: PoolFinding) -> tuple[bool, int, int, float, str]:
+    return group.silenced, -group.severity.rank, -group.loss.cores - group.loss.jobs, group.since or 0, group.id
 
 
 def _finding(

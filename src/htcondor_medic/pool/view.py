@@ -10,6 +10,8 @@ from htcondor_medic.model import Finding, Report, Unchecked
 from htcondor_medic.pool.census import Census
 from htcondor_medic.pool.groups import Loss, PoolFinding, loss_of, worst_pool_finding_first
 from htcondor_medic.pool.reports import Coverage, PoolReports, Reporter
+from htcondor_medic.pool.switches import Switch
+from htcondor_medic.pool.watchers import Watcher, Watchers
 
 _COVERAGES = list(Coverage)
 
@@ -27,11 +29,11 @@ class Host:
     def state(self) -> str:
         """A value of `HOST_STATES`."""
         if self.groups:
-            return self.groups[0].severity.value.lower()
+            return "silenced" if self.groups[0].silenced else self.groups[0].severity.value.lower()
         return "ok" if self.coverage is Coverage.CHECKED else (self.coverage or Coverage.NO_HOOKS).value
 
 
-HOST_STATES = ("critical", "warning", "partial", "stale", "no_hooks", "ok")
+HOST_STATES = ("critical", "warning", "partial", "stale", "no_hooks", "silenced", "ok")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,17 @@ class View:
     unchecked: tuple[Unchecked, ...] = ()
     reporters: Mapping[str, Reporter] = field(default_factory=dict)
     group_by: str | None = None
+    watchers: Watchers | None = None
+    """None if that is not known."""
     census: Census | None = None
+
+    @property
+    def silences(self) -> list[Switch]:
+        return self.watchers.silences(self.now) if self.watchers else []
+
+    @property
+    def pause(self) -> Switch | None:
+        return self.watchers.pause(self.now) if self.watchers else None
 
     @cached_property
     def report(self) -> Report:
@@ -81,19 +93,32 @@ class View:
 
 
 def view_of(
-    pool: PoolReports, findings: Iterable[Finding], unchecked: Iterable[Unchecked], now: float, group_by: str | None
+    pool: PoolReports,
+    findings: Iterable[Finding],
+    unchecked: Iterable[Unchecked],
+    now: float,
+    group_by: str | None,
+    watchers: Watchers | None = None,
 ) -> View:
     groups = sorted((one for one in findings if isinstance(one, PoolFinding)), key=worst_pool_finding_first)
-    return View(now, groups, _hosts(pool, groups), tuple(unchecked), pool.reporters, group_by)
+    reporters = {**pool.reporters, **(watchers.reporters if watchers else {})}
+    hosts = _hosts([*reporters.values(), *map(_as_reporter, watchers.all if watchers else ())], groups)
+    return View(now, groups, hosts, tuple(unchecked), reporters, group_by, watchers)
 
 
-def _hosts(pool: PoolReports, groups: Sequence[PoolFinding]) -> list[Host]:
+def _as_reporter(watcher: Watcher) -> Reporter:
+    coverage = Coverage.STALE if not watcher.is_fresh else Coverage.PARTIAL if watcher.unchecked else Coverage.CHECKED
+    return Reporter("watcher", watcher.host, watcher.host, coverage)
+
+
+def _hosts(everyone: Iterable[Reporter], groups: Sequence[PoolFinding]) -> list[Host]:
     reporters: dict[str, list[Reporter]] = {}
-    for reporter in pool.reporters.values():
+    for reporter in everyone:
         reporters.setdefault(reporter.host, []).append(reporter)
     by_host: dict[str, list[PoolFinding]] = {}
     for group in groups:
-        for name in {group.host or "", *(s.slot.host for s in group.reports if s.slot)}:
+        blamed = group.hosts if group.root.kind == "hosts" else [group.host or ""]
+        for name in {*blamed, *(s.slot.host for s in group.reports if s.slot)} - {""}:
             by_host.setdefault(name, []).append(group)
     return [
         Host(

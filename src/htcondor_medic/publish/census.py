@@ -11,36 +11,42 @@ from htcondor_medic.publish.prometheus import MAX_KINDS, Gauge, token
 from htcondor_medic.publish.report import since_phrase, wrap
 from htcondor_medic.text import counted, duration, some
 
+Fact = tuple[str, str]
+"""A label and a phrase."""
+
 MAX_REASONS = 10
 """How many groups of nodes the text lists."""
 
 _HEALING_WORDS = dict(zip(HEALING_STATES, ("on", "a dry run", "paused", "off", "not known")))
 
 
-def to_text(census: Census, now: float, width: int) -> str:
-    lines = [wrap(f"{label}: {text}.", width, "") for label, text in facts(census, now)]
-    if census.nodes:
-        lines.append(f"Taking no jobs: {nodes_phrase(census.nodes)}.")
-        alike = same_reason(census.nodes)
-        lines += [wrap(_nodes_line(nodes, now), width) for nodes in alike[:MAX_REASONS]]
-        if rest := sum(map(len, alike[MAX_REASONS:])):
-            lines.append(f"  and {rest:,} more, which --json and --html list")
+def nodes_to_text(nodes: Sequence[Node], now: float, width: int) -> str:
+    alike = same_reason(nodes)
+    lines = [f"Taking no jobs: {nodes_phrase(nodes)}."]
+    lines += [wrap(_nodes_line(group, now), width) for group in alike[:MAX_REASONS]]
+    if rest := sum(map(len, alike[MAX_REASONS:])):
+        lines.append(f"  and {rest:,} more, which --json and --html list")
     return "\n".join(lines)
 
 
-def facts(census: Census, now: float) -> Iterator[tuple[str, str]]:
-    """Each is a label and a phrase."""
+def totals(census: Census) -> Iterator[Fact]:
     jobs = census.jobs
     yield "In use", _use_phrase(census.capacity)
     yield "Jobs", f"{jobs.running:,} running, {jobs.idle:,} idle, {jobs.held:,} held"
+
+
+def facts(census: Census) -> Iterator[Fact]:
     if conditions := _conditions_phrase(census):
-        yield "By diagnosis", conditions
-    if census.managers:
-        yield "Central manager", "; ".join(_manager_phrase(manager, now) for manager in census.managers)
+        yield "Jobs by diagnosis", conditions
     if census.healing:
         yield "Healing", _spread({_HEALING_WORDS[state]: hosts for state, hosts in census.healing.items()})
     if len(census.versions) > 1:
-        yield "Mixed versions of htcondor-medic", _spread(census.versions)
+        yield "Mixed hook versions", _spread(census.versions)
+
+
+def manager_facts(census: Census, now: float) -> Iterator[Fact]:
+    for manager in census.managers:
+        yield manager.daemon.capitalize(), _manager_phrase(manager, now)
 
 
 def nodes_phrase(nodes: Sequence[Node]) -> str:
@@ -85,7 +91,7 @@ def _conditions_phrase(census: Census) -> str:
 
 
 def _manager_phrase(manager: Manager, now: float) -> str:
-    phrase = f"{manager.daemon} on {manager.host}"
+    phrase = manager.host
     if manager.started_at:
         phrase += f", up {duration(now - manager.started_at)}"
     if manager.last_cycle:

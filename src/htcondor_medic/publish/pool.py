@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from htcondor_medic.model import Report
 from htcondor_medic.pool.groups import Loss, PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
-from htcondor_medic.publish import census, report
+from htcondor_medic.publish import census, report, watchers
+from htcondor_medic.publish.census import Fact
 from htcondor_medic.publish.prometheus import Gauge
 from htcondor_medic.publish.table import table
 from htcondor_medic.store import report_json
@@ -24,6 +26,7 @@ STATE_WORDS = {
     "partial": "partly checked",
     "stale": "with no recent check",
     "no_hooks": "without hooks",
+    "silenced": "silenced",
     "ok": "OK",
 }
 
@@ -33,14 +36,25 @@ def to_text(view: View, width: int = 100) -> str:
     if view.hosts:
         summary = f"{counted(len(view.hosts), 'host')}: {states_phrase(view.hosts)}."
         blocks.append(report.wrap(f"{summary} {loss_sentence(view.loss)}".strip(), width, ""))
-    if view.census:
-        blocks.append(census.to_text(view.census, view.now, width))
+    if facts := [*(census.totals(view.census) if view.census else ()), *other_facts(view), *manager_facts(view)]:
+        blocks.append("\n".join(report.wrap(f"{label}: {text}.", width, "") for label, text in facts))
+    if view.census and view.census.nodes:
+        blocks.append(census.nodes_to_text(view.census.nodes, view.now, width))
     if view.group_by and view.hosts:
         blocks.append(_table(view.group_by, view.sections))
     blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.groups)]
     if view.unchecked:
         blocks.append("\n".join(report.wrap(f"Not checked: {u.what}: {u.why}", width, "") for u in view.unchecked))
+    blocks += [report.wrap(f"Not known: {limit}", width, "") for limit in watchers.limits(view)]
     return "\n\n".join(blocks)
+
+
+def manager_facts(view: View) -> list[Fact]:
+    return [*(census.manager_facts(view.census, view.now) if view.census else ()), *watchers.facts(view)]
+
+
+def other_facts(view: View) -> list[Fact]:
+    return [*(census.facts(view.census) if view.census else ()), *watchers.switch_facts(view)]
 
 
 def status_line(view: View) -> str:
@@ -56,7 +70,11 @@ def status_line(view: View) -> str:
         "hosts_without_hooks": coverages[Coverage.NO_HOOKS],
         **(census.measures(view.census) if view.census else {}),
     }
-    return report.status_line(view.report, measures if view.hosts else None)
+    if view.watchers and view.watchers.all:
+        measures["silenced"] = sum(group.silenced for group in view.groups)
+    unsilenced = Report(tuple(group for group in view.groups if not group.silenced), view.unchecked)
+    line = report.status_line(unsilenced, measures if view.hosts else None)
+    return line.replace(" | ", f"; {measures['silenced']:,} silenced | ") if measures.get("silenced") else line
 
 
 def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int = 100) -> str:
@@ -64,9 +82,11 @@ def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int
     first = same_cause[0]
     starts = [group.since for group in same_cause if group.since]
     heading = [place_phrase(same_cause), *([report.since_phrase(min(starts), now)] if starts else [])]
-    lines = [report.wrap(f"{first.fault} ({first.cause})  {first.severity.value}, {', '.join(heading)}", width, "")]
+    severity = "Silenced" if first.silenced else first.severity.value
+    lines = [report.wrap(f"{first.fault} ({first.cause})  {severity}, {', '.join(heading)}", width, "")]
     reason = first.reason if len(same_cause) == 1 else f"For {same_cause[0].root.name}: {first.reason}"
-    lines += [report.wrap(text, width) for text in (loss_sentence(loss_of(same_cause)), reason, first.advice) if text]
+    lines += [report.wrap(text, width) for text in (loss_sentence(loss_of(same_cause)), reason) if text]
+    lines += filter(None, [report.advice_to_text(first, width)])
     for group in same_cause[:MAX_PLACES]:
         facts = [loss_phrase(group.loss)] if len(same_cause) > 1 else []
         if len(same_cause) > 1 and group.since:
@@ -79,11 +99,17 @@ def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int
     return "\n".join(lines)
 
 
+def kinds_phrase(groups: Iterable[PoolFinding]) -> str:
+    return ", ".join(dict.fromkeys(f"{group.fault} ({group.cause})" for group in groups))
+
+
 def place_phrase(same_cause: Sequence[PoolFinding]) -> str:
     """ "host ep7", "3 hosts and 1 schedd"."""
     if len(same_cause) == 1:
         return f"{same_cause[0].root.kind} {same_cause[0].root.name}"
-    kinds = Counter(group.root.kind for group in same_cause)
+    kinds: Counter[str] = Counter()
+    for group in same_cause:
+        kinds.update({"host": len(group.hosts)} if group.root.kind == "hosts" else {group.root.kind: 1})
     return " and ".join(counted(kinds[kind], kind) for kind in sorted(kinds))
 
 
@@ -130,7 +156,7 @@ def _table(attribute: str, sections: Sequence[Section]) -> str:
     rows = [[attribute, "HOSTS", "FAULTY", "UNKNOWN", "SLOTS", "CORES", "CORE-HOURS", "JOBS", "FAULTS"]]
     for section in sections:
         states, loss = count_states(section.hosts), section.loss
-        faulty = states["critical"] + states["warning"]
+        faulty = states["critical"] + states["warning"] + states["silenced"]
         counts = (len(section.hosts), faulty, len(section.hosts) - faulty - states["ok"], loss.slots, loss.cores)
         figures = [*(f"{count:,}" for count in counts), f"{loss.core_hours:,.1f}", f"{loss.jobs:,}"]
         faults = some(list(dict.fromkeys(group.fault for group in section.groups)), 2)
@@ -160,6 +186,7 @@ def to_dict(view: View) -> dict[str, Any]:
         "hosts_without_hooks": [host.name for host in view.hosts if host.coverage is Coverage.NO_HOOKS],
         "partly_checked": {w.key: w.unchecked for w in view.reporters.values() if w.coverage is Coverage.PARTIAL},
     }
+    data.update(watchers.to_dict(view))
     if view.census:
         data.update(census.to_dict(view.census))
     if view.group_by:
@@ -190,4 +217,5 @@ def gauges(view: View) -> list[Gauge]:
         Gauge("lost_gpus", "GPUs that the open findings keep idle.", [({}, view.loss.gpus)]),
         Gauge("lost_gpu_seconds", "GPU time lost to the open findings so far.", [({}, view.loss.gpu_hours * 3600)]),
         *(census.gauges(view.census) if view.census else ()),
+        *watchers.gauges(view),
     ]

@@ -44,13 +44,16 @@ def to_metrics(report: Report, checked_at: float, scope: str, more: Iterable[Gau
 
 
 def _gauges(report: Report, checked_at: float) -> list[Gauge]:
-    kinds = _by_kind(finding for finding in report.findings if not finding.resolved)
+    current = [finding for finding in report.findings if not finding.resolved]
+    kinds = _by_kind(finding for finding in current if not finding.silenced)
     starts = [(labels, [f.since for f in findings if f.since is not None]) for labels, findings in kinds]
     return [
         Gauge("status", "The verdict: 0 OK, 1 Warning, 2 Critical, 3 Unknown.", [({}, report.status.exit_code)]),
         Gauge("last_pass_timestamp_seconds", "When the pass behind these figures was made.", [({}, checked_at)]),
         Gauge("unchecked", "Things that could not be checked.", [({}, len(report.unchecked))]),
-        Gauge("findings", "Open findings.", [(labels, len(findings)) for labels, findings in kinds]),
+        Gauge(
+            "findings", "Open findings that are not silenced.", [(labels, len(findings)) for labels, findings in kinds]
+        ),
         Gauge(
             "affected_jobs",
             "Jobs that the open findings are about.",

@@ -12,12 +12,17 @@ from htcondor_medic.pool.groups import PoolFinding
 from htcondor_medic.pool.reports import Reporter
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict
-from htcondor_medic.store.history import Action, Incident, recording
+from htcondor_medic.run.watcher_pass import WatcherPass
+from htcondor_medic.store.history import FILE_NAME, Action, Incident, recording
 
 MAX_SLOTS = MAX_ACTIONS = 100
 """How many an incident lists."""
 _FOLLOWED_FOR = 1800
 """So long after its end can an incident still open again, or be told how an action turned out."""
+
+
+def keep_history(this: WatcherPass) -> None:
+    record(this.directory / FILE_NAME, this.view, this.stale_after)
 
 
 def record(path: Path, view: View, longest_gap: float) -> None:
@@ -30,7 +35,7 @@ def record(path: Path, view: View, longest_gap: float) -> None:
         acted_on = _note_actions(list(dict.fromkeys([*followed, *current])), view)
         for incident in dict.fromkeys([*was_open, *current, *acted_on]):
             history.save(incident)
-        if view.hosts:
+        if any(reporter.daemon != "watcher" for reporter in view.reporters.values()):
             history.note_watched(view.now, longest_gap)
         history.prune(view.now)
 

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
+from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Role
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, POOL_REPORTS, PoolQuery
 from htcondor_medic.observe.pool_census import POOL_CENSUS
 from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.watchers import WATCHERS
 from htcondor_medic.pool.census import census_of
+from htcondor_medic.pool.groups import PoolFinding
 from htcondor_medic.pool.reports import PoolReports
+from htcondor_medic.pool.switches import with_silences
 from htcondor_medic.pool.view import View, view_of
+from htcondor_medic.pool.watchers import as_watcher_finding
 from htcondor_medic.run.loop import new_context, run_pass
 from htcondor_medic.settings import Settings
+from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.store.state import State
 
 
@@ -28,10 +36,27 @@ def survey(config: Config, query: PoolQuery) -> View:
 
 
 def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
-    result = run_pass(context, State(), faults=with_pool_rules(FAULTS), given=given)
-    pool, query = result.probes.value(POOL_REPORTS) or PoolReports(), result.probes.value(POOL_QUERY) or PoolQuery()
-    ads, now = result.probes.value(POOL_CENSUS), context.now.wall
-    view = view_of(pool, result.findings, context.unchecked, now, query.group_by)
-    if ads and view.hosts:
-        view = replace(view, census=census_of(ads, {host.name for host in view.hosts}, now))
-    return view
+    result, now = run_pass(context, State(), faults=with_pool_rules(FAULTS), given=given), context.now.wall
+    pool, query = result.probes.value(POOL_REPORTS), result.probes.value(POOL_QUERY) or PoolQuery()
+    if not pool:
+        findings = () if query.collector else _found_on_this_host(context.config, now)
+        return replace(view_of(PoolReports(), findings, context.unchecked, now, query.group_by), hosts=())
+    watchers, ads = result.probes.value(WATCHERS), result.probes.value(POOL_CENSUS)
+    found = {one.id: one for one in (*result.findings, *(watchers.findings if watchers else ()))}
+    silences = watchers.silences(now) if watchers else []
+    unchecked = [*context.unchecked, *(watchers.not_checked() if watchers else ())]
+    view = view_of(pool, with_silences(found.values(), silences), unchecked, now, query.group_by, watchers)
+    if not (ads and view.hosts):
+        return view
+    down = {host.name for host in view.hosts if any(group.fault == "DaemonDown" for group in host.groups)}
+    off = watchers.leader.off if watchers and watchers.leader else {}
+    return replace(view, census=census_of(ads, {host.name for host in view.hosts}, now, off=off, down=down))
+
+
+def _found_on_this_host(config: Config, now: float) -> Sequence[PoolFinding]:
+    """With no collector to ask, a central manager still has its watcher's last verdict, which may say why."""
+    try:
+        last = LastPass.read(HookDirectory(config.of(WATCHER)).verdict)
+    except (OSError, MedicError):
+        return ()
+    return [as_watcher_finding(finding, now) for finding in last.report.findings] if last.is_fresh(now) else ()

@@ -44,8 +44,7 @@ class Summary(NamedTuple):
 
     @property
     def total(self) -> Sums:
-        columns = [[row[at] for row in self.by_cause] for at in range(1, len(Sums._fields))]
-        return Sums._make(["", *map(sum, columns)])
+        return Sums._make(["", *(sum(getattr(row, name) for row in self.by_cause) for name in Sums._fields[1:])])
 
 
 class Span(NamedTuple):

@@ -1,0 +1,87 @@
+"""The watchers, their silences and the pool-wide pause as text, as JSON and as metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from htcondor_medic.pool.switches import Switch
+from htcondor_medic.pool.view import View
+from htcondor_medic.pool.watchers import WITHOUT_A_WATCHER, Watcher
+from htcondor_medic.publish.census import Fact
+from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.text import counted, date_and_time, duration
+
+MAX_SILENCES = 10
+"""How many the text lists."""
+
+
+def facts(view: View) -> Iterator[Fact]:
+    for watcher in view.watchers.all if view.watchers else ():
+        yield "Watcher", _watcher_phrase(watcher, view)
+
+
+def switch_facts(view: View) -> Iterator[Fact]:
+    if view.pause:
+        yield "Pool-wide pause", _switch_phrase(view.pause)
+    silences = view.silences
+    for silence in silences[:MAX_SILENCES]:
+        yield "Silenced", f"{silence.fault or 'every fault'} on {silence.host}, {_switch_phrase(silence)}"
+    if rest := len(silences[MAX_SILENCES:]):
+        yield "Silenced", f"{counted(rest, 'further silence')}, which condor_medic silence --list shows"
+
+
+def limits(view: View) -> list[str]:
+    """What this view cannot know. It changes no status, since a pool need not have a watcher."""
+    return [WITHOUT_A_WATCHER] if view.watchers and not view.watchers.all else []
+
+
+def _watcher_phrase(watcher: Watcher, view: View) -> str:
+    parts = [watcher.host, f"version {watcher.version}", f"last check {duration(view.now - watcher.checked_at)} ago"]
+    if not watcher.is_fresh:
+        parts.append("stopped")
+    elif view.watchers and watcher is not view.watchers.leader:
+        parts.append("on standby")
+    return ", ".join(parts)
+
+
+def _switch_phrase(switch: Switch) -> str:
+    until = f"until {date_and_time(switch.until)[:-3]}" if switch.until else "with no end"
+    return f"by {switch.by}, {until}" + (f" ({switch.reason})" if switch.reason else "")
+
+
+def to_dict(view: View) -> dict[str, Any]:
+    if not view.watchers:
+        return {}
+    leader = view.watchers.leader
+    return {
+        "watchers": [
+            {
+                "host": one.host,
+                "version": one.version,
+                "checked_at": one.checked_at,
+                "running": one.is_fresh,
+                "leads": one is leader,
+            }
+            for one in view.watchers.all
+        ],
+        "silences": [{"host": one.host, "fault": one.fault or None, **_switch_to_dict(one)} for one in view.silences],
+        "pause": _switch_to_dict(view.pause) if view.pause else None,
+        "not_known": limits(view),
+    }
+
+
+def _switch_to_dict(switch: Switch) -> dict[str, Any]:
+    return {"by": switch.by, "reason": switch.reason, "since": int(switch.at), "until": switch.until}
+
+
+def gauges(view: View) -> list[Gauge]:
+    if not view.watchers:
+        return []
+    running = sum(watcher.is_fresh for watcher in view.watchers.all)
+    watchers = [({"state": "running"}, running), ({"state": "stopped"}, len(view.watchers.all) - running)]
+    return [
+        Gauge("watchers", "Watchers in each state.", watchers),
+        Gauge("silenced_findings", "Open findings that are silenced.", [({}, sum(g.silenced for g in view.groups))]),
+        Gauge("healing_paused", "1 while healing is paused in the whole pool.", [({}, int(bool(view.pause)))]),
+    ]
