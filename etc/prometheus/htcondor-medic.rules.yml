@@ -3,12 +3,13 @@
 groups:
   - name: htcondor-medic
     rules:
+      # These two cover every fault, and name it in the label "fault". Silenced findings are not in the metric.
       - alert: HTCondorFaultCritical
         expr: htcondor_medic_findings{severity="Critical"} > 0
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.fault }} ({{ $labels.cause }}) stops a daemon or a host"
+          summary: "{{ $labels.fault }} ({{ $labels.cause }}) stops a daemon, a host or the pool"
           description: 'Run condor_medic {{ if eq $labels.scope "pool" }}pool{{ else }}check{{ end }} for the next step.'
 
       - alert: HTCondorFault
@@ -36,6 +37,17 @@ groups:
           severity: critical
         annotations:
           summary: "The collector does not answer, or has no ads"
+          description: "Run condor_medic check on the central manager."
+
+      - alert: HTCondorWatcherStopped
+        expr: >
+          htcondor_medic_watchers{state="stopped"} > 0
+          and ignoring (state) htcondor_medic_watchers{state="running"} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No watcher runs, so hosts that go and daemons that are down are not reported"
           description: "Run condor_medic check on the central manager."
 
       - alert: HTCondorMedicStopped

@@ -18,7 +18,7 @@ def test_a_healed_fault_is_in_the_history_though_the_watcher_was_killed_meanwhil
             return wait_for(found, what, 120)[0]
 
         wait_for(lambda: medic(pool, "history").returncode == 0, "the watcher's first pass")
-        medic(pool, "pause")
+        pool.run("condor_medic", "pause", "--reason", "until the watcher has seen the fault")
         (job,) = pool.submit()
         pool.starter(job)
         with stopped(pool.shadow(job)):
@@ -30,7 +30,7 @@ def test_a_healed_fault_is_in_the_history_though_the_watcher_was_killed_meanwhil
             for pid in watchers:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-            medic(pool, "resume")
+            pool.run("condor_medic", "resume")
             ended = await_incident("its end", lambda one: one["id"] == opened["id"] and one["until"])
 
         assert (ended["since"], ended["lost"]["jobs"]) == (opened["since"], 1)

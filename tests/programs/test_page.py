@@ -34,7 +34,7 @@ PROBE = """<script>addEventListener("load", () => {
     bars: all(".bar").map(bar => bar.offsetWidth / bar.parentElement.offsetWidth),
     links: all("a").map(link => document.getElementById(link.getAttribute("href").slice(1))?.localName),
     ticks: all(".axis span").map(tick => tick.textContent),
-    totals: all("#totals .card").map(card => card.innerText.replace(/\\s+/g, " ").trim()),
+    totals: all("#totals .card").map(card => card.innerText.split(String.fromCharCode(10)).join(" ").trim()),
     columns: all(".columns > div").map(day => [...day.querySelectorAll("div")].map(part => part.offsetHeight)),
     overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
   });
@@ -118,7 +118,7 @@ def test_a_page_that_refreshes_shows_the_next_one_even_after_a_link_was_followed
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(pages.pop(0).encode() if self.path == "/page.html" else b"")
+            self.wfile.write(pages.pop(0).encode() if self.path.startswith("/page.html") else b"")
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

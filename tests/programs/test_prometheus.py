@@ -10,7 +10,7 @@ from htcondor_medic.model import Finding, Report, Status, Unchecked
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.pool import gauges
-from tests.unit.pool_ads import NOW, orphan, slot, view_of
+from tests.unit.pool_ads import HOUR_AGO, NOW, orphan, schedd, silence, slot, view_of, watched, watcher
 
 RULES = Path(__file__).parents[2] / "etc/prometheus/htcondor-medic.rules.yml"
 
@@ -68,29 +68,48 @@ def test_the_rules_are_well_formed():
     promtool("check", "rules", "--lint-fatal", RULES)
 
 
+def watching(*findings, **more):
+    return view_of(slots=[slot("ep1")], watchers=[watcher(*findings, **more)])
+
+
+CRITICAL, WARNING = "HTCondorFaultCritical", "HTCondorFault"
 ALERTS = {
-    "health": (view_of(slots=[slot("ep1")]), 0, set()),
-    "a warning": (view_of(slots=[orphan("ep1", "ap1")]), 0, {"HTCondorFault"}),
-    "a crash": (view_of(slots=[slot("ep1", "DaemonCrash", MedicStatus="Critical")]), 0, {"HTCondorFaultCritical"}),
-    "a stale host": (view_of(slots=[slot("ep1", MedicStatus="Unknown")]), 0, {"HTCondorUnchecked"}),
+    "health": (watching(), 0, []),
+    "no watcher": (view_of(slots=[slot("ep1")]), 0, []),
+    "a warning": (view_of(slots=[orphan("ep1", "ap1")]), 0, [(WARNING, "OrphanedClaim")]),
+    "a crash": (view_of(slots=[slot("ep1", "DaemonCrash", MedicStatus="Critical")]), 0, [(CRITICAL, "DaemonCrash")]),
+    **{
+        fault: (watching(watched(fault, "Unknown", "ep2")), 0, [(CRITICAL, fault)])
+        for fault in ("MatchmakingStalled", "DaemonDown", "HostGone")
+    },
+    "DiskFull": (view_of([schedd("ap1", ("DiskFull", "Spool", "ap1"))]), 0, [(WARNING, "DiskFull")]),
+    "NodeUnhealthy": (view_of(slots=[slot("ep1", "NodeUnhealthy")]), 0, [(WARNING, "NodeUnhealthy")]),
+    "a silence": (watching(watched("HostGone", "Unknown", "ep2"), MedicSwitches=[silence("ep2")]), 0, []),
+    "a stale host": (view_of(slots=[slot("ep1", MedicStatus="Unknown")]), 0, [("HTCondorUnchecked", "")]),
+    "a stopped watcher": (watching(now=HOUR_AGO), 0, [("HTCondorUnchecked", ""), ("HTCondorWatcherStopped", "")]),
+    "a stopped standby": (view_of(slots=[slot("ep1")], watchers=[watcher(), watcher(host="b", now=HOUR_AGO)]), 0, []),
     "no collector": (
         View(NOW, unchecked=(Unchecked("the pool", "?"),)),
         0,
-        {"HTCondorUnchecked", "HTCondorPoolUnseen"},
+        [("HTCondorUnchecked", ""), ("HTCondorPoolUnseen", "")],
     ),
-    "an old file": (view_of(slots=[slot("ep1")]), 1800, {"HTCondorMedicStopped"}),
+    "an old file": (view_of(slots=[slot("ep1")]), 1800, [("HTCondorMedicStopped", "")]),
 }
 
 
-@pytest.mark.parametrize(("view", "age", "alerts"), ALERTS.values(), ids=list(ALERTS))
-def test_the_rules_fire_on_the_metrics_that_we_write(tmp_path, view, age, alerts):
-    written = samples(prometheus.to_metrics(view.report, 3600 - age, "pool", gauges(view)))
-    firing = {
-        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-        "eval_time": "1h",
-        "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts],
-    }
-    series = [{"series": name, "values": f"{value:.0f}+0x60"} for name, value in written.items()]
-    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+def test_the_rules_fire_on_the_metrics_that_we_write(tmp_path):
+    tests = [rule_test(name, *case) for name, case in ALERTS.items()]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     promtool("test", "rules", tmp_path / "test.yml")
+
+
+def rule_test(name, view, age, alerts):
+    written = samples(prometheus.to_metrics(view.report, 3600 - age, "pool", gauges(view)))
+    labels = [f'alertname="{alert}"' + (f', fault="{fault}"' if fault else "") for alert, fault in alerts]
+    firing = {
+        "expr": 'count by (alertname, fault) (ALERTS{alertstate="firing"})',
+        "eval_time": "1h",
+        "exp_samples": [{"labels": f"{{{pairs}}}", "value": 1} for pairs in labels],
+    }
+    series = [{"series": labelled, "values": f"{value:.0f}+0x60"} for labelled, value in written.items()]
+    return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [firing]}

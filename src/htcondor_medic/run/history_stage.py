@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool.changes import Announced, Mark, announced, news_in
 from htcondor_medic.pool.groups import PoolFinding
-from htcondor_medic.pool.reports import Reporter
+from htcondor_medic.pool.reports import Reporter, Slot
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict
 from htcondor_medic.run.watcher_pass import WatcherPass
@@ -60,16 +60,14 @@ def _follow(was_open: Sequence[Incident], ended: Sequence[Incident], view: View,
         incident.until = None
         _remember(incident, announced(group, view.now))
         by_id[group.id] = incident
-    counted: set[str] = set()
     shown = [(by_id[group.id], group) for group in view.groups if group.id in by_id]
     for incident, group in shown:
-        start = max((counted_until.get(mark, 0) for mark in _marks(incident)), default=0)
-        _update(incident, group, max(0, view.now - start), counted)
+        _update(incident, group)
+    _add_hours(shown, counted_until, view.now)
     return [incident for incident, _ in shown]
 
 
-def _update(incident: Incident, group: PoolFinding, uncounted: float, counted: set[str]) -> None:
-    """Adds what was lost in the last `uncounted` seconds. A slot with two faults is lost once, to the worse."""
+def _update(incident: Incident, group: PoolFinding) -> None:
     was_critical = incident.finding.get("severity") == Status.CRITICAL.value
     incident.finding = {**group_to_dict(group), "slots": list(group.slots[:MAX_SLOTS])}
     if was_critical:
@@ -77,11 +75,19 @@ def _update(incident: Incident, group: PoolFinding, uncounted: float, counted: s
     lost, now = incident.lost, group.loss
     lost["slots"], lost["cores"] = max(lost["slots"], now.slots), max(lost["cores"], now.cores)
     lost["gpus"], lost["jobs"] = max(lost["gpus"], now.gpus), max(lost["jobs"], now.jobs)
-    for slot, seconds in group.wasted:
-        if slot.name not in counted:
-            counted.add(slot.name)
-            lost["core_hours"] += slot.cores * min(seconds, uncounted) / 3600
-            lost["gpu_hours"] += slot.gpus * min(seconds, uncounted) / 3600
+
+
+def _add_hours(shown: Sequence[tuple[Incident, PoolFinding]], counted_until: Mapping[Mark, float], now: float) -> None:
+    """Adds what was lost since each incident's reports were last counted. A slot is lost once, to its oldest fault."""
+    losses: dict[str, tuple[float, Slot, Incident, float]] = {}
+    for incident, group in shown:
+        uncounted = max(0, now - max((counted_until.get(mark, 0) for mark in _marks(incident)), default=0))
+        for slot, seconds in group.wasted:
+            if slot.name not in losses or seconds > losses[slot.name][0]:
+                losses[slot.name] = seconds, slot, incident, min(seconds, uncounted) / 3600
+    for _, slot, incident, hours in losses.values():
+        incident.lost["core_hours"] += slot.cores * hours
+        incident.lost["gpu_hours"] += slot.gpus * hours
 
 
 def _note_actions(incidents: Sequence[Incident], view: View) -> list[Incident]:
