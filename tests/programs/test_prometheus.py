@@ -4,8 +4,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from htcondor_medic.model import Finding, Report, Status, Unchecked
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import prometheus
