@@ -8,9 +8,10 @@ import click
 
 from htcondor_medic.logs.attached import folders
 from htcondor_medic.observe.saved_logs import SavedInput
+from htcondor_medic.publish import diagnosis
 from htcondor_medic.run import saved_logs
 
-from .output import json_option, show
+from .output import json_option, text_width
 
 _WORTH_A_BAR = 20 << 20
 
@@ -19,9 +20,10 @@ _WORTH_A_BAR = 20 << 20
 @json_option
 @click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True), metavar="PATH...")
 def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
-    """Find the faults in saved logs.
+    """Find the faults in saved logs, and say what became of their jobs.
 
-    A PATH is a daemon's log, a job's event log, pasted output, a folder of these, or - for standard input.
+    A PATH is a daemon's log, a job's event log, a dagman.out, the output of condor_q or condor_history, a folder or
+    an archive of these, or - for standard input.
     It needs no pool and opens no socket. Exits 0 (OK), 1 (Warning), 2 (Critical) or 3 (Unknown).
     """
     logs, missing = folders.find(paths)
@@ -31,4 +33,5 @@ def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
             result = saved_logs.diagnose(SavedInput(logs, bar.update), missing)
     else:
         result = saved_logs.diagnose(SavedInput(logs), missing)
-    return show(result.report, as_json)
+    click.echo(diagnosis.to_json(*result) if as_json else diagnosis.to_text(*result, text_width()))
+    return result.report.status.exit_code

@@ -16,9 +16,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def show(report: Report, as_json: bool) -> int:
     """Prints the report, and gives the exit status."""
-    width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-    click.echo(to_json(report) if as_json else to_text(report, time.time(), width))
+    click.echo(to_json(report) if as_json else to_text(report, time.time(), text_width()))
     return report.status.exit_code
+
+
+def text_width() -> int:
+    return min(shutil.get_terminal_size((100, 24)).columns, 120)
 
 
 def seconds_in(text: str) -> float | None:

@@ -110,6 +110,8 @@ class Finding:
 
     command: str = ""
     """The part of `advice` that can be run as it is."""
+    last_seen: int | None = None
+    """In saved logs: the time of its last failure."""
     unmarked_jobs: frozenset[str] = frozenset()
     """Those of `jobs` that have left the queue or run elsewhere, and so get no attributes and no healing."""
     similar_jobs: tuple[str, ...] = ()
@@ -208,6 +210,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
             jobs=tuple(sorted({job for part in parts for job in part.jobs}, key=job_order)),
             unlisted_jobs=sum(part.unlisted_jobs for part in parts),
             since=min((part.since for part in parts if part.since is not None), default=None),
+            last_seen=max((part.last_seen for part in parts if part.last_seen is not None), default=None),
             count=sum(part.count for part in parts),
             evidence=abridged(item for part in parts[:MAX_EVIDENCE] for item in part.evidence),
             subject="",

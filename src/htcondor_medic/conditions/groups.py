@@ -112,7 +112,7 @@ def _is_like(groups: Sequence[Group], spans: Sequence[Span]) -> str:
         return f"{name} == {distinct[0]}" if len(distinct) == 1 else f"member({name}, {quote(distinct)})"
 
     clusters = {end[0] for span in spans for end in (span.first, span.last)}
-    if len(clusters) <= 20 and all(span.first[0] == span.last[0] for span in spans):
+    if (len(clusters) <= 20 or "Owner" not in groups[0].ad) and all(span.first[0] == span.last[0] for span in spans):
         terms = [has_any("ClusterId", clusters)]
     else:
         owner = quote(string(groups[0].ad, "Owner"))

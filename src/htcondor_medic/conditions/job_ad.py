@@ -21,6 +21,7 @@ ATTRIBUTES = (
     *OF_TROUBLE,
     *OF_JOBS,
     *("GlobalJobId", "QDate", "JobStartDate", "CompletionDate", "LastVacateTime", "RemoveReason", "StageInFinish"),
+    "LastJobStatus",
     *("AccountingGroup", "ConcurrencyLimits", "RequestCpus", "MinHosts", "FlockTo", "GridResource", "Managed"),
     *("LastMatchTime", "LastRejMatchTime", "LastRejMatchReason", "GridJobStatus", "RoutedToJobId"),
     *("TransferQueued", "TransferringInput", "TransferringOutput", "RemoteUserCpu", "RemoteSysCpu", "GPUsUsage"),

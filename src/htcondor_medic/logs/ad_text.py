@@ -62,14 +62,14 @@ def _long_value(text: str) -> Any:
         return text[1:-1].replace('\\"', '"')
     if text.startswith("["):
         return {name: int(count) for name, count in re.findall(r"\b(\w{1,60}) = ([0-9]{1,12})\b", text[:4000])}
-    return _literal(text.lower()) if _LITERAL.fullmatch(text.lower()) or text == "undefined" else _expression(text)
+    return _literal(text.lower()) if _LITERAL.fullmatch(text.lower()) or text == "undefined" else expression(text)
 
 
 def _literal(word: str) -> Any:
     return json.loads(word) if _LITERAL.fullmatch(word) else None
 
 
-def _expression(text: str) -> str:
+def expression(text: str) -> str:
     """As `-json` prints one."""
     return f"/Expr({text})/"
 
@@ -111,4 +111,4 @@ def _value(token: re.Match[str]) -> Any:
     if token.re is _JSON:
         return json.loads(f'"{token["text"]}"', strict=False)
     text = html.unescape(token["text"])
-    return text if token["type"] == "s" else _expression(text) if token["type"] == "e" else _literal(text)
+    return text if token["type"] == "s" else expression(text) if token["type"] == "e" else _literal(text)

@@ -6,7 +6,8 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import webencodings
 
@@ -16,8 +17,11 @@ from htcondor_medic.logs.attached.archives import UNREADABLE, Archive, OverLimit
 from htcondor_medic.logs.attached.folders import File
 from htcondor_medic.logs.attached.names import ROTATED, origin_of
 from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.jobs.dagman import Dag
+from htcondor_medic.logs.jobs.records import JobRecords
 from htcondor_medic.logs.paste import excerpts
-from htcondor_medic.logs.scanner import MAX_LINE, MessageIndex, Scanner
+from htcondor_medic.logs.saved_scanner import SavedScanner
+from htcondor_medic.logs.scanner import MAX_LINE, MessageIndex
 from htcondor_medic.model import Unchecked
 
 BLOCK = 1 << 19
@@ -32,26 +36,39 @@ _TOO_LONG = f"it has a line of over {BLOCK >> 10} KiB, of which only the first {
 _NO_LOG = "there is no HTCondor log in it"
 
 
+class Contents(NamedTuple):
+    history: LogHistory
+    jobs: JobRecords
+    dags: list[Dag]
+    unread: list[Unchecked]
+    bare_listings: list[str]
+    """The files that list jobs without saying why they are as they are."""
+
+
 def read(
-    index: MessageIndex, files: Sequence[File], advance: Callable[[int], None]
-) -> tuple[LogHistory, list[Unchecked]]:
-    """The history, and what could not be read. `advance` is told of each stretch of bytes that is done."""
+    index: MessageIndex, job_attributes: Container[str], files: Sequence[File], advance: Callable[[int], None]
+) -> Contents:
+    """`advance` is told of each stretch of bytes that is done."""
     _keep_freed_memory()
-    reader = _Reader(index)
+    reader = _Reader(index, JobRecords(job_attributes))
     if not reader.read_all(archives.source_of(file, advance) for file in files) and not reader.gaps:
         reader.gaps.append(Unchecked("the input", _NO_LOG))
-    ends = [scanner.last.time for scanner in reader.scanners.values() if scanner.last.time is not None]
-    routine.decide_attempts(reader.history, min(ends, default=0), at_least=600)
-    return reader.history, list(dict.fromkeys(reader.gaps))
+    scanners = reader.scanners.values()
+    ends = {scanner.origin: scanner.last.time for scanner in scanners if scanner.last.time is not None}
+    reader.jobs.log_ends = ends
+    routine.decide_attempts(reader.history, min(ends.values(), default=0), at_least=600)
+    dags = [scanner.dag for scanner in scanners if scanner.dag]
+    listings = [scanner.origin for scanner in scanners if scanner.has_bare_listing]
+    return Contents(reader.history, reader.jobs, dags, list(dict.fromkeys(reader.gaps)), listings)
 
 
 class _Reader:
     """Its methods say whether they found any of HTCondor's text."""
 
-    def __init__(self, index: MessageIndex) -> None:
-        self.index = index
+    def __init__(self, index: MessageIndex, jobs: JobRecords) -> None:
+        self.index, self.jobs = index, jobs
         self.history = LogHistory(live=False)
-        self.scanners: dict[str, Scanner] = {}
+        self.scanners: dict[str, SavedScanner] = {}
         self.gaps: list[Unchecked] = []
 
     def read_all(self, sources: Iterable[Source]) -> bool:
@@ -81,7 +98,7 @@ class _Reader:
         origin, number = origin_of(source.path), 1
         if origin not in self.scanners:
             writer = excerpts.writer_by_name(os.path.basename(origin))
-            self.scanners[origin] = Scanner(self.index, self.history, origin, writer)
+            self.scanners[origin] = SavedScanner(self.index, self.history, self.jobs, origin, writer)
         for block, whole in _blocks(stream):
             is_a_log, number = excerpts.read(self.scanners[origin], block, source.path, number)
             yield is_a_log

@@ -19,7 +19,7 @@ EVENT = re.compile(
     rf"\d{{3}} \((?P<cluster>\d{{1,10}})\.(?P<proc>-?\d{{1,10}})\.-?\d{{1,10}}\)(?: {{1,4}}{timestamps.STAMP})?"
 )
 """The first line of an event in a job's log."""
-_HEADER = re.compile(
+HEADER = re.compile(
     r" ?(?:[.,]\d{1,9})? *(?:\([^()\s.]{1,80}\) ?){0,8}"
     r"(?:\((?:(?P<job>\d{1,10}\.\d{1,10})|\?\.\?)\) ?\(\d{1,10}(?:>\d{1,10})?\): ?)?"
 ).match
@@ -133,7 +133,7 @@ class Scanner:
             stamp, writer = timestamps.stamp_of(event), "job"
             job, start = f"{int(event['cluster'])}.{abs(int(event['proc']))}", event.end() + 1
         else:
-            header = _HEADER(entry, stamp[2] if stamp else 0)
+            header = HEADER(entry, stamp[2] if stamp else 0)
             start = header.end()  # type: ignore[union-attr]  # it always matches
             if header["job"] and (writer == "shadow" or not history.live):  # type: ignore[index]
                 writer, job = "shadow", header["job"]  # type: ignore[index]

@@ -12,6 +12,7 @@ from htcondor_medic.observe.probe import Observations, Probe
 
 if TYPE_CHECKING:
     from htcondor_medic.logs.attached.folders import File
+    from htcondor_medic.logs.saved import Contents
 
 
 class SavedInput(NamedTuple):
@@ -20,16 +21,22 @@ class SavedInput(NamedTuple):
     """Is told of each stretch of bytes that has been read."""
 
 
-def _read(context: PassContext, seen: Observations) -> LogHistory:
-    from htcondor_medic.logs import saved  # the hooks do not need it
+def _read(context: PassContext, seen: Observations) -> Contents:
+    from htcondor_medic.conditions.job_ad import ATTRIBUTES  # the startd's hook needs neither of these
+    from htcondor_medic.logs import saved
 
-    history, unread = saved.read(context.messages, *seen[SAVED_INPUT])
-    for gap in unread:
+    contents = saved.read(context.messages, {*ATTRIBUTES, "ServerTime"}, *seen[SAVED_INPUT])
+    for gap in contents.unread:
         context.mark_unchecked(gap.what, gap.why)
-    if history.failures.overflowed_at is not None:
+    if contents.history.failures.overflowed_at is not None:
         context.mark_unchecked("some failures", TOO_MANY)
-    return history
+    return contents
+
+
+def _history(context: PassContext, seen: Observations) -> LogHistory:
+    return seen[SAVED_CONTENTS].history
 
 
 SAVED_INPUT = Probe("the input", lambda *_: SavedInput())
-SAVED_LOGS = Probe("the input", _read, needs=[SAVED_INPUT])
+SAVED_CONTENTS = Probe("the input", _read, needs=[SAVED_INPUT])
+SAVED_LOGS = Probe("the input", _history, needs=[SAVED_CONTENTS])

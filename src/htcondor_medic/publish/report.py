@@ -5,21 +5,24 @@ from __future__ import annotations
 import json
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from htcondor_medic.model import Finding, Report
+from htcondor_medic.model import Evidence, Finding, Report
 from htcondor_medic.store.report_json import to_dict
-from htcondor_medic.text import counted, duration, printable, some
+from htcondor_medic.text import counted, date_and_time, duration, printable, some
 
 
 def to_json(report: Report) -> str:
     return json.dumps(to_dict(report), indent=2)
 
 
-def status_line(report: Report, measures: Mapping[str, float] | None = None) -> str:
-    """The verdict, what it rests on, and performance data after a "|"."""
+def status_line(
+    report: Report, measures: Mapping[str, float] | None = None, *, label: str = "", also: Sequence[str] = ()
+) -> str:
+    """The verdict or another `label`, what it rests on, and performance data after a "|"."""
     current = [finding for finding in report.findings if not finding.resolved]
     parts = [some(list(dict.fromkeys(finding.fault for finding in current)))] if current else []
+    parts += also
     if report.unchecked:
         parts.append("could not check " + some([gap.what for gap in report.unchecked], 2))
     if len(current) < len(report.findings):
@@ -32,34 +35,40 @@ def status_line(report: Report, measures: Mapping[str, float] | None = None) -> 
         **(measures or {}),
     }
     summary = _tame("; ".join(parts) or "no faults found")
-    return f"MEDIC {report.status.value.upper()}: {summary} | " + " ".join(f"{k}={v}" for k, v in data.items())
+    return f"MEDIC {label or report.status.value.upper()}: {summary} | " + " ".join(f"{k}={v}" for k, v in data.items())
 
 
 def to_text(report: Report, now: float, width: int = 100) -> str:
     blocks = [status_line(report), *(finding_to_text(finding, now, width) for finding in report.findings)]
-    if report.unchecked:
-        blocks.append("\n".join(wrap(f"Not checked: {gap.what}: {gap.why}", width, "") for gap in report.unchecked))
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, *filter(None, [unchecked_to_text(report, width)])])
 
 
-def finding_to_text(finding: Finding, now: float, width: int = 100) -> str:
-    """A heading, the facts, the next step, and the evidence."""
+def unchecked_to_text(report: Report, width: int) -> str:
+    return "\n".join(wrap(f"Not checked: {gap.what}: {gap.why}", width, "") for gap in report.unchecked)
+
+
+def finding_to_text(finding: Finding, now: float | None, width: int = 100) -> str:
+    """A heading, the facts, the next step, and the evidence. With no `now`, the finding has a span and no age."""
     about = [finding.host] if finding.host else []
     if finding.jobs:
         about.append(f"{counted(finding.job_count, 'job')} ({some(finding.jobs, 3)})")
     if finding.slots:
         about.append(f"{counted(len(finding.slots), 'slot')} ({some(finding.slots, 2)})")
     if finding.since is not None:
-        about.append(since_phrase(finding.since, now))
+        about.append(
+            _span_phrase(finding.since, finding.last_seen) if now is None else since_phrase(finding.since, now)
+        )
     if finding.count > max(1, finding.job_count, len(finding.slots)):
         about.append(f"seen {finding.count:,} times")
     if finding.resolved:
         about.append("resolved")
     lines = [_tame(f"{finding.fault} ({finding.cause})  {', '.join(about)}".rstrip())]
     lines += [wrap(finding.reason, width), advice_to_text(finding, width)]
-    for item in finding.evidence:
-        lines.append(_tame(f"    {item.source}{f':{item.line}' if item.line else ''}: {item.text}"))
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(evidence_to_text, finding.evidence)])
+
+
+def evidence_to_text(item: Evidence) -> str:
+    return _tame(f"    {item.source}{f':{item.line}' if item.line else ''}: {item.text}")
 
 
 def advice_to_text(finding: Finding, width: int) -> str:
@@ -77,6 +86,14 @@ def since_phrase(since: float, now: float) -> str:
     except (OverflowError, OSError, ValueError):
         return "since an unknown time"
     return f"since {moment} ({duration(now - since)})"
+
+
+def _span_phrase(first: float, last: float | None) -> str:
+    """ "from 2012-01-31 14:02:09 to 14:40:11 (38 min)"."""
+    if last is None or last <= first:
+        return f"at {date_and_time(first)}"
+    start, end = date_and_time(first), date_and_time(last)
+    return f"from {start} to {end[11:] if end[:10] == start[:10] else end} ({duration(last - first)})"
 
 
 def wrap(text: str, width: int, indent: str = "  ") -> str:

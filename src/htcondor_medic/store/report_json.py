@@ -29,6 +29,7 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
         "jobs": list(finding.jobs[:MAX_LISTED]),
         "job_count": finding.job_count,
         "since": finding.since,
+        **({} if finding.last_seen is None else {"last_seen": finding.last_seen}),
         "count": finding.count,
         "resolved": finding.resolved,
         "reason": finding.reason,

@@ -46,6 +46,17 @@ class Conflict(NamedTuple):
     machines_by_clause: Mapping[str, int]
 
 
+class Summary(NamedTuple):
+    """Why no machine takes the job, where only the counts of `condor_q -analyze` are known."""
+
+    machines: int
+    rejecting: int
+    """Those that fit it, and whose START refuses it."""
+    resource: str = ""
+    """One of which no slot has as much as it asks for."""
+    asked: float = 0
+
+
 class Closure(enum.Enum):
     DRAINING = "Draining"
     QUARANTINED = "Quarantined"
@@ -114,3 +125,4 @@ class Fit(NamedTuple):
     free_places: int = 0
     with_fault: Ad | None = None
     """If no machine takes the job: a slot that would fit, but for the fault that its hook reports."""
+    summary: Summary | None = None

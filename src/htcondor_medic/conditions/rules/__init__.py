@@ -21,6 +21,7 @@ from htcondor_medic.conditions.rules import (
     refused,
     restarting,
     running,
+    summarised,
     unexplained,
     waiting,
 )
@@ -65,6 +66,7 @@ RULES: tuple[Rule, ...] = (
     faults.same_kind,
     faults.on_broken_machines,
     faults.needs_lost_host,
+    summarised.rejected,
     mismatch.too_big,
     mismatch.no_match,
     refused.machines_closed,

@@ -27,6 +27,9 @@ _SCRIPT_TAKES_LONG = 1800
 _AD_IS_UPDATED_WITHIN = 150
 """DAGMan updates its job's ad every DAGMAN_QUEUE_UPDATE_INTERVAL, which is 2 minutes by default."""
 
+_ERROR = re.compile(r"ERROR\b|[Ee]rror:|could not open submit file|Failed to submit")
+_NAMES_NO_CAUSE = re.compile(r"submit attempt failed|Job submit failed|the following|STATUS_ERROR|Running: | setting: ")
+
 Judge = Callable[[Ad, Facts], Verdict]
 
 
@@ -42,8 +45,11 @@ def ended(dag: Ad, facts: Facts) -> Verdict | None:
         reason += (
             f" Failed nodes: {some(names)}. Node {names[0]} (job {job_id(job)}) {how}.{error_output(job, facts)[0]}"
         )
+        if status_of(job) == JobStatus.REMOVED and (hold := string(job, "LastHoldReason")):
+            reason += f" Before that, it was held: {quoted(hold)}"
     else:
-        reason += f" {counted(failed, 'node')} failed." if failed else ""
+        named = [safe(name, 80) for name in re.findall(r"Node Name: (\S+)", "\n".join(files.dagman_log))[-failed:]]
+        reason += f" {counted(failed, 'node')} failed{f': {some(named)}' if named else ''}." if failed else ""
         reason += _last_error(files)
     reason += f" {_ENDINGS[status]}" if (status := integer(dag, "DAG_Status")) in _ENDINGS else ""
     path = dag_file(dag)
@@ -72,6 +78,7 @@ def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
     will_move = any(is_active(node) or verdict.waiting_helps for node, verdict in nodes)
     verdict = (
         _blocked_by(dag, [pair for pair in stuck if pair[1].diagnosis not in _ENDED])
+        or _cannot_submit(dag, facts)
         or _retrying(dag, facts)
         or (will_move and _throttled(dag, [node for node, _ in nodes]))
         or _with_nodes(dag, nodes, facts)
@@ -111,6 +118,15 @@ def _blocked_by(dag: Ad, nodes: Sequence[tuple[Ad, Verdict]]) -> Verdict | None:
     name = safe(string(node, "DAGNodeName"), 80) or "?"
     reason = f"The DAG waits for node {name} (job {job_id(node)}). {verdict.reason}"
     return verdict._replace(reason=reason, node=verdict.node or job_id(node))
+
+
+def _cannot_submit(dag: Ad, facts: Facts) -> Verdict | None:
+    files = _files(dag, facts)
+    submits = [line for line in files.dagman_log[-40:] if re.search(r"Job submit try|assigned \w+ ID", line)]
+    if not (submits and "Job submit try" in submits[-1]):
+        return None
+    reason = f"The DAG cannot submit a node, and keeps trying.{_last_error(files)}"
+    return Verdict(Condition.RESTARTING, "NodeSubmitFails", Who.OWNER, False, reason, "Fix that node's submit file.")
 
 
 def _retrying(dag: Ad, facts: Facts) -> Verdict | None:
@@ -186,11 +202,6 @@ def _without_nodes(dag: Ad, facts: Facts) -> Verdict | None:
         return Verdict(diagnosis, "DagScript", Who.OWNER, None, f"{reason} on the access point.", advice, (), evidence)
     latest = [number(job, "EnteredCurrentStatus") for job in _ended_nodes(dag, facts)[:1]]
     idle = facts.now - max(number(dag, "JobCurrentStartDate"), number(dag, "EnteredCurrentStatus"), *latest)
-    if any("Job submit try" in line for line in files.dagman_log[-40:]):
-        reason = f"The DAG cannot submit a node, and keeps trying.{_last_error(files)}"
-        return Verdict(
-            Condition.RESTARTING, "NodeSubmitFails", Who.OWNER, False, reason, "Fix that node's submit file."
-        )
     if idle < _AD_IS_UPDATED_WITHIN:
         reason = f"The DAG has no node in the queue at this moment. {_progress(dag)}"
         return Verdict(
@@ -241,7 +252,8 @@ def _failures(dag: Ad, facts: Facts) -> dict[str, list[Ad]]:
 
 
 def _last_error(files: Files) -> str:
-    errors = [line.split(" ", 2)[-1] for line in files.dagman_log if re.search(r"ERROR|[Ee]rror:", line)]
+    lines = [line.split(" ", 2)[-1] for line in files.dagman_log if _ERROR.search(line)]
+    errors = [line for line in lines if not _NAMES_NO_CAUSE.search(line)] or lines
     return f" Its dagman.out says: {quoted(errors[-1], 300)}" if errors else ""
 
 

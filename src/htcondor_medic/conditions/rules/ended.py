@@ -64,6 +64,14 @@ def error_output(job: Ad, facts: Facts) -> tuple[str, tuple[Evidence, ...]]:
     return " Its error output was not kept: set error in the submit file." if "Err" in job else "", ()
 
 
+def _stopped_by(job: Ad) -> str:
+    """The hold or the error that a job had not got past when it was removed."""
+    if integer(job, "LastJobStatus") == JobStatus.HELD:
+        return string(job, "HoldReason") or string(job, "LastHoldReason")
+    is_last = integer(job, "LastJobStatus") == JobStatus.IDLE
+    return string(job, "VacateReason") if is_last else ""
+
+
 def removed(job: Ad, facts: Facts) -> Verdict | None:
     if status_of(job) != JobStatus.REMOVED:
         return None
@@ -83,7 +91,8 @@ def removed(job: Ad, facts: Facts) -> Verdict | None:
         reason += f"{f', after it had run for {duration(ran)}' if ran else ''}: {quoted(why)}"
         advice = "Submitted unchanged, it would be removed again. Change the job so that it stays within that rule"
         advice += ", or change the rule." if is_own else ", or ask the admin for an exception."
-    if cause != "ByUser" and (excess := usage.excess_in(job, f"{why} {last_trouble}")):
+    message = _stopped_by(job) if cause == "ByUser" else f"{why} {last_trouble}"
+    if excess := usage.excess_in(job, message):
         cause, who, reason = f"Over{excess.resource}", Who.OWNER, f"{excess.sentence} {reason}"
         more = f", such as {amount(excess.resource, excess.enough, named=False)}" if excess.enough else ""
         advice = f"Submit it again with a larger request_{excess.resource.lower()}{more}."

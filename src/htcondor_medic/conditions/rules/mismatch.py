@@ -109,7 +109,8 @@ def _lacks_feature(job: Ad, unmet: Unmet) -> Verdict | None:
     needed = re.findall(r'(?i)stringListIMember\("([^"]*)",\s*TARGET\.HasFileTransferPluginMethods', unmet.clause)
     if lacking := [scheme for scheme in needed if scheme.lower() not in known]:
         has = f"They have plugins for: {safe(some(sorted(known), 12))}." if known else "They have no plugins at all."
-        reason = f"It transfers a URL with {safe(lacking[0], 40)}://, and no machine has a plugin for that. {has}"
+        reason = f"It transfers a URL with {safe(lacking[0], 40)}://, and no machine has a plugin for that."
+        reason += f" {has}" if offered else ""
         advice = "Fix the URL, or bring a plugin with transfer_plugins, and submit the job again."
         return _no_match("UrlPlugin", reason, advice)
     if list(offered) == ["filesystemdomain"] and "MY.FileSystemDomain" in unmet.clause:

@@ -10,7 +10,7 @@ from htcondor_medic.conditions.job_ad import has_failed, is_active, runs_on_acce
 from htcondor_medic.conditions.rules import held
 from htcondor_medic.conditions.rules.ended import error_output
 from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
-from htcondor_medic.conditions.words import cite, ending, on_host, quoted, times
+from htcondor_medic.conditions.words import amount, cite, ending, on_host, quoted, times
 from htcondor_medic.model import Who
 from htcondor_medic.text import duration, safe
 
@@ -103,7 +103,9 @@ def evicted(job: Ad, facts: Facts) -> Verdict | None:
     elif why := string(job, "VacateReason"):
         reason += f" HTCondor's last reason: {quoted(why)}"
     else:
-        reason += " Its event log says why; often it is the machine's PREEMPT expression."
+        reason += " No reason was recorded; often it is the machine's PREEMPT expression."
+        if (used := number(job, "MemoryUsage")) >= number(job, "RequestMemory") > 0:
+            reason += f" It used {amount('Memory', used)}, which is all that it asked for, so check that first."
     advice = "Make the job shorter or smaller, or let it save checkpoints (checkpoint_exit_code)."
     advice += " If it should be allowed to finish as it is, ask the admin." if who is not Who.OWNER else ""
     evidence = cite(job, "NumJobStarts", "NumShadowStarts", "NumVacatesByReason", "VacateReason")

@@ -9,12 +9,17 @@ from collections.abc import Iterator
 import click
 
 from htcondor_medic.logs import events, timestamps
+from htcondor_medic.logs.jobs import analyses, tool_output
 from htcondor_medic.logs.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, Entry, entries
-from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner
+from htcondor_medic.logs.saved_scanner import DAGMAN, SavedScanner
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
 
 _BY_NAME = {"Sched": "schedd", "Starter": "starter", "Start": "startd", "Master": "master", "Shadow": "shadow"}
 _TELLTALES = re.compile(
     r"\(CONDOR_(?P<banner>\w{1,30})\) STARTING UP"
+    r"|(?P<dagman>Event: ULOG_|DAG status: \d|Of \d{1,9} nodes total|Node \S{1,99} job proc \(|BAD EVENT"
+    r"|Submitting \w{0,8}Condor Node|submit attempt failed|Rescue DAG|\(condor_DAGMAN\)|Aborting DAG|DAG Input file"
+    r"|job proc\(s\) currently held|the following (?:job|Node)\(s\) failed|Currently monitoring \d|Job submit try \d)"
     r"|(?P<schedd>Negotiating for |Finished negotiating|Started shadow for|Match record \(|Shadow pid \d"
     r"|REQUEST_CLAIM to|Sent ad to (?:central|\d)|TransferQueueManager|Request was NOT accepted"
     r"|job_queue\.log|Number of Active Workers)"
@@ -35,7 +40,7 @@ _VOCABULARY = re.compile(
     r"[Cc]ondor|CONDOR|DaemonCore|SECMAN|CEDAR|AUTHENTICATE|ClassAd|SharedPort|CCB(?:Listener|Client)|\(pid:\d+\)"
     r"|\(D_[A-Z]|<[\d.]+:\d+[?>]|\b(?:schedd|startd|DAGMan)\b|for command \d|\" at line \d+ in file"
 )
-_ANY_SIGN = re.compile(r"ondor|CONDOR|[0-9]:[0-9][0-9]|[0-9]\.[0-9]|EventTypeNumber|SECMAN|startd|Lock")
+_ANY_SIGN = re.compile(r"ondor|CONDOR|[0-9]:[0-9][0-9]|[0-9]\.[0-9]|EventTypeNumber|JobStatus|SECMAN|startd|Lock")
 """A long text without any of these is not worth a closer look."""
 _TYPOGRAPHY = {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2026": "...", "\xa0": " "}
 _ENTITY = re.compile(r"&#?\w{1,10};")
@@ -47,7 +52,7 @@ _SAMPLE = 2000
 _SMALL = 64 << 10
 
 
-def read(scanner: Scanner, text: str, source: str, number: int) -> tuple[bool, int]:
+def read(scanner: SavedScanner, text: str, source: str, number: int) -> tuple[bool, int]:
     """Reads a stretch of a file, from the line of that number on.
 
     Gives whether it shows itself to be HTCondor's, and the number of the line after it. A large stretch that looks as
@@ -64,19 +69,29 @@ def read(scanner: Scanner, text: str, source: str, number: int) -> tuple[bool, i
         as_written = len(stamped) + sum(1 for line in lines if _AS_WRITTEN.match(line)) >= len(lines)
         if as_written and "\f" not in plain and len(writers) < 2 and (writers or any(map(_shows_htcondor, stamped))):
             scanner.writer = next(iter(writers), scanner.writer)
-            return True, number + scanner.scan(plain, source, number)
+            if stamped and all(map(EVENT.match, stamped)):
+                return True, number + scanner.scan_events(plain, source, number)
+            if stamped and "\n...\n" not in plain:
+                scan = scanner.scan_dagman if scanner.writer == DAGMAN else scanner.scan
+                return True, number + scan(plain, source, number)
     is_foreign = len(text) > _SAMPLE and not _ANY_SIGN.search(text) and scanner.last.time is None
     return not is_foreign and _read_paste(scanner, text, source, number), number + text.count("\n")
 
 
 def writer_by_name(text: str) -> str | None:
     """The daemon whose log a file's name, or a line of prose, speaks of."""
+    if "dagman.out" in text[:300]:
+        return DAGMAN
     names = LOG_NAME.findall(text[:300]) if "Log" in text else None
     return _BY_NAME[names[-1]] if names else None
 
 
-def _read_paste(scanner: Scanner, text: str, source: str, first: int) -> bool:
-    recognised = False
+def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bool:
+    text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
+    found = _read_tool_output(scanner, tool_output.Text(text, f"{scanner.origin}:tool", source, first))
+    recognised = any(found)
+    if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
+        return True
     for excerpt in _excerpts(_clean_entries(text, scanner.index)):
         writers = [None if EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
         opening = next(filter(None, writers), None) or writer_by_name(excerpt[0][0].text)
@@ -92,8 +107,15 @@ def _read_paste(scanner: Scanner, text: str, source: str, first: int) -> bool:
     return recognised
 
 
+def _read_tool_output(scanner: SavedScanner, text: tool_output.Text) -> tool_output.Found:
+    found = tool_output.read(scanner.jobs, text)
+    if analyses.SIGN.search(text.text) and analyses.read(scanner.jobs, text):
+        found = found._replace(rows=True)
+    scanner.has_bare_listing |= found.bare_listing
+    return found
+
+
 def _clean_entries(text: str, index: MessageIndex) -> Iterator[Entry]:
-    text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
     if re.search('"Event|"MyType', text):  # mend the events' own lines before they are read
         lines = [line if len(line) > MAX_LINE else "" for line in text.split("\n")]
         for entry in entries(text, index):

@@ -1,0 +1,114 @@
+"""A scanner for saved logs, which also follows each job through event logs and dagman.out."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from htcondor_medic.logs import routine, timestamps
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.jobs import event_log
+from htcondor_medic.logs.jobs.dagman import Dag
+from htcondor_medic.logs.jobs.id_set import IdSet
+from htcondor_medic.logs.jobs.records import MAX_RECORDS, JobRecords
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.scanner import EVENT, HEADER, MAX_LINE, MessageIndex, Scanner
+
+DAGMAN = "dagman"
+
+_EVENT_OR_ENTRY = re.compile(
+    r"\n(?:(0(?:0\d|1[0-3]|2[1-4])) \((\d{1,10})\.(\d{1,10})\."
+    r"(?:\d{1,3}\) ([\d/-]{5,10} \d\d:\d\d):(\d\d) "
+    r"(?:Job executing on host: (<[^>]{1,2000}>)(?:\n\tSlotName: [^@\n]{1,99}(@\S+))?"
+    r"|(Job terminated\.\n\t\(1\) Normal termination \(return value 0\)))?)?|\d\d?/\d)"
+)
+"""The start of an event that matters, with all that a routine one says; or the start of a daemon's line."""
+_WHOLE_EVENT = re.compile(r".*(?:\n[ \t].*){0,60}")
+_line = functools.partial(tuple.__new__, Line)
+
+
+class SavedScanner(Scanner):
+    def __init__(
+        self, index: MessageIndex, history: LogHistory, jobs: JobRecords, origin: str, writer: str | None
+    ) -> None:
+        super().__init__(index, history, origin, writer)
+        self.jobs = jobs
+        self.dag: Dag | None = None
+        self.has_bare_listing = False
+        self._hosts: dict[tuple[str, str | None], str | None] = {}
+        self._succeeded: IdSet | None = None
+
+    def enter(self, entry: str, source: str, number: int | None, stamp: timestamps.Stamp | None) -> bool:
+        known = super().enter(entry, source, number, stamp)
+        if stamp is None and (event := EVENT.match(entry)):
+            job = f"{int(event['cluster'])}.{abs(int(event['proc']))}"
+            line = Line(entry, f"{self.origin}:job", source, number, *self.last[:2], job, "job")
+            event_log.read_event(self.jobs, line, int(entry[:3]), entry[event.end() + 1 :])
+            return known or entry.startswith("Job ", event.end() + 1)
+        if self.writer == DAGMAN:
+            self.dag = self.dag or Dag(f"{self.origin}:{DAGMAN}")
+            line = Line(entry, self.dag.log, source, number, *self.last[:2], None, DAGMAN)
+            known |= self.dag.read(line, entry[HEADER(entry, stamp[2] if stamp else 0).end() :])  # type: ignore[union-attr]
+        return known
+
+    def scan_dagman(self, text: str, source: str, first: int) -> int:
+        """Like `scan`. Any of DAGMan's lines may be the error that a job's answer quotes."""
+        lines = text.split("\n")
+        for number, line in enumerate(lines, first):
+            if line and "===" not in line and "Number of idle" not in line:
+                entry = " ".join(line[:MAX_LINE].split())
+                self.enter(entry, source, number, timestamps.read(entry))
+        return len(lines) - 1
+
+    def scan_events(self, text: str, source: str, first: int) -> int:
+        """Like `scan`. Once there are many jobs, those that only start and succeed take a short cut."""
+        text, jobs, history, log = f"\n{text}", self.jobs, self.history, f"{self.origin}:job"
+        records, running, counted, number = jobs.records, jobs.running, 0, first - 1
+        minute_text, minute, dated, is_crowded = "", 0.0, False, jobs.is_crowded
+        for event in _EVENT_OR_ENTRY.finditer(text):
+            kind, cluster_text, proc_text, stamp, second, address, at_host, has_succeeded = event.groups()
+            if (
+                is_crowded
+                and stamp
+                and (kind != "006" or (log, f"{int(cluster_text)}.{int(proc_text)}") not in records)
+            ):
+                if kind == "006":
+                    continue
+                cluster, proc = int(cluster_text), int(proc_text)
+                key = log, f"{cluster}.{proc}"
+                if stamp != minute_text:
+                    minute_text, (minute, dated) = stamp, self._minute(stamp)
+                if minute and key not in records:
+                    if kind == "000":
+                        jobs.submitted.add(cluster, proc)
+                        continue
+                    line = _line(("", log, source, None, minute + int(second), dated, key[1], "job"))
+                    if address and key not in running and len(running) < 4 * MAX_RECORDS:
+                        host = self._hosts.get((address, at_host)) or self._host(address, at_host)
+                        running[key] = line[4], dated, host
+                        routine.begin_attempt(history, line, host)
+                        continue
+                    if has_succeeded and self._succeeded is not None and running.pop(key, None):
+                        self._succeeded.add(cluster, proc)
+                        history.attempts.end(line, well=True)
+                        continue
+            start = event.start() + 1
+            number, counted = number + text.count("\n", counted, start), start
+            entry = " ".join(_WHOLE_EVENT.match(text, start, start + MAX_LINE)[0].split())  # type: ignore[index]
+            self.enter(entry, source, number, None if kind else timestamps.read(entry))
+            is_crowded = jobs.is_crowded
+            if has_succeeded and self._succeeded is None:
+                self._succeeded = jobs.succeeded()
+        return number - first + 1 + text.count("\n", counted) - 1
+
+    def _minute(self, text: str) -> tuple[float, bool]:
+        if not (stamp := timestamps.read(f"{text}:00")):
+            return 0, False
+        self.last = stamp if stamp.dated else self._in_its_year(stamp)
+        return self.last.time or 0, stamp.dated
+
+    def _host(self, address: str, at_host: str | None) -> str | None:
+        if len(self._hosts) > 20_000:
+            self._hosts.clear()
+        found = {"address": address, **({"slot": at_host} if at_host else {})}
+        return self._hosts.setdefault((address, at_host), self.history.peer_host(found))
