@@ -4,10 +4,17 @@ import os
 import platform
 import sys
 
-from benchmarks import conditions, pool_view, saved_logs, schedd_hook, startd_hook
+from benchmarks import conditions, history, pool_view, saved_logs, schedd_hook, startd_hook
 from tests.accounts import make_accounts
 
-PARTS = {"schedd": schedd_hook, "conditions": conditions, "startd": startd_hook, "pool": pool_view, "logs": saved_logs}
+PARTS = {
+    "schedd": schedd_hook,
+    "conditions": conditions,
+    "startd": startd_hook,
+    "pool": pool_view,
+    "history": history,
+    "logs": saved_logs,
+}
 
 
 def main(names):

@@ -1,6 +1,8 @@
 """How time, CPU and memory are measured."""
 
+import contextlib
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -57,3 +59,20 @@ def daemon_cpu(pid, work, times=5):
     for _ in range(times):
         work()
     return (spent() - before) / times
+
+
+def peak_of_tree(pid, until, seconds=300):
+    """The most memory, in MiB, that a process and its descendants had together, sampled until a condition holds."""
+
+    def kibibytes(pid):
+        with contextlib.suppress(OSError, TypeError):  # it has just ended
+            own = re.search(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]
+            return int(own) + sum(map(kibibytes, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+        return 0
+
+    peak, end = 0, time.monotonic() + seconds
+    while not until():
+        assert time.monotonic() < end
+        peak = max(peak, kibibytes(pid))
+        time.sleep(0.01)
+    return peak / 1024

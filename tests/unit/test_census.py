@@ -101,8 +101,8 @@ def test_the_text_has_it_all_and_a_drain_changes_no_status():
         "In use: 4 of 28 cores (14%), 2 of 2 GPUs (100%).",
         "Jobs: 0 running, 2,000 idle, 0 held.",
         "Jobs by diagnosis: 2,000 Busy.",
-        "Healing: on (ap1, ep0, ep1 and 3 more); paused (ep5); not known (ep6).",
-        "Mixed hook versions: 0.2.0 (ap1, ep0, ep1 and 4 more); 0.1.0 (ep6).",
+        "Healing: 6 hosts on; 1 paused (ep5); 1 not known (ep6).",
+        "Mixed hook versions: 7 hosts with 0.2.0; 1 with 0.1.0 (ep6).",
         "",
         "Taking no jobs: 5 hosts draining.",
     ]

@@ -256,3 +256,16 @@ def test_a_silenced_finding_is_listed_last_and_counts_toward_no_status():
 def test_a_startd_that_the_watcher_knows_to_be_off_is_listed_with_its_age():
     view = view_of(OTHERS, watchers=[watcher(MedicOff=[{"Host": "ep1", "Since": HOUR_AGO}])])
     assert [(node.host, node.state.value, node.since) for node in view.census.nodes] == [("ep1", "off", HOUR_AGO)]
+
+
+@pytest.mark.parametrize(
+    ("ad", "status"),
+    [
+        (watcher(MedicSwitches=[silence("ep1")]), Status.OK),
+        (watcher(watched("HostGone", "Silent", "ep1"), MedicSwitches=[silence("ep1", Fault="HostGone")]), Status.OK),
+        (watcher(MedicSwitches=[silence("ep1", Fault="BlackHole")]), Status.UNKNOWN),
+        (watcher(MedicSwitches=[silence("ep2")]), Status.UNKNOWN),
+    ],
+)
+def test_a_host_in_maintenance_may_stop_checking(ad, status):
+    assert view_of(OTHERS, [slot("ep1", MedicStatus="Unknown")], watchers=[ad]).report.status is status

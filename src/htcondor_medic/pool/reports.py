@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from htcondor_medic.attributes import OF_ACTIONS, Ad
@@ -112,12 +112,13 @@ class PoolReports:
     reports: list[ReportedFault] = field(default_factory=list)
     idle_slots: dict[str, list[Slot]] = field(default_factory=dict)
 
-    def not_checked(self) -> Iterator[Unchecked]:
+    def not_checked(self, excused: Callable[[str], bool] = lambda host: False) -> Iterator[Unchecked]:
         reporters = sorted(self.reporters.values(), key=lambda reporter: reporter.key)
         if not reporters:
             yield Unchecked(
                 "the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them"
             )
+        reporters = [reporter for reporter in reporters if not reporter.is_complete and not excused(reporter.host)]
         if stale := sorted({one.host for one in reporters if one.coverage is Coverage.STALE}):
             yield Unchecked(f"{counted(len(stale), 'host')} with no recent check", _step_for(stale, _NO_RECENT_CHECK))
         if bare := [one for one in reporters if one.coverage is Coverage.NO_HOOKS]:

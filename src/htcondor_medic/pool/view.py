@@ -14,6 +14,7 @@ from htcondor_medic.pool.switches import Switch
 from htcondor_medic.pool.watchers import Watcher, Watchers
 
 _COVERAGES = list(Coverage)
+_STOP_THE_HOOKS = ("HostGone", "DaemonDown")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,24 @@ def view_of(
     groups = sorted((one for one in findings if isinstance(one, PoolFinding)), key=worst_pool_finding_first)
     reporters = {**pool.reporters, **(watchers.reporters if watchers else {})}
     hosts = _hosts([*reporters.values(), *map(_as_reporter, watchers.all if watchers else ())], groups)
-    return View(now, groups, hosts, tuple(unchecked), reporters, group_by, watchers)
+    gaps = _unexplained(unchecked, pool, hosts, watchers.silences(now) if watchers else ())
+    return View(now, groups, hosts, gaps, reporters, group_by, watchers)
+
+
+def _unexplained(
+    unchecked: Iterable[Unchecked], pool: PoolReports, hosts: Sequence[Host], silences: Sequence[Switch]
+) -> tuple[Unchecked, ...]:
+    """A host that is known to be down, or that is silenced for every fault, is not also reported as not checked."""
+    down = {host.name for host in hosts if any(group.fault in _STOP_THE_HOOKS for group in host.groups)}
+
+    def is_excused(host: str) -> bool:
+        return host in down or any(not silence.fault and silence.names(host) for silence in silences)
+
+    hooks = PoolReports({key: one for key, one in pool.reporters.items() if one.daemon != "watcher"})
+    if not hooks.reporters:
+        return tuple(unchecked)
+    replaced = {gap.what for gap in hooks.not_checked()}
+    return (*hooks.not_checked(is_excused), *(gap for gap in unchecked if gap.what not in replaced))
 
 
 def _as_reporter(watcher: Watcher) -> Reporter:

@@ -17,7 +17,7 @@ Fact = tuple[str, str]
 MAX_REASONS = 10
 """How many groups of nodes the text lists."""
 
-_HEALING_WORDS = dict(zip(HEALING_STATES, ("on", "a dry run", "paused", "off", "not known")))
+_HEALING_WORDS = dict(zip(HEALING_STATES, ("on", "in a dry run", "paused", "off", "not known")))
 
 
 def nodes_to_text(nodes: Sequence[Node], now: float, width: int) -> str:
@@ -41,7 +41,7 @@ def facts(census: Census) -> Iterator[Fact]:
     if census.healing:
         yield "Healing", _spread({_HEALING_WORDS[state]: hosts for state, hosts in census.healing.items()})
     if len(census.versions) > 1:
-        yield "Mixed hook versions", _spread(census.versions)
+        yield "Mixed hook versions", _spread({f"with {name}": hosts for name, hosts in census.versions.items()})
 
 
 def manager_facts(census: Census, now: float) -> Iterator[Fact]:
@@ -100,11 +100,11 @@ def _manager_phrase(manager: Manager, now: float) -> str:
 
 
 def _spread(hosts_by_value: Mapping[str, list[str]]) -> str:
-    """ "on (ep1); off (ap1, ep2, ep3 and 87 more)"."""
-    if len(hosts_by_value) == 1:
-        return f"{next(iter(hosts_by_value))} everywhere"
-    parts = [f"{value} ({some(hosts, 3)})" for value, hosts in hosts_by_value.items()]
-    return "; ".join(parts[:MAX_REASONS] + ["and others"] * (len(parts) > MAX_REASONS))
+    """ "90 hosts off; 2 paused (ep1, ep2)". The hosts of the largest group go without names."""
+    (value, hosts), *others = sorted(hosts_by_value.items(), key=lambda item: -len(item[1]))
+    parts = [f"{counted(len(hosts), 'host')} {value}"]
+    parts += [f"{len(hosts):,} {value} ({some(hosts, 3)})" for value, hosts in others[:MAX_REASONS]]
+    return "; ".join(parts + ["and others"] * (len(others) > MAX_REASONS))
 
 
 def to_dict(census: Census) -> dict[str, Any]:

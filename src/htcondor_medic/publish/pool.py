@@ -118,6 +118,8 @@ def others_phrase(group: PoolFinding) -> str:
     noun, others = ("schedd", group.schedds) if group.root.kind == "host" else ("host", group.hosts)
     if others in ([], [group.root.name]):
         return ""
+    if group.root.kind == "hosts":
+        return f"the others are {some([host for host in others if host != group.host], 8)}"
     return f"affects {f'the {noun}' if len(others) == 1 else counted(len(others), noun) + ':'} {some(others, 3)}"
 
 

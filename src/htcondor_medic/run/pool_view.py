@@ -10,7 +10,6 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
-from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Role
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, POOL_REPORTS, PoolQuery
@@ -26,7 +25,7 @@ from htcondor_medic.pool.watchers import as_watcher_finding
 from htcondor_medic.run.loop import new_context, run_pass
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.directory import HookDirectory
-from htcondor_medic.store.last_pass import LastPass
+from htcondor_medic.store.last_pass import recent_pass
 from htcondor_medic.store.state import State
 
 
@@ -55,8 +54,5 @@ def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
 
 def _found_on_this_host(config: Config, now: float) -> Sequence[PoolFinding]:
     """With no collector to ask, a central manager still has its watcher's last verdict, which may say why."""
-    try:
-        last = LastPass.read(HookDirectory(config.of(WATCHER)).verdict)
-    except (OSError, MedicError):
-        return ()
-    return [as_watcher_finding(finding, now) for finding in last.report.findings] if last.is_fresh(now) else ()
+    last = recent_pass(HookDirectory(config.of(WATCHER)).verdict)
+    return [as_watcher_finding(finding, now) for finding in last.report.findings] if last else ()
