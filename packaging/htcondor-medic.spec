@@ -20,8 +20,10 @@ Requires(preun): condor, python3-condor, python3-click, findutils, grep
 
 %description
 Hooks for the startd and the schedd find failing claims, orphaned slots, stuck
-removals and more, and publish the cause and the next step in the ads. cq shows
-them beside the jobs. Healing is off until it is asked for.
+removals and more, and publish the cause and the next step in the ads. A watcher
+on the central manager finds hosts and daemons that are down, and keeps a
+history. cq shows the findings beside the jobs. Healing is off until it is asked
+for.
 
 %install
 mkdir -p %{buildroot}

@@ -1,6 +1,7 @@
 """The life of the .deb, on Debian's own HTCondor packages. The tests of a class run in order on one system."""
 
 import contextlib
+import json
 import shutil
 import subprocess
 
@@ -31,6 +32,7 @@ SITE = """
     NEGOTIATOR_CYCLE_DELAY = 1
     MachineMaxVacateTime = 3
 """
+WATCHER = "htcondor_medic[.]hooks[.]watcher"
 JOB = "executable = /bin/sleep\narguments = 3600\ntransfer_executable = false\nrequest_disk = 1024\nqueue\n"
 
 
@@ -44,6 +46,15 @@ def await_output(system, script, expected):
 def await_everywhere(system, expression, expected):
     for kind in ("-startd", "-schedd"):
         await_output(system, f"condor_status {kind} -af '{expression}' | sort -u", expected)
+
+
+def await_watcher(system, expression, expected):
+    await_output(system, f"condor_status -generic -af '{expression}'", expected)
+
+
+def incidents(system):
+    found = json.loads(system.run("runuser -l alice -c 'condor_medic history --json'"))["incidents"]
+    return [(one["since"], one["until"]) for one in found if one["fault"] == "StuckRemoval"]
 
 
 def later_version(deb, work):
@@ -75,9 +86,10 @@ class Life:
         schedd = system.run("pgrep -o condor_schedd")
         assert "condor_restart -daemon schedd" in system.run(f"{APT_INSTALL} /tmp/medic.deb", online=True)
         assert system.run("pgrep -o condor_schedd") == schedd
-        origins = "import click, htcondor2; print(click.__file__, htcondor2.__file__)"
-        owners = system.run(f"dpkg -S $(python3 -I -c '{origins}' 2>/dev/null) | cut -d: -f1")
-        assert owners.split() == ["python3-click", "condor"]
+        origins = "import sys; print(*(__import__(name).__file__ for name in sys.argv[1:]))"
+        modules = "click htcondor2 jinja2 webencodings"
+        owners = system.run(f"dpkg -S $(python3 -I -c '{origins}' {modules} 2>/dev/null) | cut -d: -f1")
+        assert owners.split() == ["python3-click", "condor", "python3-jinja2", "python3-webencodings"]
         assert list(system.path("/usr/lib/python3/dist-packages/htcondor_medic/hooks").glob("__pycache__/*.pyc"))
 
     def test_the_hooks_find_a_fault_and_cq_shows_it(self, system):
@@ -91,6 +103,14 @@ class Life:
         await_output(system, "condor_q 1.0 -af MedicFault", "StuckRemoval")
         assert "<- StuckRemoval" in system.run("runuser -l alice -c 'cq -nobatch'")
 
+    def test_the_watcher_runs_and_keeps_the_history_that_the_page_draws(self, system):
+        await_watcher(system, "MedicStatus", "Warning")
+        assert system.run(f"ps -o user= -p $(pgrep -of '{WATCHER}')") == "condor"
+        assert wait_for(lambda: incidents(system), "the incident")[0][1] is None
+        assert "StuckRemoval (ShadowHung)" in system.run("runuser -l alice -c 'condor_medic history'")
+        assert "Watcher: " in system.run("runuser -l alice -c 'condor_medic pool --html pool.html'", check=False)
+        assert "1 incident<" in system.path("/home/alice/pool.html").read_text()
+
     def test_an_upgrade_asks_nothing_and_keeps_the_edit_and_the_finding(self, system, built, tmp_path):
         since = int(system.run("condor_q 1.0 -af MedicSince"))
         shutil.copy(later_version(built["deb"], tmp_path / "later"), system.path("/tmp/later.deb"))
@@ -98,17 +118,23 @@ class Life:
         assert system.run("condor_config_val MEDIC_PERIOD CONDOR_MEDIC_LATER").split() == ["5", "true"]
         await_everywhere(system, f"MedicCheckedAt > {system.run('date +%s')}", "true")
         assert system.run("condor_q 1.0 -af MedicSince") == str(since)
+        await_watcher(system, f"MedicCheckedAt > {system.run('date +%s')}", "true")
+        assert incidents(system) == [(since, None)]
 
     def test_removal_clears_the_attributes_and_the_left_over_drop_in_starts_nothing(self, system):
         system.run("dpkg -r htcondor-medic")
         assert system.run("condor_q 1.0 -af JobStatus MedicFault MedicReason") == "3 undefined undefined"
         await_everywhere(system, "MedicCheckedAt", "undefined")
+        await_watcher(system, "Name", "")
+        await_output(system, f"pgrep -cf '{WATCHER}'", "0")
         assert system.path(DROP_IN).read_text().endswith(EDIT)
         assert "htcondor_medic" not in system.run("condor_config_val -dump; condor_config_val -startd -dump")
         assert not system.path("/usr/lib/python3/dist-packages/htcondor_medic").exists()
 
     def test_a_drop_in_that_install_wrote_does_not_outlive_the_package_either(self, system):
-        system.run("condor_off -fast -master; dpkg -i /tmp/medic.deb; condor_medic install --release-policy")
+        system.run(
+            "condor_off -fast -master; dpkg -i /tmp/medic.deb; condor_medic install --release-policy --quarantine"
+        )
         await_output(system, "pgrep -c condor_master", "0")
         system.run("dpkg -r htcondor-medic")
         assert "htcondor_medic" not in system.run("condor_config_val -dump")

@@ -65,6 +65,9 @@ class TestEachWay:
             await_hooks(pool)
             wait_for(lambda: pool.schedd(f'MedicStatus == "OK" && MedicVersion == "{__version__}"'), "a healthy schedd")
             assert pool.run(commands / "cq", user=ALICE).stderr == ""
+            wait_for(lambda: pool.run(commands / "condor_medic", "history", check=False).returncode == 0, "the watcher")
+            pool.run(commands / "condor_medic", "pool", "--html", "page.html", check=False)
+            assert "When the watcher saw the pool" in (pool.work / "page.html").read_text()
             pool.run(commands / "condor_medic", "uninstall")
             gone = "MedicCheckedAt is undefined"
             wait_for(lambda: pool.slots(gone) and pool.schedd(gone), "the attributes to go")

@@ -39,8 +39,10 @@ def test_it_has_the_files_of_the_deb(query, built):
         names = names.replace(debian, el)
     files = {line.split()[-1] for line in query("--list", "-v").splitlines() if line.startswith("-")}
     assert files == set(names.split())
-    examples = ("99-medic-release.conf", "htcondor-medic.sh", "htcondor-medic.rules.yml")
+    examples = ("99-medic-release.conf", "99-medic-quarantine.conf", "htcondor-medic.sh", "htcondor-medic.rules.yml")
     assert {f"/usr/share/htcondor-medic/examples/{name}" for name in examples} <= files
+    modules = ("hooks/watcher.py", "publish/page.html", "publish/page.css")
+    assert {f"/usr/lib/python3.9/site-packages/htcondor_medic/{name}" for name in modules} <= files
 
 
 def test_its_scripts_parse_and_retire_the_hooks_only_on_removal(query):

@@ -46,3 +46,18 @@ def test_a_healed_fault_is_in_the_history_though_the_watcher_was_killed_meanwhil
         ):
             done = medic(pool, "history", *options, **variables)
             assert done.returncode == 3 and complaint in done.stderr
+
+
+def test_a_hung_collector_is_critical_in_pool_on_the_central_manager_and_ends_in_the_history():
+    with running_pool("DAEMON_LIST = MASTER COLLECTOR") as pool:
+
+        def critical():
+            data = report(pool, "pool", "--timeout", "1", user=ALICE)
+            return data["status"] == "Critical" and data["findings"]
+
+        wait_for(lambda: medic(pool, "history").returncode == 0, "the watcher's first pass")
+        with stopped(pool.pid("collector")):
+            (finding,) = wait_for(critical, "the watcher's finding", 120)
+        assert (finding["fault"], finding["daemon"]) == ("DaemonDown", "collector")
+        ended = wait_for(lambda: [one for one in report(pool, "history")["incidents"] if one["until"]], "its end", 120)
+        assert [one["id"] for one in ended] == [finding["id"]]
