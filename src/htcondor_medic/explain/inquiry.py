@@ -26,6 +26,7 @@ from htcondor_medic.explain import job_files
 from htcondor_medic.explain.findings import findings_for
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
+from htcondor_medic.observe.watcher_findings import findings_of_watcher
 
 MAX_JOB_BY_JOB = 2000
 MAX_DAG_DEPTH = 20
@@ -52,12 +53,13 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     Raises `schedd.ScheddFailure` if the schedd is down or silent.
     """
     report = findings_for(source, time.time())
-    hosts = {finding.host for finding in report.findings if finding.fault in OF_HOSTS and finding.host}
+    findings = [*report.findings, *findings_of_watcher(source.config, source.collector)]
+    hosts = {finding.host for finding in findings if finding.fault in OF_HOSTS and finding.host}
     jobs = _read_queue(source, ids, owners, hosts)
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
     result = survey(source, jobs, Budget(_DEADLINE), thorough=True)
-    findings = [*report.findings, *result.facts.findings]
+    findings += result.facts.findings
     facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=not report.unchecked)
     if source.is_local:
         ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]

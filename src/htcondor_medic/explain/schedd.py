@@ -8,8 +8,9 @@ from htcondor_medic.attributes import string
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.gather.queue import read_schedd
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.rules.faults import OF_LOST_HOSTS
 from htcondor_medic.conditions.verdict import Verdict
-from htcondor_medic.condor.address import Address
+from htcondor_medic.condor.address import Address, host_of
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.connect import client_for
@@ -19,6 +20,7 @@ from htcondor_medic.condor.ports import Reachability, probe_port
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.explain.collector import ask_collector
 from htcondor_medic.model import Evidence, Who
+from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.text import safe
 
 LEAST_SILENCE = 18
@@ -45,7 +47,7 @@ def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
         if found := local_daemon(config, "schedd"):
             return Source(client, config, found, collector=pool)
         if "SCHEDD" in map(str.upper, config.of("master").words("DAEMON_LIST")) and config.get("SCHEDD_ADDRESS_FILE"):
-            raise _down(config.get("FULL_HOSTNAME"), "Stopped")
+            raise _down(config, pool, config.get("FULL_HOSTNAME"))
         raise MedicError("this host has no schedd; to ask another, give its name")
     constraint = any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]'))
     ads = ask_collector(client, pool, "Schedd", ["Name", "MyAddress", "CondorVersion"], constraint)
@@ -64,7 +66,7 @@ def schedd_failure(source: Source, error: MedicError, waited: float) -> MedicErr
         return plain
     reach = attempt(_SECOND_TRY, partial(probe_port, address))
     if reach is Reachability.GONE:
-        return _down(name, "Gone", str(error))
+        return _down(source.config, source.collector, name, str(error))
     if reach is not Reachability.SILENT or waited < LEAST_SILENCE:
         return plain
     if not isinstance(attempt(_SECOND_TRY, partial(read_schedd, source)), MedicError):
@@ -77,7 +79,12 @@ def schedd_failure(source: Source, error: MedicError, waited: float) -> MedicErr
     return ScheddFailure(name, "ScheddUnresponsive", "Unknown", reason, advice, str(error))
 
 
-def _down(schedd: str, cause: str, error: str = "") -> ScheddFailure:
-    reason = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
+def _down(config: Config, pool: str | None, schedd: str, error: str = "") -> ScheddFailure:
+    """The watcher may know why."""
+    is_down = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
+    for finding in findings_of_watcher(config, pool):
+        if finding.fault in OF_LOST_HOSTS and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
+            reason, advice = f"{is_down} {finding.reason}", f"{finding.advice} {_KEEP_THE_QUEUE}"
+            return ScheddFailure(schedd, finding.fault, finding.cause, reason, advice, error)
     advice = f"Admin: run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
-    return ScheddFailure(schedd, "DaemonDown", cause, reason, advice, error)
+    return ScheddFailure(schedd, "DaemonDown", "NotRunning", is_down, advice, error)

@@ -27,6 +27,7 @@ from htcondor_medic.condor.deadline import Budget, within
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.model import Finding, Status
 from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.store.conditions import FILE_NAME, Mark, StoredConditions
 from htcondor_medic.store.directory import HookDirectory
@@ -57,6 +58,8 @@ def update(
     path, now, last = directory / FILE_NAME, time.time(), StoredConditions()
     with contextlib.suppress(OSError, MedicError):
         last = StoredConditions.read(path)
+    if last.counts and not _has_no_collector(findings):
+        findings = [*findings, *findings_of_watcher(source.config)]
     relevant = [finding for finding in findings if finding.fault in faults.OF_ANY_JOB and not finding.resolved]
     finding_ids = sorted({finding.id for finding in relevant})
     if last.passes_to_skip > 0 and last.is_fresh(now) and last.finding_ids == finding_ids:
@@ -80,8 +83,7 @@ def _judge_queue(
     of_hosts = [finding for finding in findings if finding.fault in faults.OF_HOSTS and finding.host]
     was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
     jobs = within(budget.left / 2, partial(_read_queue, source, {str(finding.host) for finding in of_hosts}, was_long))
-    has_no_collector = any(f.fault == faults.NO_COLLECTOR and f.severity is Status.CRITICAL for f in findings)
-    result = survey(source, jobs, budget, ask_pool=not has_no_collector)
+    result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
     judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
     stored = StoredConditions()
@@ -95,6 +97,10 @@ def _judge_queue(
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
     stored.passes_to_skip = min(passes, MOST_PASSES) - 1
     return stored
+
+
+def _has_no_collector(findings: Sequence[Finding]) -> bool:
+    return any(finding.fault == faults.NO_COLLECTOR and finding.severity is Status.CRITICAL for finding in findings)
 
 
 def _read_queue(source: Source, hosts: set[str], was_long: bool) -> Jobs:

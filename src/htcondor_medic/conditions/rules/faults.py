@@ -24,6 +24,8 @@ OF_ANY_JOB = (STALLED, NO_COLLECTOR, *OF_HOSTS)
 _ON_ANY_HOST = ("MissingInput", "UnreadableInput", "OutputDestination", "DosLineEndings", "OverMemory")
 """Causes of a hold that a bad host does not explain."""
 _CLOCKS_DIFFER = 5
+_ALL_CLOSED, _STILL_RUNS_JOBS = "AllClosed", "UpdatesLost"
+"""Causes of MatchmakingStalled and of HostGone."""
 
 
 def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
@@ -57,10 +59,17 @@ def same_kind(job: Ad, facts: Facts) -> Verdict | None:
 
 def stalled_matchmaking(job: Ad, facts: Facts) -> Verdict | None:
     schedd = (string(facts.queue.schedd, "Name") if facts.queue else "").lower()
+    can_go_elsewhere = facts.pool and facts.pool.may_grow
     for finding in _open(facts, STALLED) if needs_a_slot(job) else ():
-        if not (finding.schedd and schedd) or finding.schedd.lower() == schedd:
-            return _as_verdict(finding, "")
+        is_of_pool = not finding.schedd and not can_go_elsewhere and finding.cause != _ALL_CLOSED
+        if is_of_pool or (finding.schedd or "").lower() == schedd != "":
+            return _as_verdict(finding, "It waits for matchmaking. ")
     return None
+
+
+def all_closed(facts: Facts) -> Finding | None:
+    """The slots' own ads say more about this fault than its finding does."""
+    return next((finding for finding in _open(facts, STALLED) if finding.cause == _ALL_CLOSED), None)
 
 
 def unreachable_collector(job: Ad, facts: Facts) -> Verdict | None:
@@ -73,8 +82,9 @@ def unreachable_collector(job: Ad, facts: Facts) -> Verdict | None:
 
 def on_lost_host(job: Ad, facts: Facts) -> Verdict | None:
     for finding in lost_hosts(facts) if is_active(job) or status_of(job) == JobStatus.SUSPENDED else ():
-        if _is_on(job, finding):
-            return _as_verdict(finding, f"It was running on {last_host(job)}. ")._replace(waiting_helps=None)
+        if _is_on(job, finding) and finding.cause != _STILL_RUNS_JOBS and finding.daemon != "master":
+            story = f"It counts as running on {last_host(job)}, and starts again if its lease ends without contact. "
+            return _as_verdict(finding, story)._replace(waiting_helps=None)
     return None
 
 

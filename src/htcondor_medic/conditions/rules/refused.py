@@ -5,6 +5,7 @@ from __future__ import annotations
 from htcondor_medic.attributes import Ad, job_id
 from htcondor_medic.conditions.analysis.results import Closure, Fit, Refusal
 from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.rules.faults import all_closed
 from htcondor_medic.conditions.rules.mismatch import for_machines_seen
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import quoted, until
@@ -42,6 +43,9 @@ def machines_closed(job: Ad, facts: Facts) -> Verdict | None:
         evidence=_evidence(closed[0]),
         topic=f"{closed[0].clause} {closed[0].reason}",
     )
+    if finding := all_closed(facts):
+        reason = f"{verdict.reason} No other machine of the pool takes jobs either."
+        verdict = verdict._replace(diagnosis=finding.fault, cause=finding.cause, who=finding.who, reason=reason)
     return for_machines_seen(verdict, fit, facts)
 
 
