@@ -35,6 +35,7 @@ def measure():
         set_knobs(pool, QUIET)
         _fill_collector(pool)
         jobs = _fill_queue(pool)
+        _negotiate_once(pool)
         yield from _passes(pool)
         pool.run(sys.executable, "-m", "htcondor_medic.hooks", "schedd", user="condor")
         table = pool.run("cq", "-allusers").stdout
@@ -51,12 +52,8 @@ def _fill_collector(pool):
     real = pool.run("condor_status", "-long").stdout.strip()
     pool.run("condor_off", "-fast", "-daemon", "startd")
     wait_for(lambda: not pool.slots(), "the real startd to go")
-    negotiator = pool.run("condor_status", "-negotiator", "-long").stdout.strip()
     pool.run("condor_off", "-fast", "-daemon", "negotiator")
-    wait_for(lambda: not pool.run("condor_status", "-negotiator").stdout.strip(), "the real negotiator to go")
     now = int(time.time())
-    negotiator += f'\nMyAddress = "{NOWHERE}"\nLastNegotiationCycleEnd0 = {now}\n'
-    pool.run("condor_advertise", "UPDATE_NEGOTIATOR_AD", pool.write("ads", negotiator))
     for first in range(0, HOSTS, HOSTS_PER_BATCH):
         ads = [ad for host in range(first, first + HOSTS_PER_BATCH) for ad in _host(host, real, now)]
         pool.run("condor_advertise", "-tcp", "-multiple", "UPDATE_STARTD_AD", pool.write("ads", "\n".join(ads)))
@@ -93,9 +90,15 @@ def _fill_queue(pool):
         jobs[diagnosis] = pool.submit(description, count=JOBS_PER_KIND)[-1]
     for _ in range(HELD_CLUSTERS):
         pool.submit("hold = true", count=HELD // HELD_CLUSTERS)
-    # A schedd puts its jobs in autoclusters when a negotiator first calls, or when it is asked for them.
-    pool.run("condor_q", "-allusers", "-autocluster")
     return jobs
+
+
+def _negotiate_once(pool):
+    """That puts the jobs in autoclusters. No slot has room, so nothing is matched."""
+    pool.run("condor_reschedule")
+    wait_for(lambda: pool.run("condor_status", "-submitters").stdout.strip(), "the submitter's ad")
+    pool.run("condor_on", "-daemon", "negotiator")
+    wait_for(lambda: "Finished Negotiation" in pool.log("NegotiatorLog").partition("Negotiating with")[2], "it", 600)
 
 
 def _passes(pool):
