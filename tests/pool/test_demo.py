@@ -55,6 +55,7 @@ def assert_found_and_healed(status, output):
     assert re.search(r"(?m)^slot\S+ .*claim", orphan, re.IGNORECASE), orphan
     assert re.search(r" X .*<- StuckRemoval", removal), removal
     assert re.search(r"refused .*<- ClaimFailure", refusal), refusal
+    assert re.search(r"big .*<- TooBig \(20 jobs\)", refusal) and "data.csv does not exist" in " ".join(refusal.split())
     assert re.search(r"\$ condor_medic check\n.*\bOK\b", healing), healing
 
 

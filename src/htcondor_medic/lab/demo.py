@@ -1,4 +1,4 @@
-"""The demo: a throwaway pool is broken in four ways, diagnosed, and healed."""
+"""The demo: a throwaway pool is broken in several ways, diagnosed, and healed."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable
 
+from htcondor_medic.attributes import JobStatus
 from htcondor_medic.lab import faults, release
 from htcondor_medic.lab.interrupts import run_within
 from htcondor_medic.lab.pool import Pool, wait_for
@@ -66,12 +67,18 @@ class Demo:
         return job
 
     def _refuse_a_claim(self) -> str:
-        self._heading("ClaimFailure: a job matches, and the startd refuses each claim")
+        self._heading("Jobs that do not start: some are too big, one is held, and the startd refuses another's claim")
+        (held,) = faults.without_input(self._pool, description="batch_name = held")
+        wait_for(lambda: self._pool.job(held).get("JobStatus") == JobStatus.HELD, "the job to be held")
+        mistakes = [held, *faults.too_big(self._pool, 20, "batch_name = big")]
         (job,) = faults.refused_jobs(self._pool, description="batch_name = refused")
         wait_for(lambda: self._pool.job(job).get("MedicFault"), "the failing claim to be found")
+        counted = "MedicNumJobs == 2 && MedicConditions.TooBig > 0 && MedicConditions.Held > 0"
+        wait_for(lambda: self._pool.schedd(counted), "the schedd's ad")
         self._show("cq", "-allusers")
-        wait_for(lambda: self._pool.schedd("MedicNumJobs == 2"), "the schedd's ad")
-        self._show("condor_status", "-schedd", "-constraint", 'MedicStatus =!= "OK"', "-af:h", "Name", "MedicFaults")
+        self._say("Only a fault of the pool changes MedicStatus. The owners' own troubles are counted apart.")
+        self._show("condor_status", "-schedd", "-af:ht", "MedicStatus", "MedicFaults", "MedicConditions")
+        self._pool.run("condor_rm", *mistakes)
         return job
 
     def _heal(self, slot: str, removed: str, refused: str) -> None:

@@ -24,6 +24,15 @@ def refused_jobs(pool: Pool, count: int = 1, description: str = "") -> list[str]
     return pool.submit(f"+Unwelcome = true\nconcurrency_limits = unwelcome\n{description}", count=count)
 
 
+def too_big(pool: Pool, count: int = 1, description: str = "") -> list[str]:
+    return pool.submit(f"request_memory = 64GB\n{description}", count=count)
+
+
+def without_input(pool: Pool, count: int = 1, description: str = "") -> list[str]:
+    """Jobs that are held as soon as they get a slot."""
+    return pool.submit(f"should_transfer_files = YES\ntransfer_input_files = data.csv\n{description}", count=count)
+
+
 def idle_claims(pool: Pool, count: int = 1, description: str = "") -> list[str]:
     """The healthy look-alike of an orphan: slots that the schedd keeps on purpose. Gives their names."""
     jobs = pool.submit(f"arguments = 2\nkeep_claim_idle = 900\n{description}", count=count)
