@@ -83,9 +83,10 @@ def _fill_queue(pool):
     jobs = {}
     for kind in range(KINDS):
         diagnosis, description = "Busy", f"request_memory = {1000 + kind}\nrequirements = TARGET.Rack != {kind % 40}"
-        if kind % (2 * UNMATCHABLE_EVERY) == 0:
+        is_unmatchable = kind >= KINDS - KINDS // UNMATCHABLE_EVERY  # last, or they would keep back all the others
+        if is_unmatchable and kind % 2:
             diagnosis, description = "TooBig", f"request_memory = {500_000 + kind}"
-        elif kind % UNMATCHABLE_EVERY == 0:
+        elif is_unmatchable:
             diagnosis, description = "NoMatch", f"requirements = TARGET.Rack == {100 + kind}"
         jobs[diagnosis] = pool.submit(description, count=JOBS_PER_KIND)[-1]
     for _ in range(HELD_CLUSTERS):

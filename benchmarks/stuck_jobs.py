@@ -49,7 +49,7 @@ def main():
     parser.add_argument("--pools", type=int, default=3, help="how many pools run at once")
     options = parser.parse_args()
     make_accounts()
-    cases = [case for case in CASES if re.search(options.pattern, case.title)]
+    cases = [case for case in CASES if re.search(options.pattern, case.title) and case.since <= int(options.version)]
     own = sorted(([case] for case in cases if not case.is_shared), key=lambda cases: -cases[0].seconds)
     pools = filter(None, [[case for case in cases if case.is_shared], *own])
     score, others = Counter(), Counter()

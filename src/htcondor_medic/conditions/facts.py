@@ -68,6 +68,13 @@ class Outage(NamedTuple):
     is_refused: bool = False
 
 
+class Offers(NamedTuple):
+    """How many of one submitter's jobs the schedd offers in a negotiation cycle."""
+
+    jobs: int
+    knob: str
+
+
 class Queue(NamedTuple):
     """What the schedd says beside the jobs that are judged."""
 
@@ -81,6 +88,7 @@ class Queue(NamedTuple):
     """By a DAG's cluster id: the latest of its nodes' jobs in the history, newest first."""
     same_kind: Mapping[tuple[str, int], Sequence[Ad]] = {}
     """By `kind_of`: jobs that have a fault, or that the negotiator lately rejected, or that lately started."""
+    offers: Offers | None = None
 
 
 class Files(NamedTuple):

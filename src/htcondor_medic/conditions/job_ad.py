@@ -29,7 +29,7 @@ ATTRIBUTES = (
     *("DAG_NodesPostrun", "DAG_NodesReady", "DAG_NodesQueued", "DAG_JobsSubmitted", "DAG_AdUpdateTime"),
     *("DAGMan_MaxJobs", "DAGMan_MaxIdle", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobMaterializeMaxIdle"),
     *("JobMaterializePaused", "JobMaterializePauseReason", "JobFactoryTotalProcs"),
-    "JobCurrentStartTransferOutputDate",
+    *("JobCurrentStartTransferOutputDate", "JobPrio"),
 )
 
 

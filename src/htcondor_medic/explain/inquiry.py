@@ -11,7 +11,7 @@ from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order
 from htcondor_medic.conditions.answers import Answer, Target, answers_for
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
-from htcondor_medic.conditions.gather.queue import MAX_ENDED, read_history
+from htcondor_medic.conditions.gather.queue import MAX_ENDED, offers_per_cycle, read_history
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group, Span
@@ -58,7 +58,9 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     jobs = _read_queue(source, ids, owners, hosts)
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
-    result = survey(source, jobs, Budget(_DEADLINE), thorough=True)
+    ahead = _read_ahead(source, jobs) if ids and not owners else Jobs()
+    everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
+    result = survey(source, everything, Budget(_DEADLINE), thorough=True)
     findings += result.facts.findings
     facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=not report.unchecked)
     if source.is_local:
@@ -67,7 +69,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     if jobs.unread:
         unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
-    answers = answers_for(judge_all(jobs.groups, facts), target)
+    asked = {group.span for group in jobs.groups}
+    answers = answers_for([pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked], target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
         answers.sort(key=lambda answer: not any(_has(span, name) for span in answer.spans for name in ids))
     return Inquiry(
@@ -104,6 +107,16 @@ def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts
         if more := [cluster for group in factories if (cluster := str(group.span.first[0])) not in ids]:
             return _read_queue(source, [*ids, *more], owners, hosts)
     return jobs._replace(groups=[*jobs.groups, *factories])
+
+
+def _read_ahead(source: Source, jobs: Jobs) -> Jobs:
+    """The jobs that may keep these from being offered. They are judged too, and get no answer."""
+    offers = offers_per_cycle(source, {})
+    if not (offers and jobs.to_match):
+        return Jobs()
+    ads = [group.ad for group in jobs.groups]
+    ahead = attempt(_DEADLINE, partial(job_queries.read_ahead, source, ads, min(offers.jobs, MAX_JOB_BY_JOB)))
+    return Jobs() if isinstance(ahead, MedicError) else ahead
 
 
 def _read_with_nodes(source: Source, terms: list[str], hosts: set[str]) -> Jobs:

@@ -70,8 +70,8 @@ class Demo:
         self._heading("Jobs that do not start: some are too big, one is held, and the startd refuses another's claim")
         (held,) = faults.without_input(self._pool, description="batch_name = held")
         wait_for(lambda: self._pool.job(held).get("JobStatus") == JobStatus.HELD, "the job to be held")
-        mistakes = [held, *faults.too_big(self._pool, 20, "batch_name = big")]
         (job,) = faults.refused_jobs(self._pool, description="batch_name = refused")
+        mistakes = [held, *faults.too_big(self._pool, 20, "batch_name = big")]
         wait_for(lambda: self._pool.job(job).get("MedicFault"), "the failing claim to be found")
         counted = "MedicNumJobs == 2 && MedicConditions.TooBig > 0 && MedicConditions.Held > 0"
         wait_for(lambda: self._pool.schedd(counted), "the schedd's ad")

@@ -21,6 +21,7 @@ SHARED_POOL = """
 NUM_CPUS = 32
 MACHINE_RESOURCE_Widgets = 2
 MATLAB_LIMIT = 1
+MAX_CONCURRENT_UPLOADS_PER_USER = 0
 PERIODIC_EXPR_INTERVAL = 2
 POLLING_INTERVAL = 2
 STARTER_UPDATE_INTERVAL = 2
@@ -58,6 +59,8 @@ class Case:
     command_cures: bool = False
     """After the answer's command, the job runs or has ended well."""
     seconds: int = 90
+    since: int = 23
+    """The first major version of HTCondor on which the trouble can be made."""
     in_ci: bool = True
     everyday: bool = True
     """It counts toward the score. The others test what the everyday cases leave out."""

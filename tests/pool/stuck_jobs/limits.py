@@ -60,7 +60,24 @@ def _waits_for_a_whole_machine(pool):
     return pool.submit("request_cpus = 8")[0]
 
 
+def _is_behind_jobs_that_never_match(pool):
+    pool.submit("request_memory = 64GB", count=40)
+    return pool.submit()[0]
+
+
 CASES = [
+    Case(
+        "Jobs that can never match use up its submitter's offers",
+        _is_behind_jobs_that_never_match,
+        "Limit BehindOtherJobs",
+        "Owner",
+        False,
+        (r"only the first 20 .*MAX_CONCURRENT_UPLOADS_PER_USER", r"cluster 1 \(TooBig\)"),
+        config="",
+        command_cures=True,
+        everyday=False,
+        since=25,
+    ),
     Case(
         "A concurrency limit is reached",
         submits("concurrency_limits = matlab", count=4, proc=3),

@@ -84,6 +84,7 @@ CASES = [
         ("files that it shares",),
         marked=False,
         hosts={},
+        since=25,
         **EXTRA,
     ),
     Case("It is suspended", submits("+Suspends = true"), "Paused Suspended", "Unknown", None, ("SUSPEND",)),

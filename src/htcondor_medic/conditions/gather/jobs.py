@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, string
+from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, is_one_of, span_of
@@ -68,6 +69,25 @@ def read_in_groups(source: Source, constraint: str = "true", hosts: Iterable[str
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
     groups = sorted((group for group, _ in read), key=lambda group: group.span)
     return Jobs(groups, _to_match(alike), False, total - sum(group.span.size for group in groups))
+
+
+def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
+    """Some of these jobs' owners' other idle jobs: those of the kinds that the negotiator has lately rejected."""
+    lately = int(time.time() - 3 * source.config.number("NEGOTIATOR_INTERVAL", 60) - 30)
+    unseen = [job for job in jobs if job_ad.needs_a_slot(job) and number(job, "LastRejMatchTime") < lately]
+    if not unseen:
+        return Jobs()
+    users = sorted({string(job, "User") for job in unseen})
+    theirs = f"JobStatus == {JobStatus.IDLE.value} && member(User, {quote(users)})"
+    rejected = source.client.job_classads(source.schedd, (), f"LastRejMatchTime > {lately} && {theirs}", 2 * most)
+    kinds = {kind[1] for ad in rejected if (kind := job_ad.kind_of(job_ad.from_classad(ad)))}
+    if not (kinds := kinds - {integer(job, "AutoClusterId") for job in jobs}):
+        return Jobs()
+    of_those_kinds = f"member(AutoClusterId, {quote(sorted(kinds))}) && {theirs}"
+    alike = source.client.job_classads(source.schedd, (), of_those_kinds, most)
+    read = {job_id(group.ad): (group, ad) for ad in (*rejected, *alike) if (group := Group.of(job_ad.from_classad(ad)))}
+    others = [(group, ad) for group, ad in read.values() if integer(group.ad, "AutoClusterId") in kinds]
+    return Jobs([group for group, _ in others], _to_match(others))
 
 
 def read_factories(source: Source, constraint: str = "true") -> list[Group]:

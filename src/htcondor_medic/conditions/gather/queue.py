@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
 from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions.facts import Offers
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.config import Config
 
 MAX_ENDED = 500
 
@@ -23,11 +25,23 @@ _OF_SAME_KIND = (
     *("LastRejMatchTime", "LastRejMatchReason", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
 )
 _MAX_OF_SAME_KIND = 5000
+_LIMITS_EACH_USER = (25, 11, 0)
 
 
 def read_schedd(source: Source) -> Ad:
     """From the schedd itself, since the collector's copy is minutes old."""
     return next(iter(source.client.ads("Schedd", _SCHEDD, at=source.schedd.address)), {})
+
+
+def offers_per_cycle(source: Source, schedd: Ad) -> Offers | None:
+    """The defaults are taken for another host's schedd."""
+    config = source.config.of("schedd") if source.is_local else Config({})
+    limits = [Offers(integer(schedd, "MaxJobsRunning") - integer(schedd, "ShadowsRunning"), "MAX_JOBS_RUNNING")]
+    is_enabled = config.evaluate("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS") is not False
+    if is_enabled and source.schedd.release >= _LIMITS_EACH_USER:
+        knob = "MAX_CONCURRENT_UPLOADS_PER_USER"
+        limits.append(Offers(int(config.number(knob, config.number("MAX_CONCURRENT_UPLOADS", 100) / 5)), knob))
+    return min((limit for limit in limits if limit.jobs > 0), default=None)
 
 
 def read_submitters(source: Source) -> dict[str, Ad]:

@@ -63,6 +63,7 @@ def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False
             has_all_members=jobs.is_job_by_job,
             ended_nodes=results.get(_ENDED_NODES, {}),
             same_kind=_by_kind(alike),
+            offers=queue.offers_per_cycle(source, schedd),
         ),
         pool=_pool(source, schedd, idle, negotiated, results) if manager and machines else None,
         outage=_outage(source, unchecked.get(_CENTRAL_MANAGER), negotiated),

@@ -17,6 +17,7 @@ from htcondor_medic.conditions.rules import (
     matchmaking,
     mismatch,
     not_yet,
+    offers,
     one_host,
     refused,
     restarting,
@@ -39,7 +40,8 @@ def judge(job: Ad, facts: Facts) -> Verdict:
 
 def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdict]]:
     """Also compares the jobs with each other."""
-    return one_host.doubt_owners([(group, judge(group.ad, facts)) for group in groups if group.span.size])
+    judged = [(group, judge(group.ad, facts)) for group in groups if group.span.size]
+    return offers.find_jobs_behind(one_host.doubt_owners(judged), facts)
 
 
 RULES: tuple[Rule, ...] = (
