@@ -1,5 +1,6 @@
 """The rules for jobs' conditions, on plain values and small ClassAds."""
 
+import json
 import shlex
 
 import classad2
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.analysis.clauses import clauses_of
 from htcondor_medic.conditions.analysis.fit import fit_of
+from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Facts, Matchmaking, Pool, Queue
 from htcondor_medic.conditions.from_ads import answers_from_ads
@@ -45,7 +47,7 @@ QUARANTINED = """
 def idle(job="", slot="", pool=POOL, findings=()):
     """The verdict on a job in a pool of one machine. Later attributes replace earlier ones."""
     ad, machine = classad2.ClassAd(f"[{JOB}{job}]"), classad2.ClassAd(f"[{SLOT}{slot}]")
-    fit = fit_of(ad, Slots([machine], machine.keys()))
+    fit = fit_of(ad, Slots([as_row(json.loads(machine.printJson()))], machine.keys()))
     return judge(job_ad.from_classad(ad), Facts(NOW, findings, queue=Queue({}), pool=pool, fits={"1.0": fit}))
 
 

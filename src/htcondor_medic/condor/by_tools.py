@@ -45,6 +45,16 @@ class ByTools(Client):
     def factory_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
         return self._query(["condor_q", "-allusers", "-factory"], attributes, constraint, -1, schedd)
 
+    def json_ads(
+        self, kind: Kind, attributes: Sequence[str], constraint: str, at: str | None, limit: int
+    ) -> list[dict[str, Any]]:
+        """As `classads`, in the form that JSON gives. For thousands of ads this is several times quicker."""
+        options = [*_OPTIONS.get(kind, [f"-{kind.lower()}"]), *(["-pool", at] if at else [])]
+        options += ["-attributes", ",".join(attributes)] if attributes else []
+        output = self.run("condor_status", *options, "-constraint", constraint, "-limit", str(limit), "-json")
+        ads: list[dict[str, Any]] = json.loads(output.strip() or "[]", strict=False)
+        return ads
+
     def history(self, attributes: Sequence[str], constraint: str, limit: int, *options: str) -> list[dict[str, Any]]:
         """Jobs that have left the queue, newest first, as JSON gives them. The options are condor_history's."""
         shape = ("-limit", str(limit), "-json", "-attributes", ",".join(attributes))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from htcondor_medic.attributes import Ad, Universe, number, string
+from htcondor_medic.attributes import Ad, Universe, string
 from htcondor_medic.conditions.analysis import policy
-from htcondor_medic.conditions.analysis.clauses import text_of, value_of
+from htcondor_medic.conditions.analysis.clauses import value_of
 from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
 from htcondor_medic.conditions.analysis.results import Crowding, Fit, FreeSlot
-from htcondor_medic.conditions.analysis.slots import Slots, SlotSet, SlotTable
+from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
+from htcondor_medic.conditions.analysis.slots import Slots
 
 MAX_CROWDED_HOSTS = 100
 _MOSTLY_IN_USE = 0.25
@@ -23,7 +23,7 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     clauses = clauses_for(job, slots)
     wanted = meeting_all(clauses, job, slots.empty)
     fitting = wanted & slots.awake
-    fit = Fit(sleeping=len(slots.hosts(wanted & slots.sleeping)), fitting=len(slots.hosts(fitting)))
+    fit = Fit(sleeping=slots.count_hosts(wanted & slots.sleeping), fitting=slots.count_hosts(fitting))
     if not fitting:
         but_for_disk = meeting_all((clause for clause in clauses if clause.resource != "Disk"), job, slots.empty)
         full = _first(but_for_disk & slots.disk_full, slots)
@@ -38,8 +38,8 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     with_room = willing & slots.unclaimed & meeting_all(clauses, job, slots.now)
     free = _free_slot(job, with_room, slots)
     fit = fit._replace(
-        willing=len(slots.hosts(willing)),
-        in_use=len(slots.hosts(willing & slots.in_use)),
+        willing=slots.count_hosts(willing),
+        in_use=slots.count_hosts(willing & slots.in_use),
         is_draining=bool(fitting & slots.draining),
         free=free,
         crowding=None if free else _crowding(job, clauses, willing, slots),
@@ -51,59 +51,59 @@ def fit_of(job: Any, slots: Slots) -> Fit:
 
 
 def _first(among: SlotSet, slots: Slots) -> Ad | None:
-    return slots.states[slots.now.members(among)[0]] if among else None
+    return slots.state(slots.now.members(among)[0]) if among else None
 
 
 def _free_slot(job: Any, candidates: SlotSet, slots: Slots) -> FreeSlot | None:
     indexes = sorted(slots.now.members(candidates), key=functools.partial(_free_since, slots))
-    index = next((index for index in indexes if policy.accepts(slots.now.ads[index], job)), None)
+    index = next((index for index in indexes if policy.accepts(slots.now.ad(index), job)), None)
     if index is None:
         return None
-    weight = min(number(slots.states[other], "SlotWeight") for other in indexes)
-    state, is_full = slots.states[index], _is_full(slots, index)
-    is_time_known = "NumDynamicSlotsTime" in state or not is_full
-    return FreeSlot(string(state, "Name"), _free_since(slots, index), is_full, weight, is_time_known)
+    alike = (group for group in slots.now.alike_in(["SlotWeight"]) if slots.now.set_of(group) & candidates)
+    weight = min(slots.now.number(group[0], "SlotWeight") for group in alike)
+    row, is_full = slots.now.rows[index], _is_full(slots, index)
+    is_time_known = "numdynamicslotstime" in row or not is_full
+    return FreeSlot(string(row, "name"), _free_since(slots, index), is_full, weight, is_time_known)
 
 
 @functools.cache
 def _free_since(slots: Slots, index: int) -> float:
     """Only HTCondor 25 says when a partitionable slot last changed. A startd reports each change at once."""
-    state = slots.states[index]
-    changed = number(state, "NumDynamicSlotsTime") or (number(state, "LastHeardFrom") if _is_full(slots, index) else 0)
-    return max(changed, number(state, "EnteredCurrentState"))
+    value = functools.partial(slots.now.number, index)
+    changed = value("NumDynamicSlotsTime") or (value("LastHeardFrom") if _is_full(slots, index) else 0)
+    return max(changed, value("EnteredCurrentState"))
 
 
 def _is_full(slots: Slots, index: int) -> bool:
-    state = slots.states[index]
-    return number(state, "Cpus") <= _MOSTLY_IN_USE * number(state, "TotalSlotCpus")
+    return slots.now.number(index, "Cpus") <= _MOSTLY_IN_USE * slots.now.number(index, "TotalSlotCpus")
 
 
 def _crowding(job: Any, clauses: Sequence[Clause], willing: SlotSet, slots: Slots) -> Crowding | None:
-    indexes = slots.now.members(willing)
-    if any(not number(slots.states[index], "NumDynamicSlots") for index in indexes):
+    if willing & ~slots.divided:
         return None
+    indexes = slots.now.members(willing)
     for resource, asked in _requests(job, clauses, slots).items():
         if all(_free_after_one_job(slots, index, resource) < asked for index in indexes):
-            most_free = max(value_of(slots.now.ads[index], resource) or 0 for index in indexes)
-            last_drain = max(number(slots.states[index], "LastDrainStartTime") for index in indexes)
+            most_free = max(slots.now.number(index, resource) for index in indexes)
+            last_drain = max(slots.now.number(index, "LastDrainStartTime") for index in indexes)
             return Crowding(resource, asked, most_free, slots.hosts(willing)[:MAX_CROWDED_HOSTS], last_drain)
     return None
 
 
 @functools.cache
 def _free_after_one_job(slots: Slots, index: int, resource: str) -> float:
-    slot = slots.now.ads[index]
-    children = map(float, re.findall(r"\d+(?:\.\d+)?(?:E[+-]\d+)?", text_of(slot, f"Child{resource}")))
-    return (value_of(slot, resource) or 0) + max(children, default=float("inf"))
+    sizes = slots.now.rows[index].get(f"child{resource.lower()}")
+    children = [size for size in sizes if isinstance(size, (int, float))] if isinstance(sizes, list) else []
+    return slots.now.number(index, resource) + max(children, default=float("inf"))
 
 
 def _places(job: Any, clauses: Sequence[Clause], among: SlotSet, table: SlotTable, slots: Slots) -> int:
     requests = _requests(job, clauses, slots)
 
     def places_in(index: int) -> int:
-        if slots.states[index].get("PartitionableSlot") is not True:
+        if table.rows[index].get("partitionableslot") is not True:
             return 1
-        sizes = ((value_of(table.ads[index], resource) or 0) // asked for resource, asked in requests.items())
+        sizes = (table.number(index, resource) // asked for resource, asked in requests.items())
         return int(min(sizes, default=1))
 
     return sum(map(places_in, table.members(among)))
@@ -111,5 +111,5 @@ def _places(job: Any, clauses: Sequence[Clause], among: SlotSet, table: SlotTabl
 
 def _requests(job: Any, clauses: Sequence[Clause], slots: Slots) -> dict[str, float]:
     resources = (clause.resource for clause in clauses if clause.resource)
-    requests = {resource: value_of(job, f"Request{resource}", slots.empty.ads[0]) for resource in resources}
+    requests = {resource: value_of(job, f"Request{resource}", slots.empty.ad(0)) for resource in resources}
     return {resource: asked for resource, asked in requests.items() if asked and asked > 0}

@@ -14,7 +14,8 @@ import classad2
 from htcondor_medic.attributes import Universe
 from htcondor_medic.conditions.analysis.clauses import clauses_of, other_references, text_of, value_of
 from htcondor_medic.conditions.analysis.results import Conflict, Shortfall, Unmet
-from htcondor_medic.conditions.analysis.slots import Slots, SlotSet, SlotTable
+from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
+from htcondor_medic.conditions.analysis.slots import Slots
 
 DEDICATED = "TARGET.DedicatedScheduler =?= MY.Scheduler"
 SET_BY_NEGOTIATOR = re.compile(r"(?i)\b(Submitter(User|Group|Negotiating|Auto)|RemoteUserPrio|RemoteGroup)")
@@ -23,6 +24,7 @@ SET_BY_NEGOTIATOR = re.compile(r"(?i)\b(Submitter(User|Group|Negotiating|Auto)|R
 _SIZE_CLAUSE = re.compile(r"(?i)(?:versionGE\(.*\) \|\| \()?TARGET\.(\w+) >= (?:MY\.)?Request\1\)?")
 _NOT_BEFORE = "DeferralTime - DeferralPrepTime"
 """In the clause that keeps a deferred job from matching too early. Time alone makes it true."""
+_MAX_VALUES = 200
 _USABLE_DISK = 0.9
 """A machine's free disk changes, so a request for all of it would soon be too large again."""
 
@@ -57,7 +59,21 @@ def _has_enough(resource: str) -> str:
 
 
 def meeting_all(clauses: Iterable[Clause], job: Any, table: SlotTable) -> SlotSet:
-    return functools.reduce(operator.and_, (table.meeting(clause.text, job) for clause in clauses), table.everything)
+    return functools.reduce(operator.and_, (_meeting(clause, job, table) for clause in clauses), table.everything)
+
+
+def fixed_request(clause: Clause, job: Any) -> float | None:
+    """What a clause of size asks for, unless that depends on the machine."""
+    name = f"Request{clause.resource}"
+    is_fixed = clause.resource and name in job and not other_references(job, classad2.ExprTree(f"MY.{name}"))
+    return value_of(job, name) if is_fixed else None
+
+
+def _meeting(clause: Clause, job: Any, table: SlotTable) -> SlotSet:
+    """No two machines have the same free disk, so sizes are compared as numbers where they can be."""
+    asked = fixed_request(clause, job)
+    having = None if asked is None else table.having(clause.resource, asked)
+    return table.meeting(clause.text, job) if having is None else having
 
 
 def find_mismatch(job: Any, clauses: Sequence[Clause], slots: Slots) -> Shortfall | Unmet | Conflict:
@@ -87,7 +103,7 @@ def find_mismatch(job: Any, clauses: Sequence[Clause], slots: Slots) -> Shortfal
             similar_resource="" if resource in slots.resources else _most_similar(resource, slots.resources),
         )
     if given:
-        return Conflict({_in_submit_words(clause, job): len(slots.hosts(meeting([clause]))) for clause in culprits})
+        return Conflict({_in_submit_words(clause, job): slots.count_hosts(meeting([clause])) for clause in culprits})
     return _unmet(job, first, clauses, slots)
 
 
@@ -119,19 +135,17 @@ def _most_similar(word: str, known: Iterable[str]) -> str:
 
 
 def _values(attribute: str, slots: Slots) -> list[str]:
-    groups = sorted(slots.empty.alike_in([attribute]), key=len, reverse=True)
-    return list(dict.fromkeys(filter(None, (text_of(slots.empty.ads[group[0]], attribute) for group in groups))))
+    groups = sorted(slots.empty.alike_in([attribute]), key=len, reverse=True)[:_MAX_VALUES]
+    return list(dict.fromkeys(filter(None, (text_of(slots.empty.ad(group[0]), attribute) for group in groups))))
 
 
 def _largest(resource: str, among: SlotSet, slots: Slots) -> float:
-    chosen = set(slots.empty.members(among))
-    groups = (group for group in slots.empty.alike_in([resource]) if not chosen.isdisjoint(group))
-    return max((value_of(slots.empty.ads[group[0]], resource) or 0 for group in groups), default=0)
+    return max((slots.empty.number(index, resource) for index in slots.empty.members(among)), default=0)
 
 
 def _any_slot(slots: Slots) -> Any:
     """A request may be an expression over the machine's attributes."""
-    return slots.empty.ads[0]
+    return slots.empty.ad(0)
 
 
 def _in_submit_words(clause: Clause, job: Any) -> str:

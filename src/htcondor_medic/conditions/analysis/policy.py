@@ -13,7 +13,8 @@ from htcondor_medic.attributes import Ad, number, string
 from htcondor_medic.conditions.analysis.clauses import clauses_of, is_true, other_references, own_references, text_of
 from htcondor_medic.conditions.analysis.mismatch import SET_BY_NEGOTIATOR
 from htcondor_medic.conditions.analysis.results import Closure, Refusal
-from htcondor_medic.conditions.analysis.slots import Slots, SlotSet
+from htcondor_medic.conditions.analysis.slot_table import SlotSet
+from htcondor_medic.conditions.analysis.slots import Slots
 
 _REQUIREMENTS = classad2.ExprTree("MY.Requirements")
 _MAX_EXAMINED = 200
@@ -27,7 +28,7 @@ def accepts(slot: Any, job: Any) -> bool:
 
 def accepting(job: Any, slots: Slots) -> SlotSet:
     """The slots that would take the job if they were empty, whether or not the job wants them."""
-    groups = (group for group in slots.empty.alike_in(["Requirements"]) if accepts(slots.empty.ads[group[0]], job))
+    groups = (group for group in slots.empty.alike_in(["Requirements"]) if accepts(slots.empty.ad(group[0]), job))
     return slots.empty.set_of(itertools.chain.from_iterable(groups))
 
 
@@ -38,7 +39,7 @@ def refusals(job: Any, among: SlotSet, slots: Slots) -> list[Refusal] | None:
     members = ([index for index in group if index in chosen] for group in groups)
     found: dict[object, tuple[Refusal, list[int]]] = {}
     for group in sorted(filter(None, members), key=len, reverse=True)[:_MAX_EXAMINED]:
-        refusal = _refusal(slots.empty.ads[group[0]], slots.states[group[0]], job, slots.reason_of_health)
+        refusal = _refusal(slots.empty.ad(group[0]), slots.state(group[0]), job, slots.reason_of_health)
         if refusal is None:
             return None
         found.setdefault((refusal.closure, refusal.clause, refusal.reason), (refusal, []))[1].extend(group)
@@ -60,6 +61,8 @@ def _refusal(slot: Any, state: Ad, job: Any, reason_of_health: str) -> Refusal |
     path = (for_all_jobs or failing)[0]
     expression = classad2.ExprTree(path[-1])
     own, other = own_references(slot, expression), other_references(slot, expression)
+    spelling = {word.lower(): word for word in re.findall(r"\w+", path[-1])}
+    own = [spelling.get(name.lower(), name) for name in own]
     values = [
         f"{name} = {ad.lookup(name)}" for ad, names in ((slot, own), (job, other)) for name in names if name in ad
     ]

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import classad2
 
-from htcondor_medic.conditions.analysis.clauses import other_references, own_references
+from htcondor_medic.conditions.analysis.clauses import other_references
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.results import Fit
+from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row
 from htcondor_medic.conditions.analysis.slots import STATE, Slots, resources_of
 from htcondor_medic.conditions.gather.source import Source
-from htcondor_medic.condor.classads import quote, to_plain
+from htcondor_medic.condor.classads import quote
 
 SAMPLE = 50
 """So many slots are read whole, to learn which attributes matter."""
@@ -38,8 +39,8 @@ class Machines(NamedTuple):
 def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]]) -> Machines:
     jobs = [(classad2.ClassAd(text), ids) for text, ids in to_match]
     reason_of_health = source.config.get("MEDIC_NODE_REASON") or "NODE_STATUS"
-    sample = _read(source, (), _NOT_DYNAMIC, SAMPLE)
-    attribute_names = {name for ad in sample for name in ad}
+    whole = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
+    sample, attribute_names = list(map(as_row, whole)), {name for ad in whole for name in ad}
     ads, is_complete = sample, True
     if len(sample) == SAMPLE:
         wanted = {name for job, _ in jobs for name in _referred_to(job)}
@@ -50,8 +51,7 @@ def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]]) ->
     fits = {}
     for job, ids in jobs:
         fits.update(dict.fromkeys(ids, fit_of(job, slots)))
-    has_pilots = any("GLIDEIN_Site" in slot or slot.get("IS_GLIDEIN") is True for slot in slots.states)
-    return Machines(fits, len(slots.hosts(slots.now.everything)), len(ads), has_pilots, is_complete)
+    return Machines(fits, slots.count_hosts(slots.now.everything), len(ads), slots.has_pilots, is_complete)
 
 
 def _referred_to(job: Any) -> list[str]:
@@ -60,7 +60,7 @@ def _referred_to(job: Any) -> list[str]:
     return ["DedicatedScheduler", *(other for name in names for other in other_references(job, job.lookup(name)))]
 
 
-def _read_large_pool(source: Source, sample: Sequence[Any], wanted: set[str]) -> tuple[list[Any], bool]:
+def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
     """Only the attributes that matter. A slot outside the sample may show that more of them do."""
     names = {name.lower() for name in (*STATE, *wanted, "Requirements", "Start", "SlotID", "SlotTypeID", "Memory")}
     names |= _needed_by(sample, names)
@@ -79,20 +79,14 @@ def _read_large_pool(source: Source, sample: Sequence[Any], wanted: set[str]) ->
     return ads, is_complete
 
 
-def _needed_by(ads: Sequence[Any], names: set[str]) -> set[str]:
+def _needed_by(ads: Sequence[Row], names: set[str]) -> set[str]:
     """The slots' resources, and all that their policies refer to."""
-    resources = resources_of(to_plain(ad, ["MachineResources"]) for ad in ads)
-    needed = {f"{prefix}{name}" for name in resources for prefix in ("", "TotalSlot", "Child", "Consumption")}
+    sizes = {f"{prefix}{name}" for name in resources_of(ads) for prefix in ("", "TotalSlot", "Child", "Consumption")}
     expressions = [name for name in names if not name.startswith(("available", "child"))]
-    for ad in ads:
-        for expression in (ad.lookup(name) for name in expressions if name in ad):
-            needed.update(
-                own_references(ad, expression), (name for name in ad.externalRefs(expression) if name.isidentifier())
-            )
-    return {name.lower() for name in needed} - {"withinresourcelimits"}
+    return {name.lower() for name in sizes} | SlotTable(ads).with_references(expressions) - {"withinresourcelimits"}
 
 
-def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Any], bool]:
+def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Row], bool]:
     """Where there are too many static slots: each machine's first, some free ones, and some of every other size."""
     ads = _read(source, attributes, _NOT_DYNAMIC, MAX_SLOTS)
     if len(ads) < MAX_SLOTS:
@@ -102,7 +96,7 @@ def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[An
     static = f"{_NOT_DYNAMIC} && PartitionableSlot isnt true"
     ads = _by_name([*firsts, *_read(source, attributes, f'State != "Claimed" && {static}', MAX_OF_A_SORT)])
     for _ in range(_MAX_ROUNDS):
-        sorts = sorted({sort for ad in ads if isinstance(sort := classad2.ExprTree(_SORT).eval(ad), str)})
+        sorts = sorted({f"{ad.get('slottypeid')} {ad.get('cpus')} {ad.get('memory')}" for ad in ads})
         others = _read(source, attributes, f"{static} && !member({_SORT}, {quote(sorts)})", MAX_OF_A_SORT)
         ads += others
         if len(others) < MAX_OF_A_SORT:
@@ -110,9 +104,9 @@ def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[An
     return ads, False
 
 
-def _by_name(ads: Iterable[Any]) -> list[Any]:
-    return list({str(ad.get("Name")): ad for ad in ads}.values())
+def _by_name(ads: Iterable[Row]) -> list[Row]:
+    return list({str(ad.get("name")): ad for ad in ads}.values())
 
 
-def _read(source: Source, attributes: Sequence[str], constraint: str, limit: int) -> list[Any]:
-    return source.client.classads("Startd", attributes, constraint, source.collector, limit=limit)
+def _read(source: Source, attributes: Sequence[str], constraint: str, limit: int) -> list[Row]:
+    return list(map(as_row, source.tools.json_ads("Startd", attributes, constraint, source.collector, limit)))
