@@ -24,6 +24,8 @@ TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\n" + "".join(
     for knob in ("UPDATE_INTERVAL", "SCHEDD_INTERVAL", "MASTER_UPDATE_INTERVAL", "NEGOTIATOR_UPDATE_INTERVAL")
 )
 RACK = ("r7-1", "r7-2", "r7-3")
+ALSO_TRUE = {"AuthFailure"}
+"""The schedd that refuses the negotiator says so itself."""
 OUTAGES = {}
 
 
@@ -97,7 +99,7 @@ def _(network):
 @outage("DaemonDown", "NotRunning", "ep")
 def _(network):
     """A startd's program is missing"""
-    with configured(network["ep"], "STARTD = /nonexistent\nMASTER_NEW_BINARY_DELAY = 1"):
+    with configured(network["ep"], "STARTD = /nonexistent", "-daemon", "startd"):
         yield
 
 
@@ -177,7 +179,7 @@ def drill(network, rounds, seed):
     print("| Outage | Finding | Announced after | Cleared after |\n|---|---|---|---|")
     for name, (fault, cause, _), *delays in rows:
         print(f"| {name} | {fault} ({cause}) | {' | '.join(f'{one:.0f} s' if one else 'never' for one in delays)} |")
-    false = [one for one in findings(network, "new", 0) if key(one) not in expected]
+    false = [one for one in findings(network, "new", 0) if key(one) not in expected and one["fault"] not in ALSO_TRUE]
     print(f"\nFalse findings: {len(false)}.", *(f"  {json.dumps(key(one))} {one['reason']}" for one in false), sep="\n")
     return all(cleared for *_, cleared in rows) and not false
 

@@ -20,13 +20,15 @@ def status_line(
     report: Report, measures: Mapping[str, float] | None = None, *, label: str = "", also: Sequence[str] = ()
 ) -> str:
     """The verdict or another `label`, what it rests on, and performance data after a "|"."""
-    current = [finding for finding in report.findings if not finding.resolved]
+    current = [finding for finding in report.findings if not (finding.resolved or finding.silenced)]
     parts = [some(list(dict.fromkeys(finding.fault for finding in current)))] if current else []
     parts += also
     if report.unchecked:
         parts.append("could not check " + some([gap.what for gap in report.unchecked], 2))
-    if len(current) < len(report.findings):
-        parts.append(f"{len(report.findings) - len(current)} resolved")
+    if resolved := sum(finding.resolved for finding in report.findings):
+        parts.append(f"{resolved} resolved")
+    if silenced := len(report.findings) - len(current) - resolved:
+        parts.append(f"{silenced} silenced")
     data = {
         "findings": len(current),
         "jobs": sum(finding.job_count for finding in current),
@@ -62,6 +64,8 @@ def finding_to_text(finding: Finding, now: float | None, width: int = 100) -> st
         about.append(f"seen {finding.count:,} times")
     if finding.resolved:
         about.append("resolved")
+    if finding.silenced:
+        about.append("silenced")
     lines = [_tame(f"{finding.fault} ({finding.cause})  {', '.join(about)}".rstrip())]
     lines += [wrap(finding.reason, width), advice_to_text(finding, width)]
     return "\n".join([*lines, *map(evidence_to_text, finding.evidence)])

@@ -87,19 +87,20 @@ class WatcherPass:
     def view(self) -> View:
         """The whole pool, as `condor_medic pool` will show it. Silenced findings are in it, marked."""
         pool = self.probes.value(POOL_REPORTS) or PoolReports()
-        reporters = {**pool.reporters, **Watchers([self._as_watcher]).reporters}
         of_hooks = [one for one in self._findings if type(one) is PoolFinding]
         findings = {one.id: one for one in (*self.others.on_own_hosts(), *self.own_findings, *of_hooks)}
         return view_of(
-            PoolReports(reporters, pool.reports, pool.idle_slots),
+            pool,
             with_silences(findings.values(), self.silences),
             self.context.unchecked,
             self.context.now.wall,
             None,
+            Watchers([self._as_watcher]),
         )
 
     def to_ad(self) -> dict[str, object]:
-        own, status = self._as_watcher, Report(tuple(self.view.groups), self.context.unchecked).status
+        own = self._as_watcher
+        status = Report(tuple(self.view.groups), (*self.view.unchecked, *self.own_unchecked)).status
         return {
             "MedicVersion": __version__,
             "MedicCheckedAt": int(time.time()),
@@ -120,7 +121,15 @@ class WatcherPass:
         context = self.context
         unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in self.own_unchecked)
         notifies = bool(context.config.get(NOTIFY.name))
-        return Watcher(context.host or "", self._since, notifies, True, int(context.now.wall), unchecked=unchecked)
+        return Watcher(
+            context.host or "",
+            self._since,
+            notifies,
+            True,
+            int(context.now.wall),
+            unchecked=unchecked,
+            switches=self.switches,
+        )
 
     def _off(self) -> list[tuple[str, int]]:
         return [
