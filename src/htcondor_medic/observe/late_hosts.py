@@ -21,6 +21,8 @@ from htcondor_medic.observe.roster import INTERVAL_KNOBS, MASTER, ROSTER, SCHEDD
 MAX_ASKED = 12
 """Hosts in one pass. Those that were asked longest ago come first, and the others keep their last answer."""
 _DAEMON_TIMEOUT = 5
+_HOST_TIMEOUT = 3 * _DAEMON_TIMEOUT + 3
+"""For its master, its startd and its schedd, and for the tools to start."""
 
 
 class Seen(str, enum.Enum):
@@ -37,8 +39,6 @@ class Seen(str, enum.Enum):
 
 class Answer(TypedDict):
     at: float
-    news: int
-    """The latest update or goodbye when it was asked. A later one may outdate the answer."""
     daemons: dict[str, str]
     """A `Seen` for each kind."""
     intervals: dict[str, int]
@@ -78,10 +78,13 @@ def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
     answers: dict[str, Answer] = context.memory.of("late hosts")
     doubtful = {host: entries for host, entries in seen[ROSTER].by_host.items() if _in_doubt(entries)}
     for host in list(answers):
-        if host not in doubtful or answers[host]["news"] < max(entry.goodbye for entry in doubtful[host]):
+        if host not in doubtful or answers[host]["at"] + 1 < max(entry.goodbye for entry in doubtful[host]):
             del answers[host]
     waited = {host: _waited(answers.get(host), entries, context) for host, entries in doubtful.items()}
-    first = sorted((host for host in doubtful if waited[host]), key=lambda host: (-waited[host], _news(doubtful[host])))
+    first = sorted(
+        (host for host in doubtful if waited[host]),
+        key=lambda host: (-waited[host], max(one.heard for one in doubtful[host])),
+    )
     answers.update(_ask(context, {host: doubtful[host] for host in first[:MAX_ASKED]}))
     for host, answer in answers.items():
         for entry in doubtful[host]:
@@ -99,13 +102,11 @@ def _waited(answer: Answer | None, entries: Sequence[Entry], context: PassContex
     now = context.now.wall
     if not answer or any(entry.due > answer["at"] for entry in entries):
         return now
-    settled = {Seen.ANSWERS.value, Seen.STANDBY.value, *([Seen.OFF.value] if SCHEDD not in answer["daemons"] else [])}
-    is_settled = settled.issuperset(answer["daemons"].values()) and not any(entry.due for entry in entries)
+    told = {kind: Seen(word) for kind, word in answer["daemons"].items()}
+    is_still_off = told.get(STARTD) is Seen.OFF and not any(one.kind == STARTD and one.listed for one in entries)
+    as_planned = (is_still_off or STARTD not in told) and told.get(SCHEDD, Seen.STANDBY) is Seen.STANDBY
+    is_settled = as_planned and not any(entry.due for entry in entries)
     return max(0.0, now - answer["at"] - is_settled * 10 * context.settings.period)
-
-
-def _news(entries: Sequence[Entry]) -> int:
-    return max(max(entry.heard, entry.goodbye) for entry in entries)
 
 
 def _learn_interval(entry: Entry, own: int, assumed: float) -> None:
@@ -117,8 +118,10 @@ def _learn_interval(entry: Entry, own: int, assumed: float) -> None:
 def _ask(context: PassContext, hosts: Mapping[str, Sequence[Entry]]) -> dict[str, Answer]:
     """A host whose master is not known is asked by its port alone."""
     now, daemons = context.now.wall, context.daemons
-    seconds = min(daemons.timeout + _DAEMON_TIMEOUT, daemons.budget.left - PROBE_SECONDS)
-    if not hosts or seconds < _DAEMON_TIMEOUT:
+    if not hosts:
+        return {}
+    if daemons.budget.left < PROBE_SECONDS + _HOST_TIMEOUT:
+        context.mark_unchecked("the hosts that are late", "the pass had no time left")
         return {}
     main = {host: min(entries, key=lambda entry: entry.kind != MASTER) for host, entries in hosts.items()}
     ports = probe_ports([main[host].address for host, entries in hosts.items() if any(one.due for one in entries)])
@@ -128,13 +131,13 @@ def _ask(context: PassContext, hosts: Mapping[str, Sequence[Entry]]) -> dict[str
         for host, verdict in verdicts.items()
         if not verdict and main[host].kind == MASTER
     }
-    told, answers = gather(daemons.budget.up_to(seconds), calls), {}
+    told, answers = gather(_HOST_TIMEOUT, calls), {}
     for host, verdict in verdicts.items():
         answer = told.get(host)
         if answer is None or isinstance(answer, MedicError):
             silent = isinstance(answer, TimedOut) and main[host].address in ports
             verdict = verdict or (Seen.SILENT if silent else Seen.UNKNOWN)
-            answer = Answer(at=now, news=_news(hosts[host]), daemons={MASTER: verdict.value}, intervals={})
+            answer = Answer(at=now, daemons={MASTER: verdict.value}, intervals={})
         answers[host] = answer
     return answers
 
@@ -157,7 +160,7 @@ def _ask_host(config: Config, address: str, entries: Sequence[Entry], now: float
         else:
             seen.setdefault(entry.kind, Seen.ANSWERS)
             intervals[entry.kind] = int(evaluate(answer or "") or 0)
-    return Answer(at=now, news=_news(entries), daemons={k: v.value for k, v in seen.items()}, intervals=intervals)
+    return Answer(at=now, daemons={k: v.value for k, v in seen.items()}, intervals=intervals)
 
 
 LATE_HOSTS = Probe("the pool's hosts", _observe, needs=[ROSTER])
