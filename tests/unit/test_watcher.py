@@ -20,6 +20,7 @@ from htcondor_medic.observe.node_health import NODE_HEALTH, NodeHealth
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS, OwnDaemons
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.pool import watchers
+from htcondor_medic.pool.reports import Coverage, Reporter
 from htcondor_medic.pool.switches import Kind, Switch, in_force, with_silences
 from htcondor_medic.pool.view import View
 from htcondor_medic.pool.watchers import Machine, Watcher, Watchers, as_watcher_finding
@@ -309,10 +310,11 @@ def test_a_host_keeps_the_pools_pause_until_a_later_word_or_its_end(tmp_path):
 
 @pytest.fixture
 def hears(tmp_path):
-    def subjects(seconds, *findings, unchecked=(), **options):
+    def subjects(seconds, *findings, unchecked=(), blind=False, **options):
         inbox, reporters = tmp_path / "inbox", Watchers([Watcher("cm", 0, True)]).reporters
         inbox.write_text("")
-        groups = [as_watcher_finding(one, T0 + seconds) for one in findings]
+        reporters.update({} if blind else {"startd ep": Reporter("startd", "ep", "ep", Coverage.CHECKED)})
+        groups = [as_watcher_finding(one, T0 + seconds, getattr(one, "machines", ())) for one in findings]
         view = View(
             T0 + seconds, groups, unchecked=tuple(Unchecked(one, "why") for one in unchecked), reporters=reporters
         )
@@ -339,7 +341,17 @@ def test_what_stays_unknown_for_long_is_news_once_although_its_count_changes(hea
     assert hears(0, unchecked=["1 host without hooks", "a moment's trouble"]) == []
     assert hears(900, unchecked=["2 hosts without hooks"]) == ["Unknown: could not check 2 hosts without hooks"]
     assert hears(960, unchecked=["3 hosts without hooks"]) == []
+    assert hears(990, unchecked=["the pool"], blind=True) == []
     assert hears(1020) == ["Cleared: no longer unknown: 1 host without hooks"]
+
+
+def test_a_rack_that_comes_back_host_by_host_is_one_message_and_one_all_clear(hears):
+    def gone(cause, *hosts):
+        return as_watcher_finding(finding("", "HostGone", cause, host=hosts[0]), T0, list(map(Machine, hosts)))
+
+    assert hears(0, gone("Unreachable", "a", "b", "c", "d")) == ["Warning: HostGone"]
+    assert hears(60, gone("CondorDown", "b", "c", "d")) + hears(120, gone("Hung", "c"), gone("Hung", "d")) == []
+    assert hears(180) == ["Cleared: HostGone"]
 
 
 def test_a_standby_that_takes_over_sends_only_what_the_leader_had_not(hears):

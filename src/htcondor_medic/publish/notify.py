@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.diagnose.faults import host_gone
 from htcondor_medic.diagnose.suppress import suppress
 from htcondor_medic.errors import MedicError, TimedOut, describe
 from htcondor_medic.files import locked, write_atomically
@@ -122,7 +123,9 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Item]:
     news = news_in(view, memory.announced)
     memory.announced = news.memory
     memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
-    new = {group.id: group for group in news.new if not group.silenced}
+    # The hosts of a rack come back one by one, so those that are left form other findings, which are no news.
+    missed = {mark for before in news.memory.values() for mark in before.marks if mark[1] == host_gone.FAULT.name}
+    new = {one.id: one for one in news.new if not (one.silenced or announced(one, view.now).marks <= missed)}
 
     def announce(name: str) -> None:
         memory.announced[name] = announced(new[name], view.now)
@@ -143,7 +146,9 @@ def _is_explained(stored: Mapping[str, Any], view: View) -> bool:
 
 def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Item]:
     gaps = {_id_of(gap): gap for gap in view.unchecked}
-    memory.unchecked = {name: kept for name, kept in memory.unchecked.items() if name in gaps or kept["told"]}
+    is_seen = any(reporter.daemon != "watcher" for reporter in view.reporters.values())  # or else nothing has ended
+    if is_seen:
+        memory.unchecked = {name: kept for name, kept in memory.unchecked.items() if name in gaps or kept["told"]}
     for name, gap in gaps.items():
         memory.unchecked.setdefault(name, {"since": view.now, "told": False, "what": gap.what})
 
@@ -156,7 +161,7 @@ def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Item]:
         subject = f"Unknown: could not check {some([gaps[name].what for name in new], 2)}"
         message = _message("new", subject, "\n".join(wrap(line, 72, "") for line in lines), [], view.now)
         yield _Item({**message, "unchecked": [UNCHECKED.write(gaps[name]) for name in new]}, new, announce)
-    if over := [name for name in kept if name not in gaps]:
+    if over := [name for name in kept if is_seen and name not in gaps]:
         subject = f"Cleared: no longer unknown: {some([kept[name]['what'] for name in over], 2)}"
         yield _Item(_message("cleared", subject, wrap(f"{subject}.", 72, ""), [], view.now), over, kept.pop)
 

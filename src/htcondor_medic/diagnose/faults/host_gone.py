@@ -36,11 +36,11 @@ FAULT = Fault(
             f"check power and network. {_RETIRED}",
         ),
         "CondorDown": Cause(
-            "{who} stopped reporting. The machine is up, and HTCondor is not running on it.",
+            "{who} stopped reporting, and is up without HTCondor running.",
             f"read the end of the MasterLog on {{host}}, and start HTCondor. {_RETIRED}",
         ),
         "Hung": Cause(
-            "{who} stopped reporting. Its master accepts connections, and does not answer.",
+            "{who} stopped reporting, and has a master that accepts connections and does not answer.",
             "look on {host} for a full disk, a dead file server or a lack of memory.",
         ),
         "UpdatesLost": Cause(
