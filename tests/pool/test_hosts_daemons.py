@@ -81,15 +81,13 @@ class TestRefusals:
         def refused():
             for peer in (foreign, newcomer):
                 peer.run("condor_reschedule", "-addr", address, check=False)
-            return published(ap) >= {
-                ("AuthFailure", "BadToken", foreign.ip),
-                ("AuthFailure", "NotAllowed", newcomer.ip),
-            }
+            both = {("AuthFailure", "BadToken", foreign.ip), ("AuthFailure", "NotAllowed", newcomer.ip)}
+            return published(ap) >= both
 
         wait_for(refused, "both refusals on the schedd's ad")
-        advice = found(ap, "AuthFailure", "NotAllowed")["advice"]
-        assert "newcomer@example.org" in advice and "ALLOW_WRITE" in advice
-        assert "condor_token_create" in found(ap, "AuthFailure", "BadToken")["advice"]
+        advice = {entry["details"]["cause"]: entry["details"]["advice"] for entry in journal(ap, "opened")}
+        assert "newcomer@example.org" in advice["NotAllowed"] and "ALLOW_WRITE" in advice["NotAllowed"]
+        assert "condor_token_create" in advice["BadToken"]
         wait_for(lambda: opened(foreign) and opened(newcomer), "each peer's own finding")
 
         foreign.write("passwords.d/POOL", network.key, 0o600)

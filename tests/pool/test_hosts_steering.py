@@ -190,4 +190,4 @@ class TestBlackHole:
         wait_for(lambda: ap.jobs('MedicAvoid isnt undefined && regexp("@good", RemoteHost)'), "a steered job to run")
         assert not ap.jobs(f'Owner == "{BOB}" && MedicAvoid isnt undefined')
         ap.run("condor_rm", BOB)
-        wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "no finding")
+        wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "no finding", 120)

@@ -79,7 +79,7 @@ class TestABlackHoleThatCannotBeSeen:
             passes(ap, 2)
             medic(ap, "resume")
             passes(ap, 5)
-            verdict, ad = report(ap, "check"), ap.schedd()
+            verdict, ad = report(ap, "check", user="condor"), ap.schedd()
             medic(ap, "pause", "--reason", "the test is over")
             assert_none(journal(ap, "closed", "intent", since=began))
             assert not ap.schedd('MedicStatus == "OK"') and ad.get("MedicUnchecked")
