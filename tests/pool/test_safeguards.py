@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -114,10 +115,11 @@ class TestRaces:
 
         def status(whole, limit):
             with cutting_proxy(int(port), whole, limit) as proxy:
-                address = pool.write("proxied", real.replace(port, str(proxy)))
+                address = pool.write(f"proxied{proxy}", real.replace(port, str(proxy)))
                 return report(pool, "check", _CONDOR_SCHEDD_ADDRESS_FILE=str(address), **startd_alone)["status"]
 
-        statuses = [status(1, limit) for limit in (*range(50, 1700, 150), 1 << 20)]
+        with ThreadPoolExecutor(4) as threads:
+            statuses = list(threads.map(lambda limit: status(1, limit), (*range(50, 1700, 150), 1 << 20)))
         assert set(statuses) == {"Unknown", "OK"} and statuses[-1] == "OK"
         assert status(0, 200) == "Unknown"
 
