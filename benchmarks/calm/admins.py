@@ -1,5 +1,7 @@
 """What admins do in the calm drill."""
 
+import time
+
 from benchmarks.calm.events import by_admin
 
 
@@ -12,6 +14,22 @@ def restart(site, name, daemon, *options):
     host.pid(daemon)
     query = ("condor_status", f"-{daemon}", "-af", "MyAddress")
     site.wait_for(lambda: host.ip in host.run(*query, check=False).stdout, f"the {daemon} on {name} to be back")
+
+
+def restart_schedd(site, *options):
+    """A schedd forgets any claim that is between two jobs as it stops. That is a real fault, so the admin ends it."""
+    ap = site["ap2"]
+    with site.schedd_to_itself("ap2"):
+        restart(site, "ap2", "schedd", *options)
+        back = int(time.time())
+        site.wait_for(lambda: not ap.run("condor_q", check=False).returncode, "the schedd to answer")
+        in_use = ap.run("condor_q", "-allusers", "-af", "RemoteHost").stdout.split()
+    idle = f'State == "Claimed" && Activity == "Idle" && RemoteScheddName == "{ap.name}"'
+    for slot in ap.slots(f"{idle} && EnteredCurrentActivity <= {back}"):
+        if slot["Name"] not in in_use:
+            site.forgotten_claims.append(slot["Name"])
+            host = site[slot["Machine"].partition(".")[0]]
+            host.run("condor_vacate", "-pool", slot["MyAddress"], "-name", slot["Name"], check=False)
 
 
 def disturbed_execute_point(chance):
@@ -33,9 +51,7 @@ def execute_point_restart(site, chance):
 @by_admin
 def schedd_restart(site, chance):
     """A schedd is restarted, and reconnects to its jobs"""
-    with site.schedd_to_itself("ap2"):
-        restart(site, "ap2", "schedd", "-daemon", "schedd")
-        site.wait_for(lambda: not site["ap2"].run("condor_q", check=False).returncode, "the schedd to answer")
+    restart_schedd(site, "-daemon", "schedd")
 
 
 @by_admin
@@ -71,9 +87,7 @@ def vacate(site, chance):
 @by_admin
 def access_point_restart(site, chance):
     """An access point's master is restarted, with all of its daemons"""
-    with site.schedd_to_itself("ap2"):
-        restart(site, "ap2", "schedd", "-fast")
-        site.wait_for(lambda: not site["ap2"].run("condor_q", check=False).returncode, "the schedd to answer")
+    restart_schedd(site, "-fast")
 
 
 @by_admin

@@ -55,6 +55,7 @@ class Record:
         print("|---" * 7 + f"|\n| {' | '.join(map(str, counts))} | {unknown} of {looks} looks at a host |")
         sections = {
             "Why a status was Unknown": [f"{count} times: {why}" for why, count in self._unchecked.most_common(10)],
+            "Claims that a restarted schedd left idle, and the drill vacated": self._site.forgotten_claims,
             "Findings": findings,
             "Findings on ads": sorted(self._on_ads),
             "Actions": actions,

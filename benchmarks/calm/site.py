@@ -27,6 +27,7 @@ MachineMaxVacateTime = ifThenElse(TARGET.WantLongVacate =?= true, 900, {VACATE_T
 KILLING_TIMEOUT = 10
 PERIODIC_EXPR_INTERVAL = 3
 CLAIM_WORKLIFE = 180
+JOB_DEFAULT_LEASE_DURATION = 150
 CONCURRENCY_LIMIT_DEFAULT = 1
 KEPT_LIMIT = 100
 MAX_DEFAULT_LOG = 0
@@ -48,6 +49,7 @@ class Site:
     def __init__(self, network, hooks):
         self.network, self.hooks = network, hooks
         self.submitted = []
+        self.forgotten_claims = []
         self.over = threading.Event()
         self._numbers = itertools.count(1)
         self._restarting = {name: threading.RLock() for name in ("ap1", "ap2")}
