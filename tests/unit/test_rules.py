@@ -195,6 +195,7 @@ WAITING = {"waiting": ["1.0"], "port": Reachability.SILENT}
     ("logged", "evidence", "expected"),
     [
         pytest.param("Refused", {}, [], id="only the log says so"),
+        pytest.param("Refused", {"known": {"waiting": ["2.0"]}}, [], id="only another job's one refusal is confirmed"),
         pytest.param("Denied", {"known": WAITING}, [("Denied", False)], id="confirmed, and not reproduced"),
         pytest.param("Reset", {"known": WAITING}, [("Reset", False)], id="the port answers the hook"),
         pytest.param(

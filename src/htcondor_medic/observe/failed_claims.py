@@ -62,6 +62,8 @@ class _Rejection(NamedTuple):
 
 class _Memory(TypedDict, total=False):
     requests: int
+    probed: dict[str, float]
+    """When each host's port was last probed."""
     matching: dict[str, list[str]]
     """By host: the failing jobs that matched a free slot there at the last look."""
     hosts: dict[str, _Host]
@@ -76,8 +78,9 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims
     if not failing:
         memory.pop("requests", None)
         memory.pop("matching", None)
+        memory.pop("probed", None)
         return {}
-    _probe_ports(hosts, points)
+    memory["probed"] = _probe_ports(hosts, points, memory.get("probed", {}), seen.now)
     unconfirmed = {
         host: [jobs[job] for job in ids if job in jobs and job not in hosts[host]["waiting"]]
         for host, ids in failing.items()
@@ -114,12 +117,21 @@ def _failing_jobs(history: LogHistory) -> dict[str, set[str]]:
     return failing
 
 
-def _probe_ports(hosts: dict[str, _Host], points: Mapping[str, ExecutePoint]) -> None:
-    """Each host once, at the address that the collector has, and never at one from a log."""
-    new = [host for host, known in hosts.items() if not known["port"] and host in points]
-    addresses = {points[host].address: host for host in new if "CCBID" not in points[host].address}
-    for address, reachability in probe_ports(list(addresses)[:MAX_PEERS]).items():
-        hosts[addresses[address]]["port"] = reachability.value
+def _probe_ports(
+    hosts: dict[str, _Host], points: Mapping[str, ExecutePoint], probed: Mapping[str, float], now: float
+) -> dict[str, float]:
+    """At the address that the collector has, and never at one from a log. Gives when each host was last probed.
+
+    A port that works is probed once. Those that fail are probed again in turn, since a startd may just be restarting.
+    """
+    due = [host for host, known in hosts.items() if known["port"] != Reachability.SILENT.value and host in points]
+    due = sorted((host for host in due if "CCBID" not in points[host].address), key=lambda host: probed.get(host, 0))
+    addresses = {points[host].address: host for host in due[:MAX_PEERS]}
+    for address, reachability in probe_ports(list(addresses)).items():
+        known = hosts[addresses[address]]
+        if not known["port"] or reachability is Reachability.SILENT:  # the first failure goes on naming the cause
+            known["port"] = reachability.value
+    return {**{host: at for host, at in probed.items() if host in hosts}, **dict.fromkeys(addresses.values(), now)}
 
 
 def _requests_rose(context: PassContext, memory: _Memory) -> bool:

@@ -178,7 +178,9 @@ def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim
 def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: FailedClaims, pending: bool) -> bool:
     """A refusal or two can be a race, and a pilot that has gone leaves its ad in the collector for a while."""
     if cause in _REFUSALS:
-        return max(failures.open_jobs.values(), default=0) >= 3 or failures.bursts >= 6
+        # Jobs that only the log speaks of do not count: their lines may be forged, or they may have left the queue.
+        confirmed = {*known.waiting, *known.refused}
+        return any(failures.open_jobs.get(job, 0) >= 3 for job in confirmed) or failures.bursts >= 6
     if pending or known.port is Reachability.CUT_SHORT:
         return True
     if any(one.behind_ccb for one in failures.series) and (point.heard_from or 0) <= (failures.first or 0) + 5:
