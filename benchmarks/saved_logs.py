@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 
 from benchmarks.rows import Row
@@ -150,22 +150,60 @@ _EVENTS = """\
 \t   Memory (MB)          :       41     2048      2048
 ...
 """
+_HELD = """\
+012 ({job}.000) {day} Job was held.
+\tError from {slot}: Job has gone over cgroup memory limit of 2048 megabytes. Last measured usage: 2040 megabytes.
+\tCode 34 Subcode 102
+...
+"""
+_FAILS_THEN_MOVES = """\
+{time} ({job}) (7): Request to run on slot1@ep13.example.org <10.1.0.14:9618> was ACCEPTED
+{time} ({job}) (7): ERROR "Error from slot1@ep13.example.org: no image" at line 5 in file pseudo_ops.cpp
+{time} ({job}) (8): Request to run on {slot} {address} was ACCEPTED
+{time} ({job}) (8): Job {job} terminated: exited with status 0
+"""
+_DIAGNOSE = (sys.executable, "-m", "htcondor_medic", "diagnose", "--json")
 
 
 def measure(size: int = 10**9) -> list[Row]:
     """Times are CPU times, with the files in the page cache. grep runs in the C locale, where it is fastest."""
+    return [
+        *_beside_grep("logs", write_logs, size, {("ClaimFailure", f"ep{BAD_HOST}.example.org")}),
+        *_beside_grep("one event log", write_event_log, size, {"Held", "Failed", "Succeeded"}),
+        _growth("4,000 and 40,000 jobs that each fail on one host and finish on another", write_moving_jobs, 4000),
+        _growth("5 and 50 MB of blank lines in a log", write_blank_lines, 5 * 10**6),
+    ]
+
+
+def _growth(work: str, write: Callable[[Path, int], None], amount: int) -> Row:
+    times = []
+    for factor in (1, 10):
+        with tempfile.TemporaryDirectory(prefix="medic-logs-") as folder:
+            write(Path(folder), factor * amount)
+            costs = [_cost(*_DIAGNOSE, folder) for _ in range(RUNS)]
+        if unchecked := json.loads(costs[-1][2])["unchecked"]:
+            raise MedicError(f"diagnose did not read it all: {unchecked}")
+        times.append(statistics.median(cost[0] for cost in costs))
+    ratio = times[1] / times[0]
+    measured = f"{times[0]:.1f} and {times[1]:.1f} s ({ratio:.1f} times)"
+    return Row(
+        f"`condor_medic diagnose`, {work}", measured, "10 times the work", "no faster than the work", ratio <= 10
+    )
+
+
+def _beside_grep(what: str, write: Callable[[Path, int], None], size: int, expected: Set[object]) -> list[Row]:
     phrases = "|".join(re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", message.phrase) for message in MESSAGES.messages)
     with tempfile.TemporaryDirectory(prefix="medic-logs-") as folder:
-        write_logs(Path(folder), size)
-        grep, diagnose = ("grep", "-rcE", phrases), (sys.executable, "-m", "htcondor_medic", "diagnose", "--json")
-        turns = [(_cost(*grep, folder)[0], *_cost(*diagnose, folder)) for _ in range(RUNS)]
+        write(Path(folder), size)
+        turns = [(_cost("grep", "-rcE", phrases, folder)[0], *_cost(*_DIAGNOSE, folder)) for _ in range(RUNS)]
     greps, diagnoses, peaks, outputs = zip(*turns)
     theirs, ours, mib = statistics.median(greps), statistics.median(diagnoses), max(peaks)
     report = json.loads(outputs[-1])
     found = {(finding["fault"], finding["host"]) for finding in report["findings"]}
-    if found != {("ClaimFailure", f"ep{BAD_HOST}.example.org")} or report["unchecked"]:
-        raise MedicError(f"diagnose did not find just the fault that the logs hold: {found} {report['unchecked']}")
-    work, ratio = f"`condor_medic diagnose`, {size / 1e6:,.0f} MB of logs", ours / theirs
+    found = found or {answer["diagnosis"] for answer in report["answers"]}
+    if found != expected or report["unchecked"]:
+        raise MedicError(f"diagnose did not find just what the logs hold: {found} {report['unchecked']}")
+    work, ratio = f"`condor_medic diagnose`, {size / 1e6:,.0f} MB of {what}", ours / theirs
     measured, baseline = f"{ours:.1f} s ({ratio:.1f} times)", f"`grep -cE` {theirs:.2f} s"
     return [
         Row(work, measured, baseline, f"at most {MOST_RATIO} times", ratio <= MOST_RATIO),
@@ -187,30 +225,60 @@ def write_logs(folder: Path, size: int) -> None:
             return
 
 
+def write_event_log(folder: Path, size: int) -> None:
+    """One job in a hundred fails, and one in a thousand is held."""
+    fails, is_held = _EVENTS.replace("value 0", "value 1"), _EVENTS[: _EVENTS.index("005 (")] + _HELD
+    chance = random.Random(2)
+    with (folder / "jobs.log").open("w") as file:
+        for facts in _jobs():
+            size -= file.write(chance.choices([_EVENTS, fails, is_held], [989, 10, 1])[0].format_map(facts))
+            if size <= 0:
+                return
+
+
+def write_moving_jobs(folder: Path, count: int) -> None:
+    """The first job fails and is never seen again, so the host's series of failures never ends."""
+    texts = [_FAILS_THEN_MOVES.format_map(facts) for facts in itertools.islice(_jobs(), count)]
+    (folder / "ShadowLog").write_text("".join([*texts[0].splitlines(True)[:2], *texts[1:]]))
+
+
+def write_blank_lines(folder: Path, size: int) -> None:
+    """A line of the log stands among every hundred thousand."""
+    line = "03/01/25 10:00:00 (pid:3842) Number of Active Workers 0"
+    (folder / "SchedLog").write_text((line + "\n" * 10**5) * (size // 10**5))
+
+
 def _batches() -> Iterator[dict[str, str]]:
-    """What each log gains from a cluster of a hundred jobs, one starting every second."""
-    chance = random.Random(1)
+    """What each log gains from a cluster of a hundred jobs."""
     stamped = {name: re.sub("(?m)^", "{time} ", lines) + "\n" for name, lines in {**_HEALTHY, "": _REFUSED}.items()}
-    refused = stamped.pop("")
-    for cluster in itertools.count(1000):
+    refused, jobs = stamped.pop(""), _jobs()
+    while True:
         texts: dict[str, list[str]] = {name: [] for name in (*stamped, "jobs.log")}
+        for facts in itertools.islice(jobs, 100):
+            templates = {"SchedLog": refused} if facts["host"] == BAD_HOST else {**stamped, "jobs.log": _EVENTS}
+            for log, template in templates.items():
+                texts[log].append(template.format_map(facts))
+        yield {log: "".join(parts) for log, parts in texts.items()}
+
+
+def _jobs() -> Iterator[dict[str, object]]:
+    """Clusters of a hundred jobs, one starting every second."""
+    chance = random.Random(1)
+    for cluster in itertools.count(1000):
         for proc in range(100):
             host, name = chance.randrange(HOSTS), f"slot1_{chance.randint(1, 64)}"
             ip, now = f"10.1.{host // 200}.{host % 200 + 1}", time.localtime(1_740_000_000 + cluster * 100 + proc)
-            facts = {
+            yield {
                 "time": time.strftime("%m/%d/%y %H:%M:%S", now),
                 "day": time.strftime("%Y-%m-%d %H:%M:%S", now),
                 "job": f"{cluster}.{proc}",
                 "pid": chance.randrange(1000, 4_000_000),
                 "user": f"user{cluster % 30}",
+                "host": host,
                 "name": name,
                 "slot": f"{name}@ep{host}.example.org",
                 "address": f"<{ip}:9618?addrs={ip}-9618&alias=ep{host}.example.org&noUDP&sock=startd_3815_fab5>",
             }
-            templates = {"SchedLog": refused} if host == BAD_HOST else {**stamped, "jobs.log": _EVENTS}
-            for log, template in templates.items():
-                texts[log].append(template.format_map(facts))
-        yield {log: "".join(parts) for log, parts in texts.items()}
 
 
 def _cost(*command: str) -> tuple[float, float, bytes]:

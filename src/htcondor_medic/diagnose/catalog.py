@@ -23,7 +23,7 @@ from htcondor_medic.diagnose.faults import (
     shadow_exception,
     stuck_removal,
 )
-from htcondor_medic.logs import routine
+from htcondor_medic.logs import idle_slots, routine
 from htcondor_medic.logs.scanner import MessageIndex
 from htcondor_medic.model import Who
 from htcondor_medic.settings import FaultNames, Settings
@@ -51,7 +51,7 @@ FAULTS: dict[str, Fault] = {
     )
 }
 
-MESSAGES = MessageIndex([routine.LOG, *(fault.log for fault in FAULTS.values())])
+MESSAGES = MessageIndex([routine.LOG, idle_slots.LOG, *(fault.log for fault in FAULTS.values())])
 
 
 def read_settings(config: Config) -> Settings:

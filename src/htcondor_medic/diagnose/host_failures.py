@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import job_order
+from htcondor_medic.diagnose.counting import count_failures
 from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.logs.failures import FailureSeries, JobFailures
 from htcondor_medic.logs.history import LogHistory
@@ -38,6 +39,7 @@ class HostFailures:
     resolved: bool
     skew: float
     skew_of_logs: Mapping[str, Skew]
+    is_saved: bool = False
 
     @property
     def cause(self) -> str:
@@ -47,6 +49,10 @@ class HostFailures:
     def bursts(self) -> int:
         """As the log that saw most has it, so that a failure in two logs is not counted twice."""
         return _most((series.log, series.bursts) for series in self.series)
+
+    @property
+    def count(self) -> int:
+        return count_failures(self.series) if self.is_saved else _most((one.log, one.count) for one in self.series)
 
     @property
     def first(self) -> float | None:
@@ -91,7 +97,8 @@ class HostFailures:
             "schedd": seen_by and seen_by.name,
             "jobs": tuple(sorted(self.jobs if jobs is None else jobs, key=job_order)),
             "since": None if self.first is None else int(self.first),
-            "count": _most((series.log, series.count) for series in self.series),
+            "count": self.count,
+            "last_seen": int(self.last) if self.is_saved and self.first is not None else None,
             "resolved": self.resolved,
             "evidence": self._timeline(),
             "subject": f"{self.host} {self.series[0].daemon}",
@@ -131,17 +138,18 @@ def saved_failures(
     for host, group in _by_host(history, history.failures.of(fault.name) if series is None else series, None):
         group.sort(key=lambda one: (one.over, order.index(one.cause)))
         skew = next((skew.seconds for skew in skews.values() if history.host_at(skew.host) == host), 0)
-        found.append(HostFailures(fault, host, tuple(group), _recovered(group, skews), skew, skews))
+        found.append(HostFailures(fault, host, tuple(group), _recovered(group, skews), skew, skews, True))
     return found
 
 
 def _by_host(
     history: LogHistory, all_series: Iterable[FailureSeries], own_host: str | None
 ) -> list[tuple[str | None, list[FailureSeries]]]:
-    """A series that names no host is about the host of its own log."""
+    """A series that names no host is about the host of its own log, unless that is a shadow's."""
     groups: dict[tuple[str | None, str | None], list[FailureSeries]] = {}
     for series in all_series:
-        host = series.host or own_host or history.notes.of_log(series.log, OWN_HOST)
+        is_own = history.live or series.writer != "shadow" or series.cause == "ShadowError" or not series.jobs
+        host = series.host or own_host or (history.notes.of_log(series.log, OWN_HOST) if is_own else None)
         groups.setdefault((host and history.host_at(host), series.daemon), []).append(series)
     for (host, daemon), nameless in list(groups.items()):
         named = [key for key in groups if key[0] and key[1] == daemon] if host is None else []

@@ -46,8 +46,8 @@ def long_ads(text: str, wanted: Container[str]) -> Iterator[PlacedAd]:
         name, gap = line["name"], text[end : line.start()]
         if name in values or (len(gap) > 1 and between in gap and _BETWEEN_ADS.search(gap)):
             yield from [PlacedAd(start, end, values)] if values else []
-            start, values = line.start(), {}
-        end = line.end()
+            values = {}
+        start, end = start if values else line.start(), line.end()
         if name in wanted:
             value = line["value"].rstrip()
             if value.startswith('"') and not value.endswith('"'):  # a terminal or a mail program has wrapped it

@@ -9,11 +9,15 @@ from typing import NamedTuple
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON, BY_MASTER, Messages
+from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import CAUGHT_SIGNAL, STOPPING
 
 _PROGRAM = r"(?:.*?condor_(?P<daemon>[a-z_]+)\()?"
 _NO_RESTART = "99"
 """The exit status of a daemon that has chosen to shut down."""
+_ABORTED: Topic[bool] = Topic("aborted")
+_ENDS_WITH_A_JOB = ("shadow", "starter", "dagman", "gridmanager", "transferer")
+"""Their exit status tells what became of the job."""
 
 
 class Abort(NamedTuple):
@@ -44,6 +48,9 @@ def on_abort(messages: Messages) -> Callable[[Callable[[LogHistory, Line, Abort]
             if not history.live and daemon != "starter":  # a paste may not show whose log it is
                 by_shadow = line.job or re.search("shadow|NTreceivers|pseudo_ops|remoteresource", file)
                 daemon = "shadow" if by_shadow else "starter" if "starter" in file and daemon != "shadow" else daemon
+                daemon = "dagman" if "condor_dagman" in file else daemon
+            if not history.live:
+                history.notes.remember(line, _ABORTED, True)
             handler(history, line, Abort(daemon, found.get("error", "").rstrip('."'), file))
 
     return register
@@ -58,6 +65,23 @@ def on_crash(messages: Messages) -> Callable[[Callable[[LogHistory, Line, Crash]
         def read(history: LogHistory, line: Line, found: dict[str, str]) -> None:
             if "signal" in found or not history.notes.recall(line, CAUGHT_SIGNAL, within=0):
                 handler(history, line, Crash(found.get("daemon", line.writer), found.get("signal")))
+
+    return register
+
+
+def on_error_exit(messages: Messages) -> Callable[[Callable[[LogHistory, Line, ChildExit], None]], None]:
+    """A daemon's own last line, in saved logs, if it has an error status and no ERROR line has said why."""
+    before = r"\*{4} \S+ \((?i:condor)_(?P<daemon>\w+)\) (?:pid \d+ )?"
+
+    def register(handler: Callable[[LogHistory, Line, ChildExit], None]) -> None:
+        @messages.on(BY_ANY_DAEMON, "EXITING WITH STATUS", r" (?P<status>\d+)", before=before, saved_only=True)
+        def read(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
+            daemon, status = found["daemon"].lower(), found["status"]
+            if daemon in _ENDS_WITH_A_JOB:
+                return True
+            if status not in ("0", _NO_RESTART) and not history.notes.recall(line, _ABORTED, within=2):
+                handler(history, line, ChildExit(daemon, None, status))
+            return False
 
     return register
 

@@ -13,6 +13,8 @@ from htcondor_medic.text import safe
 
 MAX_SERIES = 1000
 """Of each fault, so that a flood of one cannot push out another."""
+MAX_SAVED_SERIES = 20_000
+"""Where each job has a log of its own, each has its own series too."""
 MAX_JOBS = 50_000
 """Jobs that are followed by id, over all series."""
 LONE_FAILURE = 900
@@ -45,6 +47,7 @@ class JobFailures:
     times: int = 0
     last: float | None = None
     error: str = ""
+    first: float | None = None
 
 
 @dataclass
@@ -77,10 +80,16 @@ class FailureSeries:
     conclusive: bool = False
     """For failures that also happen in a healthy pool: the log has shown that this one is more than that."""
     behind_ccb: bool = False
+    had_started: bool = False
+    """A job had begun to run before one of these failures."""
     over: bool = False
     ended: float | None = None
     quotes: list[Quote] = field(default_factory=list)
     """The first two lines and the latest two."""
+
+    @property
+    def writer(self) -> str:
+        return self.log.rpartition(":")[2]
 
     @property
     def key(self) -> str:
@@ -118,6 +127,7 @@ class Failures:
             series.bursts, series.burst_time = series.bursts + 1, line.time or 0
             series.burst_order = attempt.order_at_end if attempt else series.burst_order
             series.gap = max(apart or 0, series.gap * 0.8)
+        series.had_started |= attempt is not None
         if attempt and attempt.time is not None and line.time is not None:
             series.longest = max(series.longest, line.time - attempt.time)
         series.count, series.last, series.dated, series.over = series.count + 1, line.time, line.dated, False
@@ -128,10 +138,11 @@ class Failures:
         return series
 
     def add(self, series: FailureSeries) -> FailureSeries:
-        if len(self._by_fault.get(series.fault, ())) >= MAX_SERIES:
+        most = MAX_SAVED_SERIES if self._keep_ended else MAX_SERIES
+        if len(self._by_fault.get(series.fault, ())) >= most:
             self.overflowed_at = series.first or 0
             least_first = sorted(self.of(series.fault), key=lambda old: (not old.over, old.bursts > 1, old.last or 0))
-            for old in least_first[: MAX_SERIES // 10]:
+            for old in least_first[: most // 10]:
                 self.drop(old)
         self.series[series.key] = series
         self._by_fault.setdefault(series.fault, set()).add(series.key)
@@ -145,7 +156,7 @@ class Failures:
         if job not in series.jobs and len(self._by_job) >= MAX_JOBS:
             self.overflowed_at = series.last or 0
             return
-        failures = series.jobs.setdefault(job, JobFailures())
+        failures = series.jobs.setdefault(job, JobFailures(first=series.last))
         failures.times, failures.last = failures.times + 1, series.last
         series.open_jobs.add(job)
         failures.error = safe(error, 200) if error else failures.error

@@ -42,6 +42,9 @@ class Notes:
         note = self.table.get((log, topic.name, about))
         return note and note.value  # type: ignore[return-value]  # only `remember` writes it
 
+    def all(self, topic: Topic[V]) -> list[V]:
+        return [note.value for key, note in self.table.items() if key[1] == topic.name]  # type: ignore[misc]
+
     def age(self, line: Line, topic: Topic[V], about: str = "") -> float | None:
         """Seconds between the note and the line. None if there is no such note, or one of them has no time."""
         note = self.table.get((line.log, topic.name, about))

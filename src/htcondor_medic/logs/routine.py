@@ -53,6 +53,8 @@ MATCHED_IN_POOL: Topic[bool] = Topic("matched in")
 """About the collector of a pool that the schedd flocks to."""
 STOPPING: Topic[bool] = Topic("stopping")
 """About a pid: the master has told that daemon to stop."""
+HAS_SUBMISSIONS: Topic[bool] = Topic("has submissions")
+"""An event log has its jobs from their beginning."""
 CAUGHT_SIGNAL: Topic[bool] = Topic("caught")
 READ_TIMED_OUT: Topic[str] = Topic("timed out")
 """The host, or empty."""
@@ -63,7 +65,7 @@ AFTER_USERS_TEXT: Topic[bool] = Topic("after a user's text")
 @LOG.on(BY_ANY_DAEMON, "STARTING UP", before=r"\*\* \S+ \(CONDOR_(?P<daemon>\w+)\) ")
 def _started(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
     history.notes.remember(line, STARTED, True)
-    return found["daemon"] in ("BY_SHADOW", "BY_STARTER")  # one starts for every job, and no rule asks when
+    return found["daemon"] in ("SHADOW", "STARTER")  # one starts for every job, and no rule asks when
 
 
 @LOG.on(BY_ANY_DAEMON, "DaemonCore: command socket at", r" (?P<address><[^>]*>)")
@@ -109,6 +111,11 @@ def _asked_to_stop(history: LogHistory, line: Line, found: dict[str, str]) -> No
 @LOG.on(BY_ANY_DAEMON, "Caught signal", saved_only=True)
 def _caught_signal(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     history.notes.remember(line, CAUGHT_SIGNAL, True)
+
+
+@LOG.on(IN_EVENT_LOG, "Job submitted from host", saved_only=True)
+def _submitted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, HAS_SUBMISSIONS, True)
 
 
 @LOG.on(BY_SCHEDD, "SetAttribute received invalid attribute")

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import deque
+from collections.abc import Callable
 
-from htcondor_medic.logs import routine, timestamps
+from htcondor_medic.logs import idle_slots, routine, timestamps
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.jobs import event_log
 from htcondor_medic.logs.jobs.dagman import Dag
 from htcondor_medic.logs.jobs.id_set import IdSet
 from htcondor_medic.logs.jobs.records import MAX_RECORDS, JobRecords
 from htcondor_medic.logs.line import Line
-from htcondor_medic.logs.scanner import EVENT, HEADER, MAX_LINE, MessageIndex, Scanner
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner, words_of
 
 DAGMAN = "dagman"
+_ENTRIES_BEFORE = 6
 
 _EVENT_OR_ENTRY = re.compile(
     r"\n(?:(0(?:0\d|1[0-3]|2[1-4])) \((\d{1,10})\.(\d{1,10})\."
@@ -37,9 +40,30 @@ class SavedScanner(Scanner):
         self.has_bare_listing = False
         self._hosts: dict[tuple[str, str | None], str | None] = {}
         self._succeeded: IdSet | None = None
+        self._recent: deque[tuple[int | None, str]] = deque(maxlen=_ENTRIES_BEFORE)
+        self._scanned: Callable[[], dict[int, str]] | None = None
+
+    def scan(self, text: str, source: str, number: int | None) -> int:
+        self.history.follows_slots = self.writer == "startd" and bool(
+            idle_slots.DEATH.search(text) or idle_slots.has_idle_slots(self.history, self.origin)
+        )
+        self._scanned = functools.cache(lambda: dict(enumerate(text.split("\n"), number or 1)))
+        count = super().scan(text, source, number)
+        self._scanned = None
+        if stamp := timestamps.read(text[text.rfind("\n", 0, -1) + 1 :][:80]):
+            self.last = stamp if stamp.dated else self._in_its_year(stamp)
+        return count
+
+    def _entries_before(self, line: Line) -> list[Line]:
+        """Only those with a time, which are the daemon's own. A scan passes most of them over."""
+        numbers = range((line.number or 0) - _ENTRIES_BEFORE, line.number or 0)
+        recent = [(at, self._scanned().get(at, "")[:MAX_LINE]) for at in numbers] if self._scanned else self._recent
+        return [line._replace(text=text, number=at) for at, text in recent if timestamps.read(text)]
 
     def enter(self, entry: str, source: str, number: int | None, stamp: timestamps.Stamp | None) -> bool:
+        self.history.entries_before = self._entries_before
         known = super().enter(entry, source, number, stamp)
+        self._recent.append((number, entry))
         if stamp is None and (event := EVENT.match(entry)):
             job = f"{int(event['cluster'])}.{abs(int(event['proc']))}"
             line = Line(entry, f"{self.origin}:job", source, number, *self.last[:2], job, "job")
@@ -48,7 +72,7 @@ class SavedScanner(Scanner):
         if self.writer == DAGMAN:
             self.dag = self.dag or Dag(f"{self.origin}:{DAGMAN}")
             line = Line(entry, self.dag.log, source, number, *self.last[:2], None, DAGMAN)
-            known |= self.dag.read(line, entry[HEADER(entry, stamp[2] if stamp else 0).end() :])  # type: ignore[union-attr]
+            known |= self.dag.read(line, words_of(entry))
         return known
 
     def scan_dagman(self, text: str, source: str, first: int) -> int:

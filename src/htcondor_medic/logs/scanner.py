@@ -19,7 +19,7 @@ EVENT = re.compile(
     rf"\d{{3}} \((?P<cluster>\d{{1,10}})\.(?P<proc>-?\d{{1,10}})\.-?\d{{1,10}}\)(?: {{1,4}}{timestamps.STAMP})?"
 )
 """The first line of an event in a job's log."""
-HEADER = re.compile(
+_HEADER = re.compile(
     r" ?(?:[.,]\d{1,9})? *(?:\([^()\s.]{1,80}\) ?){0,8}"
     r"(?:\((?:(?P<job>\d{1,10}\.\d{1,10})|\?\.\?)\) ?\(\d{1,10}(?:>\d{1,10})?\): ?)?"
 ).match
@@ -73,6 +73,12 @@ class MessageIndex:
             for message in self.messages
             if phrase.startswith(message.phrase) and message.may_come_from(writer) and not (live and message.saved_only)
         ]
+
+
+def words_of(entry: str) -> str:
+    """An entry of a daemon's log without its time and its header."""
+    stamp = timestamps.read(entry)
+    return entry[_HEADER(entry, stamp.end if stamp else 0).end() :]  # type: ignore[union-attr]  # it always matches
 
 
 def _trie(words: Iterable[str]) -> str:
@@ -133,7 +139,7 @@ class Scanner:
             stamp, writer = timestamps.stamp_of(event), "job"
             job, start = f"{int(event['cluster'])}.{abs(int(event['proc']))}", event.end() + 1
         else:
-            header = HEADER(entry, stamp[2] if stamp else 0)
+            header = _HEADER(entry, stamp[2] if stamp else 0)
             start = header.end()  # type: ignore[union-attr]  # it always matches
             if header["job"] and (writer == "shadow" or not history.live):  # type: ignore[index]
                 writer, job = "shadow", header["job"]  # type: ignore[index]

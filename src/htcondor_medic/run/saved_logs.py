@@ -39,7 +39,7 @@ def _answers(result: PassResult) -> list[Answer]:
         return []
     if contents.jobs.overflowed or any(dag.overflowed for dag in contents.dags):
         result.context.mark_unchecked("some jobs", f"only {MAX_RECORDS:,} that have not ended can be followed at once")
-    found = answers(contents.jobs, contents.dags, result.findings)
+    found = answers(contents, result.findings)
     for source in () if found or result.findings else contents.bare_listings:
         result.context.mark_unchecked(f"the jobs in {source}", _ASK_FOR_MORE)
     return found

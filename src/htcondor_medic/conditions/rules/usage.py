@@ -67,7 +67,7 @@ def excess_in(job: Ad, message: str, subcode: int = 0) -> Excess | None:
         (disk(job), 104, "disk"),
     ):
         is_certain = subcode == its_subcode or re.search(
-            rf"(?i)gone over .*{pattern}|exceeded allocated {pattern}", message
+            rf"(?i)gone over .*{pattern}|exceeded allocated {pattern}|out-of-{pattern} event", message
         )
         if is_certain or (re.search(f"(?i){pattern}", message) and excess.used > excess.asked > 0):
             return excess

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from htcondor_medic.attributes import JobStatus, job_order
 from htcondor_medic.diagnose.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.diagnose.faults import lost_starter, shadow_exception
 from htcondor_medic.logs import odds
-from htcondor_medic.logs.attempts import Failure
+from htcondor_medic.logs.attempts import FailedAttempt, Failure
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.routine import ERROR_HOLDS
 from htcondor_medic.model import Blame, Finding, Role, Status
@@ -92,7 +92,20 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
     attempts = seen[SAVED_LOGS].attempts
     for suspect in odds.suspects(attempts):
         if suspect.proven:
-            yield _finding(BadHost(suspect.host, suspect.failed, attempts.hosts[suspect.host].lines), None)
+            lines = attempts.hosts[suspect.host].lines
+            failed = _each_once(suspect.failed)
+            last_seen = int(max(one.ended for one in failed)) if all(line.dated for line in lines) else None
+            yield _finding(BadHost(suspect.host, failed, lines), None, last_seen=last_seen)
+
+
+def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
+    """A job's own log, its DAG's log and the ShadowLog all show the same failure."""
+    once, last_ended = [], dict[str, float]()
+    for attempt in failed:
+        if attempt.time >= last_ended.get(attempt.job, 0) and attempt.ended != last_ended.get(attempt.job):
+            once.append(attempt)
+            last_ended[attempt.job] = attempt.ended
+    return once
 
 
 def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:

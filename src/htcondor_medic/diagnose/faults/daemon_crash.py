@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from htcondor_medic.diagnose.fault import Cause, Explains, Fault
 from htcondor_medic.diagnose.faults import instance_lock
 from htcondor_medic.diagnose.host_failures import HostFailures, live_failures, saved_failures
 from htcondor_medic.logs import exits
+from htcondor_medic.logs.failures import FailureSeries, Quote
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
-from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.logs.scanner import words_of
+from htcondor_medic.model import Finding, Role, Status, Who
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS, log_of
 from htcondor_medic.observe.probe import Observations
-from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_LOGS
 from htcondor_medic.text import with_errno_text
 
 
@@ -52,12 +55,17 @@ FAULT = Fault(
         ),
         "Exited": Cause(
             "The {name} on {host} exited unexpectedly, with status {status}.",
-            "the last ERROR line in the {name}'s log on {host} says why.",
+            "the last lines before the exit in the {name}'s log on {host} say why.",
         ),
     },
 )
 
 _LOOP = 3
+_DAGMAN = "dagman"
+_FOR_A_DAGS_OWNER = (
+    "Owner: read the lines before this in dagman.out, and fix the node, the submit file or the event log that they"
+    " name. The schedd starts DAGMan again, so remove the DAG if that keeps failing."
+)
 _ONE_JOB_EACH = ("shadow", "starter")
 
 
@@ -74,7 +82,29 @@ for _role, _logs in OWN_LOGS.items():
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
-    return (_finding(one, again=one.bursts >= _LOOP) for one in saved_failures(seen[SAVED_LOGS], FAULT))
+    history = seen[SAVED_LOGS]
+    of_pool = [series for series in history.failures.of(FAULT.name) if series.daemon != _DAGMAN]
+    return (_finding(one, again=one.bursts >= _LOOP) for one in saved_failures(history, FAULT, of_pool))
+
+
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_CONTENTS])
+def _dagman_aborts(seen: Observations) -> Iterator[Finding]:
+    """A DAGMan is its owner's job. No master watches it, and the schedd starts it again."""
+    history = seen[SAVED_CONTENTS].history
+    dags = {dag.log.rpartition(":")[0]: dag for dag in seen[SAVED_CONTENTS].dags}
+    for series in history.failures.of(FAULT.name):
+        for failures in saved_failures(history, FAULT, [series]) if series.daemon == _DAGMAN else ():
+            dag = dags.get(series.log.rpartition(":")[0])
+            jobs = (dag.job,) if dag and dag.record.ad["ClusterId"] else ()
+            name = f"DAGMan of job {jobs[0]}" if jobs else "DAGMan"
+            finding = failures.finding(
+                jobs=jobs,
+                facts={"name": name, "host": failures.host or "the access point"},
+                also=f'before that it said "{failures.facts["bad_event"]}"' if "bad_event" in failures.facts else "",
+                severity=Status.CRITICAL,
+                resolved=bool(dag and dag.record.ad.get("ExitCode") == 0),
+            )
+            yield replace(finding, who=Who.OWNER, advice=_FOR_A_DAGS_OWNER)
 
 
 def _finding(failures: HostFailures, *, again: bool) -> Finding:
@@ -82,6 +112,7 @@ def _finding(failures: HostFailures, *, again: bool) -> Finding:
     return failures.finding(
         facts={"name": failures.series[0].daemon or "daemon"},
         also="this keeps happening" if again else "",
+        quote=failures.facts.get("last_words", "") if failures.cause == "Exited" else "",
         severity=Status.CRITICAL,
         resolved=failures.resolved and not looping,
         certain=looping,
@@ -94,6 +125,20 @@ def _child_ended(history: LogHistory, line: Line, ended: exits.ChildExit) -> Non
     if history.live or (cause, ended.daemon) != ("Hung", "schedd"):  # in saved logs that is a hung schedd
         facts = {"signal": ended.signal, "status": ended.status}
         history.failures.record(line, FAULT.name, cause, None, daemon=ended.daemon, facts=facts)
+
+
+@exits.on_error_exit(FAULT.log)
+def _gave_up(history: LogHistory, line: Line, ended: exits.ChildExit) -> None:
+    before = history.entries_before(line)[-1:]
+    facts = {"status": ended.status, "last_words": words_of(before[0].text) if before else None}
+    series = history.failures.record(line, FAULT.name, "Exited", None, daemon=ended.daemon, facts=facts)
+    _quote_too(series, before)
+
+
+def _quote_too(series: FailureSeries, lines: list[Line]) -> None:
+    """The lines before a series' first failure."""
+    if series.count == 1:
+        series.quotes[:0] = map(Quote.of, lines)
 
 
 @exits.on_child_start(FAULT.log)
@@ -111,7 +156,9 @@ def _aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
         history.failures.record(line, FAULT.name, "CorruptQueue", None, daemon=abort.daemon or "schedd")
     elif abort.file:
         facts = {"error": with_errno_text(abort.error)}
-        history.failures.record(line, FAULT.name, "Aborted", None, daemon=abort.daemon, facts=facts)
+        bad = [one for one in history.entries_before(line) if words_of(one.text).startswith("BAD EVENT:")][-1:]
+        facts.update({"bad_event": words_of(bad[0].text)} if bad else {})
+        _quote_too(history.failures.record(line, FAULT.name, "Aborted", None, daemon=abort.daemon, facts=facts), bad)
 
 
 @exits.on_crash(FAULT.log)

@@ -7,10 +7,15 @@ from collections.abc import Iterator
 from htcondor_medic.attributes import job_id, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
+from htcondor_medic.logs import idle_slots
+from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.routine import OWN_HOST
 from htcondor_medic.model import Blame, Evidence, Finding, Role
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.running_jobs import JOBS_WITHOUT_SLOTS, JobWithoutSlot, started_at, subject_of
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.text import duration
 
 SHADOW_HUNG = "ShadowHung"
 _KILL = "kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again. Vacating the job does not help."
@@ -32,6 +37,11 @@ FAULT = Fault(
             "The job is shown as running on {slot}, which is not running it, and its shadow, pid {pid}, has not"
             " noticed.",
             _KILL,
+        ),
+        "StarterGone": Cause(
+            "The job is still shown as running on {slot}, but its starter {how}, and the slot was left Claimed/Idle"
+            " for at least {idle_for}.",
+            "find the job's shadow in the ShadowLog and kill it. That frees the slot, and the job runs again.",
         ),
         "Unknown": Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow was not found.",
@@ -61,6 +71,35 @@ def _running_nowhere(seen: Observations) -> Iterator[Finding]:
             subject=subject_of(job.ad),
             htcondor_timeout=0 if hung else seen[JOBS_WITHOUT_SLOTS].shadow_retries,
             certain=hung,
+        )
+
+
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    """The StartLog shows the slot left idle by a starter that died, and the ShadowLog has no end of that job."""
+    history = seen[SAVED_LOGS]
+    running = {job: (log, attempt) for (log, job), attempt in history.attempts.open.items()}
+    schedd_ends = max((end for path, end in history.ends.items() if "SchedLog" in path), default=0)
+    for idle in idle_slots.left_idle(history):
+        log, attempt = running.get(idle.job or "", ("", None))
+        own_host = history.notes.of_log(idle.death.log, OWN_HOST)
+        if not (idle.job and attempt and attempt.host):
+            continue
+        if own_host and history.host_at(own_host) != history.host_at(attempt.host):
+            continue
+        death = idle.death.time or 0
+        if max(history.end_of(log), schedd_ends) < death:  # those logs were saved before it happened
+            continue
+        slot = "@".join(filter(None, [idle.slot, own_host or attempt.host]))
+        yield FAULT.finding(
+            "StarterGone",
+            history.notes.of_log(log, OWN_HOST),
+            {"slot": slot, "how": idle.how, "idle_for": duration(idle.seconds)},
+            daemon="shadow",
+            jobs=(idle.job,),
+            slots=(slot,),
+            since=int(death) if idle.death.dated else None,
+            evidence=(Quote.of(idle.death).evidence, Quote.of(idle.idle).evidence),
         )
 
 

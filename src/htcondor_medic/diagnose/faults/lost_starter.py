@@ -7,16 +7,18 @@ from collections.abc import Iterator
 
 from htcondor_medic.diagnose import restarts
 from htcondor_medic.diagnose.fault import Cause, Fault
-from htcondor_medic.diagnose.host_failures import live_failures
-from htcondor_medic.logs import exits
+from htcondor_medic.diagnose.host_failures import HostFailures, live_failures
+from htcondor_medic.logs import exits, idle_slots
 from htcondor_medic.logs.attempts import Failure
 from htcondor_medic.logs.history import PEER, LogHistory
 from htcondor_medic.logs.line import Line
-from htcondor_medic.logs.message import BY_SHADOW, BY_STARTD, BY_STARTER, IN_EVENT_LOG
+from htcondor_medic.logs.message import BY_SHADOW, BY_STARTD, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
 from htcondor_medic.logs.notes import Topic
+from htcondor_medic.logs.routine import HAS_SUBMISSIONS
 from htcondor_medic.model import Blame, Finding, Role, Who
 from htcondor_medic.observe.daemon_logs import STARTD_LOG
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.text import duration
 
 FAULT = Fault(
     name="LostStarter",
@@ -54,13 +56,36 @@ FAULT = Fault(
     },
 )
 
-restarts.add_rules(FAULT, never_the_job=["LeaseExpired"])
+
+def _rest_of_the_story(history: LogHistory, failures: HostFailures) -> str:
+    """What saved logs show beside the cause."""
+    clauses = []
+    events = [series for series in failures.series if series.jobs]
+    if events and all(history.notes.of_log(one.log, HAS_SUBMISSIONS) and not one.had_started for one in events):
+        runs_others = failures.host in history.attempts.hosts
+        clauses.append("these jobs never started there" if runs_others else "no job ever started there")
+    of_startd = {series.log for series in failures.series if series.writer == "startd" and not events}
+    left = idle_slots.left_idle(history) if of_startd else ()
+    if idle := next((one for one in left if one.death.log in of_startd), None):
+        clauses.append(f"a slot was left Claimed/Idle for at least {duration(idle.seconds)}")
+    if late := next((series for series in failures.series if "after_the_job" in series.facts), None):
+        which = "it" if late.cause == failures.cause else "another starter there"
+        clauses.append(f"{which} aborted after its job had finished, on the error {late.facts['after_the_job']}")
+    return "; ".join(clauses)
+
+
+restarts.add_rules(FAULT, never_the_job=["LeaseExpired"], also=_rest_of_the_story)
 
 LOST = "Can no longer talk to condor_starter"
 _STARTER_ABORTED = "4"
 """The exit status of a daemon that ends on an ERROR."""
+_IN_A_TRANSFER = re.compile(r"[Ff]ile transfer|transfer files|lease|ERROR on \(daemonCore")
+_LOST_ITS_SHADOW = re.compile(r"[Ll]ost connection|disconnected|Assertion ERROR on \(result")
+_JOB_EXITED = re.compile(r"Process exited, pid=\d+, status=")
 _DISCONNECTED: Topic[str | None] = Topic("disconnected")
 """About a job: the host."""
+_LOST_SOMEWHERE: Topic[tuple[str, str, Line]] = Topic("lost somewhere")
+"""About a job, in saved logs only: the series, the cause and the line."""
 _KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
 """About a pid."""
 
@@ -77,7 +102,9 @@ def _lost(history: LogHistory, line: Line, cause: str, host: str | None) -> None
         history.notes.forget(line.log, _DISCONNECTED, line.job or ""),
     )
     if (host := (attempt and attempt.host) or host or disconnected_from) or not history.live:
-        history.failures.record(line, FAULT.name, cause, host, job=line.job, attempt=attempt)
+        series = history.failures.record(line, FAULT.name, cause, host, job=line.job, attempt=attempt)
+        if not host:
+            history.notes.remember(line, _LOST_SOMEWHERE, (series.key, cause, line), line.job or "")
     if attempt and cause == "Vanished":
         history.attempts.failed(line, attempt, Failure.STARTER_DIES)
 
@@ -93,6 +120,16 @@ def _disconnected(history: LogHistory, line: Line, found: dict[str, str]) -> Non
 def _reconnect_failed(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     expired = re.search("expired|too long", found.get("why", ""))
     _lost(history, line, "LeaseExpired" if expired else "Vanished", history.peer_host(found))
+
+
+@FAULT.log.on(BY_SHADOW, "is being evicted", r" from (?P<slot>[^\s@]+@\S+)", before=JOB_PREFIX, saved_only=True)
+def _evicted_from(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    """A shadow that was started only to reconnect names the host here, after it has failed."""
+    if lost := history.notes.recall(line, _LOST_SOMEWHERE, line.job or "", within=30):
+        history.notes.forget(line.log, _LOST_SOMEWHERE, line.job or "")
+        series, cause, failed = lost
+        history.failures.retract(series, line.job)
+        _lost(history, failed, cause, history.peer_host(found))
 
 
 @FAULT.log.on(IN_EVENT_LOG, "Shadow exception!", rf" ?{LOST}(?:.*?[<(](?P<address>[^>)]+))?")
@@ -128,8 +165,12 @@ def _no_wrapper(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 @exits.on_abort(FAULT.log)
 def _starter_aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
     """A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault."""
-    elsewhere = r"[Ff]ile transfer|transfer files|[Ll]ost connection|lease|disconnected|Assertion ERROR on \(result"
-    if abort.daemon == "starter" and not re.search(elsewhere, abort.error):
+    if abort.daemon != "starter":
+        return
+    finished = any(_JOB_EXITED.search(before.text) for before in history.entries_before(line))
+    if finished and not _IN_A_TRANSFER.search(abort.error):
+        history.failures.record(line, FAULT.name, "Aborted", None, facts={"after_the_job": f'"{abort.error[:100]}"'})
+    elif not (_IN_A_TRANSFER.search(abort.error) or _LOST_ITS_SHADOW.search(abort.error)):
         history.failures.record(line, FAULT.name, "Aborted", None)
 
 

@@ -152,7 +152,7 @@ def _claim_lapsed(history: LogHistory, line: Line, found: dict[str, str]) -> Non
     history.notes.remember(line, _LAPSED, line)
 
 
-@FAULT.log.on(BY_STARTD, "Claimed/Idle -> Preempting", before="Changing state and activity: ", saved_only=True)
+@FAULT.log.on(BY_STARTD, "Changing state and activity: Claimed/Idle -> Preempting", saved_only=True)
 def _idle_claim_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     """Only this line tells that the claim whose lease ended was an idle one. The slot is free from here on."""
     if lapsed := history.notes.recall(line, _LAPSED, within=1):

@@ -11,6 +11,7 @@ from htcondor_medic.diagnose.faults.lost_starter import LOST
 from htcondor_medic.logs import exits
 from htcondor_medic.logs.attempts import Attempt, Failure
 from htcondor_medic.logs.history import Eviction, LogHistory
+from htcondor_medic.logs.jobs.holds import OVER_LIMIT, code_of
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SHADOW, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
 from htcondor_medic.model import Blame, Who
@@ -54,6 +55,8 @@ FAULT = Fault(
 
 restarts.add_rules(FAULT, never_the_job=["ScratchDir", "NoConnectionBack"])
 
+_HOLD_FOLLOWS = 30
+"""A shadow reports the hold only when the starter has cleaned up."""
 _FROM_STARTER = re.compile(r"Error from (?:starter on )?<?(?P<slot>[^\s:]+)\S* ?")
 _BY_FIRST_WORDS = {
     Failure.SCRATCH_DIR: r"Failed to create scratch dir|[Cc]ouldn't create dir|[\w ]{0,30} execute directory",
@@ -64,6 +67,8 @@ _BY_FIRST_WORDS = {
 
 def _record(history: LogHistory, line: Line, attempt: Attempt | None, error: str, *, by_starter: bool = False) -> None:
     slot = _FROM_STARTER.match(error)
+    if not history.live and code_of(error) == OVER_LIMIT:  # the job is then held, removed, or run in a larger slot
+        return
     host, words = (host_of(slot["slot"]), error[slot.end() :]) if slot else (attempt and attempt.host, error)
     failure = next((how for how, start in _BY_FIRST_WORDS.items() if re.match(start, words)), None)
     cause = failure.value if failure else "StarterError" if slot or by_starter else "ShadowError"
@@ -121,5 +126,15 @@ def _held(history: LogHistory, line: Line, found: dict[str, str]) -> None:
         if series.fault == FAULT.name:
             last = series.jobs[job].last
             series.open_jobs.discard(job)
-            if line.time is None or last is None or abs(line.time - last) <= 5:
+            if line.time is None or last is None or abs(line.time - last) <= (5 if history.live else _HOLD_FOLLOWS):
                 history.failures.retract(series.key, job)
+
+
+@FAULT.log.on(IN_EVENT_LOG, "Job was aborted", saved_only=True)
+def _removed(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    """A job that was removed on its first error never went back to Idle."""
+    job = line.job or ""
+    for series in history.failures.of_job(line.log, job):
+        failures = series.jobs[job]
+        if series.fault == FAULT.name and failures.times == 1 and abs((line.time or 0) - (failures.last or 0)) <= 5:
+            history.failures.retract(series.key, job)

@@ -15,15 +15,19 @@ from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.diagnose.saved_jobs import fits
 from htcondor_medic.diagnose.saved_jobs.merging import merged
-from htcondor_medic.logs.jobs.dagman import Dag
 from htcondor_medic.logs.jobs.id_set import IdSet
-from htcondor_medic.logs.jobs.records import Form, JobRecord, JobRecords
+from htcondor_medic.logs.jobs.records import Form, JobRecord
+from htcondor_medic.logs.saved import Contents
 from htcondor_medic.model import Finding
 
+_ITS_OWN = ("shadow", "dagman")
+"""The daemons that serve one job, on the access point."""
 
-def answers(jobs: JobRecords, dags: Sequence[Dag], findings: Sequence[Finding]) -> list[Answer]:
+
+def answers(contents: Contents, findings: Sequence[Finding]) -> list[Answer]:
+    jobs, dags = contents.jobs, contents.dags
     records, counted = merged(jobs, dags)
-    case = _Judge(jobs, dags, findings, records)
+    case = _Judge(contents, findings, records)
     judged = [(Group.of(ad), verdict) for ad, verdict in map(case.judge, records)]
     for record, ids in counted:
         ad, verdict = case.judge(record)
@@ -38,11 +42,9 @@ def answers(jobs: JobRecords, dags: Sequence[Dag], findings: Sequence[Finding]) 
 
 
 class _Judge:
-    def __init__(
-        self, jobs: JobRecords, dags: Sequence[Dag], findings: Sequence[Finding], records: Sequence[JobRecord]
-    ) -> None:
-        self._jobs = jobs
-        self._dags = {dag.job: dag for dag in dags}
+    def __init__(self, contents: Contents, findings: Sequence[Finding], records: Sequence[JobRecord]) -> None:
+        self._contents = contents
+        self._dags = {dag.job: dag for dag in contents.dags}
         self._facts = Facts(0, [finding for finding in findings if not finding.resolved], who_acts, False)
         self._faults = {job: finding for finding in reversed(self._facts.findings) for job in finding.jobs}
         self._nodes: dict[int, list[Ad]] = {}
@@ -52,17 +54,19 @@ class _Judge:
 
     def judge(self, record: JobRecord) -> tuple[Ad, Verdict]:
         ad = self._ad_of(record)
-        job, file_ends = job_id(ad), self._jobs.log_ends.get(record.log.rpartition(":")[0])
+        job, file_ends = job_id(ad), self._contents.history.end_of(record.log)
         is_log = record.form in (Form.EVENTS, Form.DAGMAN)
-        facts = self._facts._replace(now=max(record.time or 0, (is_log and file_ends) or 0))
+        facts = self._facts._replace(now=max(record.time or 0, file_ends if is_log else 0))
         if job_ad.is_dagman(ad):
             facts = self._with_nodes(ad, facts)
-        elif job_ad.needs_a_slot(ad) and (analysis := self._jobs.analyses.get(job)):
+        elif job_ad.needs_a_slot(ad) and (analysis := self._contents.jobs.analyses.get(job)):
             fit = fits.fit_of(ad, analysis)
             facts = facts._replace(fits={job: fit}, pool=fits.pool_of(ad, analysis, fit))
         verdict = judge(ad, facts)
         if verdict.diagnosis == Condition.SUCCEEDED and integer(ad, "NumJobStarts") > restarting.OFTEN:
             verdict = verdict._replace(topic="after restarts")  # so that its count of starts is shown
+        if (finding := self._faults.get(job)) and finding.fault == verdict.diagnosis:
+            verdict = verdict._replace(who=finding.who)  # the logs can show better than the cause alone who must act
         cited = (record.quote.evidence,) if record.quote else ()
         return ad, verdict._replace(evidence=(*cited, *(verdict.evidence if record.form is Form.AD else ())))
 
@@ -94,7 +98,7 @@ class _Judge:
 
 def _is_still_hit(ad: Ad, finding: Finding) -> bool:
     """A finding also lists the jobs that have since been held, or have started on another host."""
-    is_there = string(ad, "RemoteHost").rpartition("@")[2].lower() == finding.host or job_ad.is_dagman(ad)
+    is_there = string(ad, "RemoteHost").rpartition("@")[2].lower() == finding.host or finding.daemon in _ITS_OWN
     return job_ad.status_of(ad) == JobStatus.IDLE or (job_ad.is_active(ad) and is_there)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+OVER_LIMIT = 34
+
 _CODES = {
     r"via condor_hold|Python-initiated action|.*\(by user \S+\)$": 1,
     r"The job attribute \w+ expression .* evaluated to UNDEFINED": 5,
@@ -20,7 +22,7 @@ _CODES = {
     r"Job missed deferred execution time": 20,
     r"Transfer output files failure|STARTER at \S+ failed to send": 12,
     r"Transfer input files failure|SHADOW at \S+ failed to send": 13,
-    r"(?:Docker j|J)ob has gone over|Job has exceeded allocated|Job has encountered an out-of-memory": 34,
+    r"(?:Docker j|J)ob has gone over|Job has exceeded allocated|Job has encountered an out-of-memory": OVER_LIMIT,
     r"Failed to execute ": 6,
     r"Failed to open .* as standard (?:output|error)": 7,
     r"Failed to open .* as standard input": 8,
@@ -28,12 +30,14 @@ _CODES = {
     r"Cannot start container|Unable to find image|Error running docker job": 35,
 }
 _FROM = r"(?:Error from (?:starter on )?\S+ )?(?:Failed to transfer files: )?"
+_WORDINGS = f"{_FROM}(?:({')|('.join(_CODES)}))"
 _SLOT = re.compile(r"(?:Error from|execution point) (?:starter on )?([^\s@]{1,80}@[\w@.-]{0,300}\w)")
 
 
 def code_of(reason: str) -> int:
     """0 for words that HTCondor did not choose."""
-    return next((code for start, code in _CODES.items() if re.match(f"{_FROM}(?:{start})", reason[:600])), 0)
+    found = re.match(_WORDINGS, reason[:600])
+    return list(_CODES.values())[found.lastindex - 1] if found and found.lastindex else 0
 
 
 def hold_attributes(reason: str, code: int | None = None, subcode: int = 0) -> dict[str, Any]:

@@ -85,8 +85,6 @@ class JobRecords:
         """The jobs in their first run that have no record: since when, whether that has a year, and on which host."""
         self.ended: dict[str, Alike] = {}
         self.analyses: dict[str, Analysis] = {}
-        self.log_ends: dict[str, float] = {}
-        """The time of each file's last line."""
         self.overflowed = False
 
     @property

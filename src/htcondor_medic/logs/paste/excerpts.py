@@ -34,6 +34,7 @@ _TELLTALES = re.compile(
     r"|(?P<collector>Got QUERY_\w|Housekeeper: |Ad {0,20}: Inserting)"
     r"|(?P<job_router>JobRouter[: ])"
     rf"|(?P<tool>^{COMMAND}|^-- (?:Failed to fetch|Schedd:|Submitter:)|^Couldn't find/"
+    r"|^Error: (?:communication error|Couldn't contact)"
     r"|^ERROR: Failed to connect to (?:local )?queue)"
 )
 _VOCABULARY = re.compile(
@@ -48,6 +49,7 @@ _INVISIBLE = dict.fromkeys("\0\ufeff\u200b", "")
 
 _AS_WRITTEN = re.compile(r"\t|    [A-Z]|\.\.\.$|\w+ = |$")
 """The lines without a timestamp that HTCondor itself writes in numbers."""
+_LONG_GAP = re.compile("(" + "\n" * 500 + "+)")
 _SAMPLE = 2000
 _SMALL = 64 << 10
 
@@ -75,7 +77,12 @@ def read(scanner: SavedScanner, text: str, source: str, number: int) -> tuple[bo
                 scan = scanner.scan_dagman if scanner.writer == DAGMAN else scanner.scan
                 return True, number + scan(plain, source, number)
     is_foreign = len(text) > _SAMPLE and not _ANY_SIGN.search(text) and scanner.last.time is None
-    return not is_foreign and _read_paste(scanner, text, source, number), number + text.count("\n")
+    recognised = False
+    for piece in _LONG_GAP.split(text):
+        if not (is_foreign or _LONG_GAP.match(piece)):
+            recognised |= _read_paste(scanner, piece, source, number)
+        number += piece.count("\n")
+    return recognised, number
 
 
 def writer_by_name(text: str) -> str | None:
@@ -93,12 +100,12 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
     if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
         return True
     for excerpt in _excerpts(_clean_entries(text, scanner.index)):
-        writers = [None if EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
+        writers = [None if entry.is_prose or EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
         opening = next(filter(None, writers), None) or writer_by_name(excerpt[0][0].text)
-        for ((number, entry, stamped), stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
+        for ((number, entry, stamped, is_prose), stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
             if writer:
                 scanner.writer = None if writer == "tool" else writer
-            if stamped or not ATTRIBUTE.match(entry):
+            if stamped or not (is_prose or ATTRIBUTE.match(entry)):
                 known = scanner.enter(entry, source, first + number - 1, stamp)
                 known = known and ('ERROR "' not in entry or " at line " in entry)  # other programs write this too
                 if not recognised:  # any two of a time, a known message, a telltale and HTCondor's words will do

@@ -27,8 +27,18 @@ _MARGIN = re.compile(
 """What may stand before a pasted line: indentation, "> ", "# ", and the file and line that grep puts there."""
 _PREFIX = re.compile(r"\((?:[pfc]i?d:\d|D_[A-Z]|[\d?]{1,10}\.[\d?]{1,10}\) \()|(?:slot|vm)[\d_]{1,12}: ")
 """How an entry starts once its timestamp has been taken off."""
-_OPENER = re.compile(rf"Caught signal|-- [A-Z]|\[?\.\.\.\]?\s*$|</?c>|[\[\]{{}}],?\s*$|```|{COMMAND}")
+_OPENER = re.compile(
+    rf"Caught signal|Error: Couldn't contact|-- [A-Z]|\[?\.\.\.\]?\s*$|</?c>|[\[\]{{}}],?\s*$|```|{COMMAND}"
+)
 _ERROR_STACK = re.compile(r"[A-Z]+:\d{4}:|Stack dump for|\S{1,300}\[0x|\S{1,300}\(_")
+_PERSONAL = re.compile(
+    r"(?<![\w/.=@-])(?:I|I'(?:m|ve|d|ll)|[Mm]y|me|[Ww]e|[Oo]ur|[Tt]hanks?|[Aa]ny(?:one|body| ideas?| help)|Hello|Hi)"
+    r"(?![\w/=@-]|\.\w)|^[A-Z][a-z]+ .* [a-z]+\?\s*$"
+)
+"""Words that people write and HTCondor does not."""
+_NEW_SENTENCE = re.compile(
+    r"(?:And|But|So|Then|After|Here|That|These|What|Why|How|Does|Is|Also|Note|It(?! may be)|This(?! service)) [a-z]"
+)
 _MOST_ROWS = 400
 _NARROWEST = 36
 """No one wraps at less than this."""
@@ -38,6 +48,8 @@ class Entry(NamedTuple):
     number: int
     text: str
     stamped: bool
+    is_prose: bool = False
+    """A person wrote it. It may say which log follows, and is never evidence."""
 
 
 class _Row(NamedTuple):
@@ -47,6 +59,7 @@ class _Row(NamedTuple):
     stamped: bool
     in_event: bool = False
     """It is one of an event's indented lines. Those hold users' text, so they never start an entry."""
+    is_prose: bool = False
 
     @property
     def width(self) -> int:
@@ -60,7 +73,7 @@ class _Row(NamedTuple):
 
 def entries(text: str, index: MessageIndex) -> Iterator[Entry]:
     """Each entry on one line, with the number of the line on which it starts."""
-    paragraphs = list(_paragraphs(_rows(text)))
+    paragraphs = list(_paragraphs(_with_prose_marked(_rows(text))))
     _give_back_margins(paragraphs)
     cuts = Cuts(
         index,
@@ -73,7 +86,9 @@ def entries(text: str, index: MessageIndex) -> Iterator[Entry]:
         ),
     )
     for rows in paragraphs:
-        if len(rows) == 1:
+        if rows[0].is_prose:
+            yield Entry(rows[0].number, " ".join(row.text for row in rows)[:MAX_LINE], stamped=False, is_prose=True)
+        elif len(rows) == 1:
             yield Entry(rows[0].number, " ".join(rows[0].text.split()), rows[0].stamped)
         else:
             yield from _split(rows, cuts, index)
@@ -101,6 +116,42 @@ def _rows(text: str) -> list[_Row]:
     return rows
 
 
+def _with_prose_marked(rows: list[_Row]) -> list[_Row]:
+    """Prose goes on to the end of its sentence, both ways, whatever phrase a wrapped line of it may start with."""
+    for at, row in enumerate(rows):
+        if not _may_be_prose(row):
+            continue
+        above = rows[at - 1] if at and row.number - rows[at - 1].number == 1 else None
+        follows_an_entry = above and above.stamped and above.text.rstrip()[-1] in ".)0123456789"
+        is_own = above and _in_error(above.text) and not above.is_prose
+        if above and above.is_prose and _goes_on(above):
+            rows[at] = row._replace(is_prose=True)
+        elif not is_own and (_is_personal(row) or (follows_an_entry and _NEW_SENTENCE.match(row.text))):
+            rows[at] = row._replace(is_prose=True)
+            while at and _may_be_prose(before := rows[at - 1]) and not before.is_prose and _goes_on(before):
+                if rows[at].number - before.number > 1 or not rows[at].text[0].islower() or _is_wrapped(rows, at - 1):
+                    break
+                at -= 1
+                rows[at] = before._replace(is_prose=True)
+    return rows
+
+
+def _may_be_prose(row: _Row) -> bool:
+    return not (row.stamped or row.in_event or _PREFIX.match(row.text) or ATTRIBUTE.match(row.text))
+
+
+def _is_personal(row: _Row) -> bool:
+    return bool(_PERSONAL.search(row.text, 0, 400)) and not _OPENER.match(row.text)
+
+
+def _goes_on(row: _Row) -> bool:
+    return row.width >= _NARROWEST and row.text.rstrip()[-1] not in ".:?!)"
+
+
+def _is_wrapped(rows: list[_Row], at: int) -> bool:
+    return at > 0 and rows[at].number - rows[at - 1].number == 1 and not rows[at - 1].is_prose
+
+
 def _paragraphs(rows: list[_Row]) -> Iterator[list[_Row]]:
     """Runs of rows, of which only the first is sure to start an entry."""
     run: list[_Row] = []
@@ -108,7 +159,7 @@ def _paragraphs(rows: list[_Row]) -> Iterator[list[_Row]]:
     for row in rows:
         gap = row.number - run[-1].number if run else _MOST_ROWS
         opens = run and not row.in_event and (row.stamped or (gap > spacing and not in_error) or _opens(row, run))
-        if opens or len(run) >= _MOST_ROWS:
+        if opens or len(run) >= _MOST_ROWS or (run and row.is_prose != run[-1].is_prose):
             yield run
             run, in_error = [], False
         run.append(row)
