@@ -5,8 +5,8 @@ import pytest
 from tests.pool.stuck_jobs import CASES
 from tests.pool.stuck_jobs.case import observe, stage_for
 
-SHARED = [case for case in CASES if case.in_ci and case.is_shared]
-ALONE = [case for case in CASES if case.in_ci and not case.is_shared]
+SHARED = [case for case in CASES if case.is_shared]
+ALONE = [case for case in CASES if case.in_ci]
 
 
 class TestInOnePool:

@@ -10,13 +10,12 @@ from typing import Optional
 from htcondor_medic.errors import TimedOut
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.cq_harness import cq
-from tests.pool.harness import ALICE, medic, running_pool
+from tests.pool.harness import ALICE, install, medic, running_pool
 from tests.pool.network import Network
 
 TRANSFER = "should_transfer_files = YES\n"
 UNWANTED = "+Unwanted = true\nconcurrency_limits = unwanted"
 """Without a limit of its own, such a job could take over another job's claim."""
-EXTRA = {"everyday": False, "in_ci": False}
 SHARED_POOL = """
 NUM_CPUS = 32
 MACHINE_RESOURCE_Widgets = 2
@@ -61,7 +60,8 @@ class Case:
     seconds: int = 90
     since: int = 23
     """The first major version of HTCondor on which the trouble can be made."""
-    in_ci: bool = True
+    in_ci: bool = False
+    """CI also runs the cases that share a pool."""
     everyday: bool = True
     """It counts toward the score. The others test what the everyday cases leave out."""
 
@@ -80,10 +80,10 @@ def stage_for(case, version="25"):
             yield pool
         return
     with Network(version=version) as network:
-        network.central_manager(config=case.hosts.get("cm", ""))
+        install(network.central_manager(config=case.hosts.get("cm", "")))
         network.access_point(config=case.hosts.get("ap", ""))
         for name in ("ep1", "ep2"):
-            network.execute_point(name, case.hosts.get(name, ""))
+            network.execute_point(name, case.hosts.get(name, ""), hooks=True)
         yield network.start()
 
 

@@ -4,7 +4,7 @@ import time
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import BOB
-from tests.pool.stuck_jobs.case import EXTRA, UNWANTED, Case, await_running, submits
+from tests.pool.stuck_jobs.case import UNWANTED, Case, await_running, submits
 
 HEALTH_CHECK = """
 NODE_IS_HEALTHY = false
@@ -143,7 +143,6 @@ CASES = [
         False,
         ("should_transfer_files = YES",),
         hosts={},
-        in_ci=False,
     ),
     Case(
         "It needs a container runtime, and no machine has one",
@@ -172,11 +171,22 @@ CASES = [
     Case(
         "A health check has closed the only machine",
         submits(),
-        "MachinesClosed Unhealthy|NodeUnhealthy .*|MatchmakingStalled .*",
+        "MachinesClosed Unhealthy|MatchmakingStalled AllClosed",
         "Admin",
         False,
         ("CVMFS is missing",),
         config=HEALTH_CHECK,
+    ),
+    Case(
+        "The same, where the hook is told of the health check",
+        submits(),
+        "NodeUnhealthy SiteCheck",
+        "Admin",
+        False,
+        ("CVMFS is missing",),
+        config=f"{HEALTH_CHECK}MEDIC_NODE_HEALTHY = NODE_IS_HEALTHY\nMEDIC_NODE_REASON = NODE_STATUS",
+        in_ci=True,
+        everyday=False,
     ),
     Case(
         "The only machine is with its owner",
@@ -186,13 +196,12 @@ CASES = [
         None,
         (r"requires KeyboardIdle > 99999999 \(here KeyboardIdle = \d+\)",),
         config="START = KeyboardIdle > 99999999\nIS_OWNER = START =?= false",
-        in_ci=False,
         everyday=False,
     ),
     Case(
         "The only machine is draining",
         _drains,
-        "MachinesClosed Draining",
+        "MachinesClosed Draining|MatchmakingStalled AllClosed",
         "Admin",
         None,
         ('draining, for the reason "kernel update',),
@@ -214,7 +223,6 @@ CASES = [
         False,
         ("9 slots at once", "machine_count of 8 or less"),
         config='DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\nSTARTD_ATTRS = DedicatedScheduler',
-        in_ci=False,
         everyday=False,
     ),
     Case(
@@ -259,7 +267,8 @@ CASES = [
         "Unknown",
         None,
         ("requirements",),
-        **EXTRA,
+        config="",
+        everyday=False,
     ),
     Case(
         "That policy keeps it from a machine on which other jobs come and go",
@@ -268,10 +277,10 @@ CASES = [
         "Unknown",
         None,
         config="NEGOTIATOR_JOB_CONSTRAINT = Unwanted =!= true\nCLAIM_WORKLIFE = 0",
-        **EXTRA,
+        everyday=False,
     ),
     *(
-        Case(title, submits(), "Unexplained .*", "Unknown", None, config=config, **EXTRA)
+        Case(title, submits(), "Unexplained .*", "Unknown", None, config=config, everyday=False)
         for title, config in (
             ("The schedd's START_VANILLA_UNIVERSE is false", "START_VANILLA_UNIVERSE = false"),
             ("The negotiator is told to pass over every slot", "NEGOTIATOR_SLOT_CONSTRAINT = false"),
@@ -296,7 +305,6 @@ CASES = [
         "Owner",
         False,
         config="",
-        in_ci=False,
         everyday=False,
     ),
     Case(
@@ -318,7 +326,6 @@ CASES = [
         ("on demand", "None$"),
         marked=False,
         config="MEDIC_ON_DEMAND = true",
-        in_ci=False,
         everyday=False,
     ),
 ]

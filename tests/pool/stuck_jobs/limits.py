@@ -77,6 +77,7 @@ CASES = [
         command_cures=True,
         everyday=False,
         since=25,
+        in_ci=True,
     ),
     Case(
         "A concurrency limit is reached",
@@ -112,7 +113,6 @@ CASES = [
         True,
         ("uses 2 of a ceiling of 2",),
         config=STATIC_SLOTS,
-        in_ci=False,
     ),
     Case(
         "Its submitter's ceiling is below the size of the only slot",
@@ -159,7 +159,6 @@ CASES = [
         True,
         marked=False,
         config="",
-        in_ci=False,
         everyday=False,
     ),
     Case(
@@ -188,6 +187,5 @@ CASES = [
         ("input files wait", "1 of 1", "MAX_CONCURRENT_UPLOADS"),
         marked=False,
         hosts={"ap": "MAX_CONCURRENT_UPLOADS = 1\nBYTES_REQUIRED_TO_QUEUE_FOR_TRANSFER = 0"},
-        in_ci=False,
     ),
 ]

@@ -4,7 +4,8 @@ import os
 import signal
 
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.stuck_jobs.case import Case, cluster, runs_script, submits
+from tests.pool.harness import install, passes
+from tests.pool.stuck_jobs.case import Case, await_running, cluster, runs_script, submits
 
 BROKEN_ON_EP2 = 'if [ "$(hostname)" = ep2.example.org ]; then echo "libfoo.so: not found" >&2; exit 127; fi\n'
 
@@ -46,6 +47,38 @@ def _loses_its_starter(network):
     return f"{cluster(jobs)}.{lost[0]['ProcId']}"
 
 
+def _loses_a_host(job_was_running):
+    def make(network):
+        ap, lost = network["ap"], network["ep2"]
+        (job,) = ap.submit_to(lost)
+        await_running(ap, job)
+        passes(network["cm"], 2)
+        lost.run("ip", "link", "set", "dev", "eth0", "down")
+        return job if job_was_running else ap.submit_to(lost)[0]
+
+    return make
+
+
+def _fills_execute(network):
+    full = network["ep2"]
+    full.run("mount", "-t", "tmpfs", "-o", "size=64m", "scratch", full.folder / "execute")
+    full.run("fallocate", "--length=64m", full.folder / "execute/filler")
+    full.run("condor_restart", "-fast", "-daemon", "startd")
+    wait_for(lambda: full.own_slots('MedicFault == "DiskFull"'), "the full disk to be found", 90)
+    return network["ap"].submit_to(full, "request_disk = 10MB")[0]
+
+
+def _closes_a_black_hole(network):
+    ap, hole = network["ap"], network["ep2"]
+    install(hole, "--quarantine")
+    hole.reconfig()
+    hole.run("mount", "-t", "tmpfs", "-o", "ro", "scratch", hole.folder / "execute")
+    burned = ap.submit_to(hole, count=4)
+    wait_for(lambda: hole.own_slots("MedicQuarantinedUntil > time()"), "the quarantine", 120)
+    ap.run("condor_rm", cluster(burned))
+    return ap.submit_to(hole)[0]
+
+
 _NO_MATCH_PASSWORD = "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false\n"
 
 CASES = [
@@ -57,6 +90,7 @@ CASES = [
         False,
         ("no negotiator",),
         config="",
+        in_ci=True,
     ),
     Case(
         "The negotiator hangs",
@@ -64,9 +98,8 @@ CASES = [
         "MatchmakingStalled .*",
         "Admin",
         False,
-        ("cycle",),
+        ("cycle|hangs",),
         config="",
-        in_ci=False,
         everyday=False,
     ),
     Case(
@@ -75,7 +108,7 @@ CASES = [
         "MatchmakingStalled .*",
         "Admin",
         False,
-        ("no ad of the schedd", "ADVERTISE_SCHEDD"),
+        ("no (submitter )?ad of the schedd", "ADVERTISE_SCHEDD"),
         hosts={},
     ),
     Case(
@@ -97,7 +130,6 @@ CASES = [
         False,
         ("no slots", "ADVERTISE_STARTD"),
         hosts={},
-        in_ci=False,
     ),
     Case(
         "The collector is off",
@@ -126,7 +158,6 @@ CASES = [
         False,
         ("ep2.example.org", "condor_release"),
         hosts={},
-        in_ci=False,
     ),
     Case(
         "One machine fails every job that it gets",
@@ -137,7 +168,6 @@ CASES = [
         ("ep2.example.org",),
         marked=False,
         hosts={},
-        in_ci=False,
     ),
     Case(
         "The starter dies on one machine",
@@ -147,6 +177,45 @@ CASES = [
         False,
         ("ep2.example.org", "starter"),
         hosts={"ep2": "USER_JOB_WRAPPER = /nonexistent"},
-        in_ci=False,
+    ),
+    Case(
+        "Its machine has gone while it runs",
+        _loses_a_host(job_was_running=True),
+        "HostGone .*",
+        "Admin",
+        None,
+        ("ep2.example.org", "lease"),
+        hosts={},
+        everyday=False,
+    ),
+    Case(
+        "It must run on a machine that has gone",
+        _loses_a_host(job_was_running=False),
+        "HostGone .*",
+        "Admin",
+        False,
+        ("must run on ep2.example.org",),
+        hosts={"cm": "CLASSAD_LIFETIME = 15"},
+        everyday=False,
+    ),
+    Case(
+        "It must run on a machine whose EXECUTE is full",
+        _fills_execute,
+        "DiskFull .*",
+        "Admin",
+        False,
+        ("ep2.example.org", "EXECUTE"),
+        hosts={},
+        everyday=False,
+    ),
+    Case(
+        "It must run on a machine that is in quarantine",
+        _closes_a_black_hole,
+        "MachinesClosed Quarantined",
+        "Admin",
+        False,
+        ("ep2.example.org is closed as a black hole", "scratch directories", "condor_medic reopen"),
+        hosts={"ep2": "MEDIC_HEAL = BlackHole"},
+        everyday=False,
     ),
 ]

@@ -3,7 +3,7 @@
 from htcondor_medic.attributes import job_id
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE
-from tests.pool.stuck_jobs.case import EXTRA, TRANSFER, Case, await_running, runs_script, slow_link, submits
+from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, runs_script, slow_link, submits
 
 
 def _is_cut_off(network):
@@ -73,7 +73,6 @@ CASES = [
         marked=False,
         config="",
         seconds=330,
-        in_ci=False,
     ),
     Case(
         "It is blocked until its common input files arrive",
@@ -85,7 +84,7 @@ CASES = [
         marked=False,
         hosts={},
         since=25,
-        **EXTRA,
+        everyday=False,
     ),
     Case("It is suspended", submits("+Suspends = true"), "Paused Suspended", "Unknown", None, ("SUSPEND",)),
     Case(
@@ -96,7 +95,6 @@ CASES = [
         None,
         ("ep2.example.org", "lease"),
         hosts={},
-        in_ci=False,
     ),
     Case(
         "Its script calls a command that does not exist",
