@@ -30,17 +30,21 @@ def marked_ids(text):
     return [row[0] for row, _ in marks(text)]
 
 
-def on_terminal(pool, *command, columns=80, **variables):
+def on_terminal(pool, *command, columns=80, keys=None, **variables):
+    """`keys` are some output to wait for, and what to type then."""
     ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     environment = {**pool.environment, "TERM": "xterm", **variables}
-    output = b""
+    output, in_foreground = b"", ["setsid", "--wait", "--ctty", *command]
     with (
-        subprocess.Popen(command, env=environment, stdout=theirs, stderr=subprocess.DEVNULL),
-        open(ours, "rb", 0) as tty,
+        subprocess.Popen(in_foreground, env=environment, stdin=theirs, stdout=theirs, stderr=subprocess.DEVNULL),
+        open(ours, "r+b", 0) as tty,
     ):
         os.close(theirs)
         with contextlib.suppress(OSError):
             while chunk := tty.read(65536):
                 output += chunk
+                if keys and keys[0] in output:
+                    tty.write(keys[1])
+                    keys = None
     return output.decode().replace("\r\n", "\n")

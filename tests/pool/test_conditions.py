@@ -9,13 +9,14 @@ SHARED = [case for case in CASES if case.is_shared]
 ALONE = [case for case in CASES if case.in_ci]
 
 
-class TestInOnePool:
-    @pytest.fixture(scope="class")
-    def made(self):
-        """All the troubles are made first, so that they ripen side by side."""
-        with stage_for(SHARED[0]) as pool:
-            yield pool, {case.title: case.make(pool) for case in SHARED}
+@pytest.fixture(scope="class")
+def made():
+    """All the troubles are made first, so that they ripen side by side."""
+    with stage_for(SHARED[0]) as pool:
+        yield pool, {case.title: case.make(pool) for case in SHARED}
 
+
+class TestInOnePool:
     @pytest.mark.parametrize("case", SHARED, ids=str)
     def test_the_owner_is_told_the_true_reason(self, made, case):
         pool, jobs = made

@@ -1,10 +1,12 @@
 """cq beside condor_q, on real daemons."""
 
+import contextlib
 import os
 import re
 import shlex
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,19 +53,23 @@ FOR_PROGRAMS = [
 ]
 
 
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs jobs of two accounts")
+
+
 def diagnose(pool, *which, fault="ClaimFailure", reason="They match slots on ep7, which refuses every claim."):
     values = {"Fault": fault, "Cause": "Refused", "Reason": reason, "Advice": "Admin: correct START on ep7."}
     pool.run("condor_qedit", *which, *(f'Medic{name}="{value}"' for name, value in values.items()))
 
 
-@pytest.fixture(scope="class")
-def pool():
+@contextlib.contextmanager
+def filled_pool():
+    """With no hooks, so that nothing marks the jobs that can never match."""
     with running_pool(SECOND_SCHEDD, hooks=False) as pool:
         pool.host = pool.run("condor_config_val", "FULL_HOSTNAME").stdout.strip()
         pool.submit("log = events", count=2)  # 1
         for name in ("sweep é with a long name A", "sweep é with a long name B", "sweep é with a long name A"):
             pool.submit(f"requirements = false\nbatch_name = {name}", count=3)  # 2, 3, 4
-        pool.submit("hold = true", count=2, user=BOB)  # 5
+        pool.submit("requirements = false", count=2, user=BOB)  # 5
         pool.write("work/node.sub", NODE)
         pool.write("work/inner.dag", "JOB deep node.sub\n")
         pool.write("work/outer.dag", "SUBDAG EXTERNAL inner inner.dag\n")
@@ -78,32 +84,29 @@ def pool():
         yield pool
 
 
-@pytest.fixture(scope="class")
-def faulty(pool):
-    for job in ("1.1", "3.1", "3.2", "8.0"):
-        diagnose(pool, job)
-    diagnose(pool, "5.0", fault="ShadowException", reason="Its shadow \x1b[2J failed.")
-    diagnose(pool, "-name", f"second@{pool.host}", "1.0", fault="BlackHole")
-    return pool
+def compare(pool, arguments, agree):
+    """A queue's figures may move between two commands, so one agreement in a few tries is enough."""
+    collector = pool.run("condor_config_val", "COLLECTOR_HOST").stdout.strip()
+    arguments = arguments.format(host=pool.host, collector=collector)
+    for _ in range(4):
+        theirs, ours = pool.run("condor_q", *shlex.split(arguments), check=False), cq(pool, arguments)
+        if agree(steady(theirs.stdout), steady(ours.stdout)) and ours.returncode == theirs.returncode:
+            return theirs, ours
+    pytest.fail(f"condor_q exited {theirs.returncode}:\n{theirs.stdout}\ncq {ours.returncode}:\n{ours.stdout}")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs jobs of two accounts")
-class TestWithoutHooks:
-    """The diagnoses are set by hand here, to put them on just the rows that are hard to find."""
+def main_schedd(pool):
+    return int(re.findall(r"\*\* PID = (\d+)", pool.log("SchedLog"))[-1])
 
-    def compare(self, pool, arguments, agree):
-        """A queue's figures may move between two commands, so one agreement in a few tries is enough."""
-        collector = pool.run("condor_config_val", "COLLECTOR_HOST").stdout.strip()
-        arguments = arguments.format(host=pool.host, collector=collector)
-        for _ in range(4):
-            theirs, ours = pool.run("condor_q", *shlex.split(arguments), check=False), cq(pool, arguments)
-            if agree(steady(theirs.stdout), steady(ours.stdout)) and ours.returncode == theirs.returncode:
-                return theirs, ours
-        pytest.fail(f"condor_q exited {theirs.returncode}:\n{theirs.stdout}\ncq {ours.returncode}:\n{ours.stdout}")
+
+class TestWithNothingWrong:
+    @pytest.fixture
+    def pool(self, request, _shared):
+        yield from _shared.lend(request, filled_pool)
 
     @pytest.mark.parametrize("arguments", [*TABLES, "-bogus", "-name", "-run -idle", "-name nobody@{host}"])
     def test_with_nothing_wrong_the_output_is_condor_qs(self, pool, arguments):
-        theirs, ours = self.compare(pool, arguments, str.__eq__)
+        theirs, ours = compare(pool, arguments, str.__eq__)
         assert theirs.stderr[:40] in ours.stderr
 
     @pytest.mark.parametrize("columns", [70, 80, 132])
@@ -116,6 +119,57 @@ class TestWithoutHooks:
     def test_it_says_in_one_line_that_diagnoses_are_missing(self, pool, arguments):
         assert re.fullmatch("cq: diagnoses are missing: .* has not reported .*\n", cq(pool, arguments).stderr)
 
+    def test_a_refusal_is_not_called_unresponsive(self, pool):
+        done = cq(pool, user=ALICE, _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS="KERBEROS")
+        assert done.returncode == 1 and "AUTHENTICATE" in done.stderr and "ScheddUnresponsive" not in done.stderr
+
+    def test_a_hung_schedd_is_named_after_a_word_on_the_wait(self, pool):
+        with stopped(main_schedd(pool)), ThreadPoolExecutor() as side_by_side:
+            done, why = side_by_side.map(lambda arguments: cq(pool, arguments), ["", "--why 1.0"])
+        assert why.returncode == 3 and "ScheddUnresponsive" in why.stdout and "job_queue.log" in why.stdout
+        assert done.returncode == 1
+        assert done.stderr.startswith(f"cq: still waiting for the schedd on {pool.host}")
+        assert "ScheddUnresponsive" in done.stderr and "Do not delete job_queue.log" in done.stderr
+
+    def test_ctrl_c_during_the_wait_leaves_nothing_behind(self, pool):
+        options = {"env": pool.environment, "stderr": subprocess.PIPE, "text": True}
+        with stopped(main_schedd(pool)), subprocess.Popen(["cq"], **options) as waiting:
+            assert "still waiting" in waiting.stderr.readline()
+            waiting.send_signal(signal.SIGINT)
+            assert waiting.communicate()[1] == ""
+            assert not [line for line in pool.processes().values() if line[0] == "condor_q"]
+        assert waiting.returncode == -signal.SIGINT
+
+    def test_a_slow_schedd_is_not_called_unresponsive(self, pool):
+        with ThreadPoolExecutor() as side_by_side:
+            with stopped(main_schedd(pool)):
+                why = side_by_side.submit(cq, pool, "--why 1.0")
+                time.sleep(17)  # just within HTCondor's own timeout
+            assert why.result().returncode == 0 and why.result().stdout.startswith("Running")
+
+    @pytest.mark.ends_pool
+    def test_a_dead_schedd_is_not_called_unresponsive(self, pool):
+        with stopped(pool.pid("master")):
+            os.kill(main_schedd(pool), signal.SIGKILL)
+            done, why = cq(pool), cq(pool, "--why")
+        assert why.returncode == 3 and why.stdout.startswith("DaemonDown")
+        assert done.returncode == 1 and "Failed to fetch" in done.stderr and "ScheddUnresponsive" not in done.stderr
+
+
+@pytest.fixture(scope="class")
+def faulty():
+    with filled_pool() as pool:
+        for job in ("1.1", "3.1", "3.2", "8.0"):
+            diagnose(pool, job)
+        pool.run("condor_hold", "5.0")
+        diagnose(pool, "5.0", fault="ShadowException", reason="Its shadow \x1b[2J failed.")
+        diagnose(pool, "-name", f"second@{pool.host}", "1.0", fault="BlackHole")
+        yield pool
+
+
+class TestWithFaults:
+    """The faults are set by hand here, to put them on just the rows that are hard to find."""
+
     @pytest.mark.parametrize("arguments", TABLES)
     def test_with_faults_only_marks_and_notes_are_added(self, faulty, arguments):
         def lines(text):
@@ -125,14 +179,14 @@ class TestWithoutHooks:
             rest = iter(lines(ours))
             return all(line in rest for line in lines(theirs))
 
-        _, ours = self.compare(faulty, arguments, agree)
+        _, ours = compare(faulty, arguments, agree)
         assert ours.returncode == 0 and ours.stderr.count("cq: ") == ours.stderr.count(
             "htcondor-medic's hook has not reported"
         )
 
     @pytest.mark.parametrize("arguments", FOR_PROGRAMS)
     def test_output_for_programs_is_untouched(self, faulty, arguments):
-        theirs, ours = self.compare(faulty, arguments, str.__eq__)
+        theirs, ours = compare(faulty, arguments, str.__eq__)
         assert ours.stderr == theirs.stderr and theirs.stdout + theirs.stderr
 
     def test_batches_are_marked_though_their_ids_interleave_or_their_dags_nest(self, faulty):
@@ -212,6 +266,11 @@ class TestWithoutHooks:
             assert "Traceback" not in watcher.communicate()[1]
         assert watcher.returncode == -signal.SIGINT
 
+    def test_watch_keeps_the_header_on_a_small_terminal_and_quits_on_q(self, faulty):
+        screen = on_terminal(faulty, "cq", "--watch=600", "-nobatch", "-allusers", keys=(b"more lines", b"q"))
+        lines = screen.rpartition("\x1b[2J")[2].rstrip("\n").split("\n")
+        assert len(lines) <= 24 and "q to quit" in lines[0] and any(" ID " in line for line in lines[:5])
+
     def test_condor_medic_q_is_the_same(self, faulty):
         assert marked_ids(faulty.run("condor_medic", "q", "-nobatch", "3").stdout) == ["3.1", "3.2"]
         assert faulty.run("condor_medic", "q", "--help").stdout.startswith("Usage: cq")
@@ -237,33 +296,19 @@ class TestWithoutHooks:
         assert re.fullmatch("cq: diagnoses are missing: .*\n", done.stderr)
         assert ["sleep", "600", ""] not in faulty.processes().values()
 
-    def test_a_refusal_is_not_called_unresponsive(self, pool):
-        done = cq(pool, user=ALICE, _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS="KERBEROS")
-        assert done.returncode == 1 and "AUTHENTICATE" in done.stderr and "ScheddUnresponsive" not in done.stderr
 
-    def test_a_hung_schedd_is_named_after_a_word_on_the_wait(self, pool):
-        with stopped(main_schedd(pool)), ThreadPoolExecutor() as side_by_side:
-            done, why = side_by_side.map(lambda arguments: cq(pool, arguments), ["", "--why 1.0"])
-        assert why.returncode == 3 and "ScheddUnresponsive" in why.stdout and "job_queue.log" in why.stdout
-        assert done.returncode == 1
-        assert done.stderr.startswith(f"cq: still waiting for the schedd on {pool.host}")
-        assert "ScheddUnresponsive" in done.stderr and "Do not delete job_queue.log" in done.stderr
+class TestManyMarkedJobs:
+    hooks = False
 
-    def test_ctrl_c_during_the_wait_leaves_nothing_behind(self, pool):
-        options = {"env": pool.environment, "stderr": subprocess.PIPE, "text": True}
-        with stopped(main_schedd(pool)), subprocess.Popen(["cq"], **options) as waiting:
-            assert "still waiting" in waiting.stderr.readline()
-            waiting.send_signal(signal.SIGINT)
-            assert waiting.communicate()[1] == ""
-            assert not [line for line in pool.processes().values() if line[0] == "condor_q"]
-        assert waiting.returncode == -signal.SIGINT
+    def test_grouping_by_the_schedd_gives_the_same_marks(self, pool):
+        pool.submit("requirements = false", count=3)  # 1
+        pool.submit("hold = true", count=600)  # 2
+        pool.submit("requirements = false", count=9, user=BOB)  # 3
+        pool.run("condor_hold", "3.1", "3.4", "3.8", user=BOB)
+        held = [*(f"2.{proc}" for proc in range(600)), "3.1", "3.4", "3.8"]
 
-    def test_a_dead_schedd_is_not_called_unresponsive(self, pool):
-        with stopped(pool.pid("master")):
-            os.kill(main_schedd(pool), signal.SIGKILL)
-            done = cq(pool)
-        assert done.returncode == 1 and "Failed to fetch" in done.stderr and "ScheddUnresponsive" not in done.stderr
-
-
-def main_schedd(pool):
-    return int(re.findall(r"\*\* PID = (\d+)", pool.log("SchedLog"))[-1])
+        assert [label for _, label in marks(cq(pool).stdout)] == ["Held (600 jobs)", "Held (3 jobs)"]
+        assert marked_ids(cq(pool, "-nobatch").stdout) == held
+        assert sorted(cq(pool, "--stuck -af:j Owner").stdout.split()[::2]) == sorted(held)
+        own = cq(pool, user=ALICE).stdout
+        assert "Held (Submitted)  600 jobs (2.0-599)" in own and "ByOwner" not in own

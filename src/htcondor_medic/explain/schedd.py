@@ -84,7 +84,7 @@ def _down(config: Config, pool: str | None, schedd: str, error: str = "") -> Sch
     is_down = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
     for finding in findings_of_watcher(config, pool):
         if finding.fault in OF_LOST_HOSTS and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
-            reason, advice = f"{is_down} {finding.reason}", f"{finding.advice} {_KEEP_THE_QUEUE}"
+            reason, advice = f"{is_down} {finding.reason}", f"{_KEEP_THE_QUEUE} {finding.advice}"
             return ScheddFailure(schedd, finding.fault, finding.cause, reason, advice, error)
     advice = f"Admin: run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
     return ScheddFailure(schedd, "DaemonDown", "NotRunning", is_down, advice, error)

@@ -135,10 +135,10 @@ def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
             host = last_host(job)
             story = f"It was held after it failed on {host}. " if is_held else f"It {ending(job)} on {host}. "
             verdict = _as_verdict(finding, story)
-            retry = "release it:" if is_held else "submit it again."
+            retry = "release it" if is_held else "submit it again"
             return verdict._replace(
                 who=Who.ADMIN,
-                advice=f"{verdict.advice} The job is not at fault. Once {host} is fixed or closed, {retry}",
+                advice=f"The job is not at fault: {retry} once {host} is fixed or closed. {verdict.advice}",
                 commands=(("condor_release", JOBS),) if is_held else (),
                 evidence=(*cite(job, "LastRemoteHost", "HoldReason"), *verdict.evidence),
                 quiet=not is_held,
