@@ -7,7 +7,9 @@ import time
 from typing import Any
 
 from htcondor_medic.attributes import Ad
+from htcondor_medic.condor.by_bindings import ByBindings
 from htcondor_medic.condor.classads import to_plain
+from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY
@@ -26,7 +28,7 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
 
     def ask() -> CensusAds:
         return CensusAds(
-            list(map(plain_slot, client.classads("Startd", [*census.SLOT_ATTRIBUTES, "Start"], _OWN_RESOURCES, at))),
+            list(map(plain_slot, _slots(client, at))),
             client.ads("Schedd", census.SCHEDD_ATTRIBUTES, at=at),
             client.ads("Master", census.MASTER_ATTRIBUTES, f"({_LACKS_A_DAEMON}) && {query.expected}", at),
             client.ads("Collector", census.MANAGER_ATTRIBUTES, at=at),
@@ -34,6 +36,16 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
         )
 
     return within(query.timeout - (time.time() - seen.now), ask)
+
+
+def _slots(client: Client, at: str | None) -> list[Any]:
+    """The collector also sends the attributes that START refers to. condor_status prints them only in a whole ad."""
+    if isinstance(client, ByBindings):
+        return client.classads("Startd", [*census.SLOT_ATTRIBUTES, "Start"], _OWN_RESOURCES, at)
+    return [
+        *client.classads("Startd", census.SLOT_ATTRIBUTES, f"{_OWN_RESOURCES} && Start isnt false", at),
+        *client.classads("Startd", (), f"{_OWN_RESOURCES} && Start is false", at),
+    ]
 
 
 def plain_slot(ad: Any) -> Ad:
