@@ -12,6 +12,7 @@ import click
 
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
+from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.publish.history import to_text
 from htcondor_medic.store import history_queries
@@ -34,7 +35,7 @@ def history(since: str, as_json: bool) -> int:
     """
     if not (seconds := seconds_in(since)):
         raise click.BadParameter("give a duration such as 12h, 7d or 4w", param_hint="--since")
-    path, now = HookDirectory(Config.load().of(WATCHER)).path / FILE_NAME, time.time()
+    path, now = _path(), time.time()
     if not path.exists():
         raise MedicError(
             f"this host has no history ({path}). The watcher keeps it on the central manager: run this there, after"
@@ -49,6 +50,16 @@ def history(since: str, as_json: bool) -> int:
     return 0
 
 
+def _path() -> Path:
+    """A child reads the configuration, as `Config.load` would try first anyway. That saves importing the bindings."""
+
+    def in_config(*, try_first: bool) -> Path:
+        return HookDirectory(Config.load(try_first=try_first).of(WATCHER)).path / FILE_NAME
+
+    path = attempt(20, lambda: in_config(try_first=False))
+    return path if isinstance(path, Path) else in_config(try_first=True)  # which says what is wrong
+
+
 def _print_json(path: Path, start: int) -> None:
     """One incident to a line, as it was stored: parsing a year of them would take seconds."""
     watched = [{"since": since, "until": until} for since, until in history_queries.watched(path, start)]
@@ -56,6 +67,7 @@ def _print_json(path: Path, start: int) -> None:
     write, separator = sys.stdout.buffer.write, b"\n"
     write(head.removesuffix("]}").encode())
     for batch in history_queries.records(path, start):
-        write(separator + b",\n".join(batch))
+        write(separator)
+        write(batch)
         separator = b",\n"
     write(b"]}\n")

@@ -31,7 +31,7 @@ def passes(path, *slots_of_each, start=NOW, step=180):
 
 
 def incidents(path, since=0):
-    return [json.loads(text) for batch in history_queries.records(path, since) for text in batch]
+    return json.loads(b"[%s]" % b",".join(history_queries.records(path, since)))
 
 
 def text(path, since, now):

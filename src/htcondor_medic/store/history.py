@@ -124,7 +124,7 @@ class Recorder:
         ).lastrowid
         state = {"seen_at": incident.seen_at, "marks": incident.marks, "not_shown": incident.not_shown, "lost": lost}
         for table, data in (("records", incident.to_record()), ("followed", state)):
-            database.execute(f"REPLACE INTO {table} VALUES (?, ?)", [incident.number, json.dumps(data)])
+            database.execute(f"REPLACE INTO {table} VALUES (?, ?)", [incident.number, _to_json(data)])
 
     def note_watched(self, now: float, longest_gap: float) -> None:
         extended = self._database.execute(
@@ -199,6 +199,10 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
 def version_of(database: sqlite3.Connection) -> int:
     """0 until the first pass has been recorded."""
     return _pragma(database, "user_version")
+
+
+def _to_json(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"))
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> int:

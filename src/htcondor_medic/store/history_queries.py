@@ -17,7 +17,7 @@ _SUMS = (
     " total(actions)"
 )
 _COSTLIEST = "total(core_hours) DESC, total(jobs) DESC, total(seconds) DESC"
-_RECORDS_AT_ONCE = 1000
+_RECORDS_AT_ONCE = 100
 
 
 class Sums(NamedTuple):
@@ -91,17 +91,20 @@ def watched(path: Path, since: float) -> list[tuple[int, int]]:
         ).fetchall()
 
 
-def records(path: Path, since: float) -> Iterator[list[bytes]]:
-    """Each incident as JSON, a batch at a time, in the order in which they were found."""
+def records(path: Path, since: float) -> Iterator[bytes]:
+    """The incidents in the order in which they were found, a batch at a time: JSON objects with commas between."""
     query = (
-        "SELECT number, CAST(json AS BLOB) FROM incidents NOT INDEXED CROSS JOIN records USING (number)"
-        f" WHERE number > :after AND {_IN_PERIOD} ORDER BY number LIMIT {_RECORDS_AT_ONCE}"
+        "SELECT CAST(group_concat(json, ',' || char(10)) AS BLOB) FROM incidents NOT INDEXED"
+        f" CROSS JOIN records USING (number) WHERE number BETWEEN :first AND :last AND {_IN_PERIOD}"
     )
     with opened(path) as database:
-        after = 0
-        while rows := database.execute(query, {"since": since, "after": after}).fetchall():
-            after = rows[-1][0]
-            yield [text for _, text in rows]
+        ends = "SELECT (SELECT min(number) FROM incidents), (SELECT max(number) FROM incidents)"
+        [(lowest, highest)] = database.execute(ends).fetchall()
+        for first in range(lowest or 1, (highest or 0) + 1, _RECORDS_AT_ONCE):
+            values = {"since": since, "first": first, "last": first + _RECORDS_AT_ONCE - 1}
+            [(batch,)] = database.execute(query, values).fetchall()
+            if batch:
+                yield batch
 
 
 def _begin(database: sqlite3.Connection, path: Path) -> None:
