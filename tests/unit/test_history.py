@@ -159,12 +159,12 @@ def test_old_incidents_go_and_open_ones_stay(path):
 
 
 def test_a_flood_pushes_out_the_oldest_and_their_time_is_no_longer_called_watched(path, monkeypatch):
-    monkeypatch.setattr(history, "MAX_BYTES", 500_000)
+    monkeypatch.setattr(history, "MAX_BYTES", 300_000)
     hosts = [f"ep{number}" for number in range(60)]
     for start in range(NOW, NOW + 8 * 360, 360):
         passes(path, [slot(host, "BlackHole", MedicSince=start) for host in hosts], list(map(slot, hosts)), start=start)
     kept = incidents(path)
-    assert path.stat().st_size < 800_000 and kept[-1]["since"] == start
+    assert path.stat().st_size < 500_000 and kept[-1]["since"] == start
     assert NOW < history_queries.watched(path, 0)[0][0] <= kept[0]["since"]
 
 
