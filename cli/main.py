@@ -31,6 +31,7 @@ COMMANDS = {
     "silence": "silence",
     "unsilence": "silence",
     "forget": "silence",
+    "reopen": "reopen",
     "journal": "journal",
     "demo": "demo",
 }

@@ -16,16 +16,19 @@ OF_FINDINGS = ("MedicSince", "MedicCause", "MedicReason", "MedicAdvice", "MedicF
 """In the order of writing, so that a job that has `MedicFault` has the others."""
 OF_ACTIONS = ("MedicLastAction", "MedicLastActionTime")
 OF_STEERING = ("MedicAvoid", "MedicAvoidUntil")
-OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING)
+BAD_HOSTS_ATTRIBUTE = "MedicBadHosts"
+"""On a schedd's ad and on one of its jobs: for each black hole, the users whose jobs prove it."""
+OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING, BAD_HOSTS_ATTRIBUTE)
 """The drop-in keeps users from setting these."""
 HEALING = "MedicHealing"
 OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked", HEALING)
 OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
 CONDITIONS = "MedicConditions"
 """On a schedd's ad: its jobs, counted by diagnosis."""
-OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine")
+OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine", "MedicQuarantineAsked", "MedicTrialAt", "MedicReopenedAt")
+"""Few slots have these, so they are published only where they have a value or must lose one."""
 OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
-URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", "MedicQuarantine")
+URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", *OF_QUARANTINE)
 """When one of these changes on a slot, the startd updates the collector at once."""
 
 WATCHER_PREFIX = "medic-watcher@"

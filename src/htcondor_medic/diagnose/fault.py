@@ -56,6 +56,8 @@ class Remedy(NamedTuple):
     unit: Unit = Unit.FINDING
     safe: bool = False
     """`MEDIC_HEAL = SAFE` includes it. That list never grows."""
+    waits: bool = True
+    """For `MEDIC_HEAL_AFTER`. Only a remedy that is cheap to undo does not."""
 
 
 class Explains(NamedTuple):

@@ -79,14 +79,19 @@ class Healer:
             for entry in self._entries
             if entry["event"] == "intent"
         ]
-        if settings.problems:
-            obstacle = f"{settings.problems[0].what} has a bad value"
-        if self._journal.newer:
-            obstacle = "the journal is from a newer release"
         situation = Situation(
-            settings, self._remedies, history, population, self._paused() or obstacle, self._context.by_hand
+            settings, self._remedies, history, population, self.obstacle() or obstacle, self._context.by_hand
         )
         return [self._with_last_failure(one) for one in planner.plan(self._findings, ages, situation, choose)]
+
+    def obstacle(self) -> str | None:
+        """Why nothing at all may be done now."""
+        problems = self._context.settings.problems
+        if paused := self._paused():
+            return paused
+        if self._journal.newer:
+            return "the journal is from a newer release"
+        return f"{problems[0].what} has a bad value" if problems else None
 
     def describe(self, decision: Decision) -> str:
         return self._action(decision.findings[0].fault).describe(decision.findings)

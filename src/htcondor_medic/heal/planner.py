@@ -121,7 +121,7 @@ def plan(
             reason = Reason.OUTCOME_PENDING
         elif any(attempts[name] >= MAX_ATTEMPTS for name in names):
             reason = Reason.GAVE_UP
-        elif not (situation.by_hand or _is_old_enough(age, settings.heal_after)):
+        elif not (situation.by_hand or _is_old_enough(age, settings.heal_after * remedy.waits)):
             reason = Reason.TOO_YOUNG
         elif situation.obstacle:
             reason = Reason.BLOCKED

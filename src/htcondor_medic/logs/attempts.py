@@ -174,6 +174,15 @@ class Attempts:
             put_bounded(self.hosts, name, record := HostRecord(), MAX_HOSTS)
         return record
 
+    def clear(self, name: str, until: float) -> None:
+        """The failures that began on this host by then are over."""
+        host = self.host(name)
+        if host.good_start is None or until > host.good_start:
+            host.good_start = until
+            if host.failed:
+                host.failed = [failed for failed in host.failed if failed.time > until]
+                host.lines = host.lines if host.failed else []
+
     def running_well(self) -> set[str | None]:
         """The hosts that have such a job now."""
         return {attempt.host for key, attempt in self.open.items() if key not in self.undecided}
@@ -187,12 +196,7 @@ class Attempts:
             cluster = self.clusters.get(cluster_of(job))
             if cluster and len(cluster.good_hosts) < 2 and attempt.host not in cluster.good_hosts:
                 cluster.good_hosts.append(attempt.host)
-            host, began = self.host(attempt.host), attempt.time or 0
-            if host.good_start is None or began > host.good_start:
-                host.good_start = began
-                if host.failed:
-                    host.failed = [failed for failed in host.failed if failed.time > began]
-                    host.lines = host.lines if host.failed else []
+            self.clear(attempt.host, attempt.time or 0)
 
     def _trim(self) -> None:
         self._failed_since_trim += 1

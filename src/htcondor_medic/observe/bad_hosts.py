@@ -5,6 +5,7 @@ The ShadowLog only names the suspects. The decision is made from the jobs' ads, 
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,13 +16,13 @@ from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs import odds
-from htcondor_medic.logs.attempts import AT_ONCE, Attempts, FailedAttempt
+from htcondor_medic.logs.attempts import AT_ONCE, Attempts, FailedAttempt, Failure
 from htcondor_medic.logs.history_file import RecentJobs, recent_jobs
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.odds import Comparison, Suspect
 from htcondor_medic.logs.routine import ERROR_HOLDS
 from htcondor_medic.observe import queue
-from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.context import PassContext, ProbeMemory
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.failing_jobs import ERRORS, FAILING_JOBS, RECONNECT_FAILED
 from htcondor_medic.observe.probe import Observations, Probe
@@ -53,6 +54,11 @@ class BadHost(NamedTuple):
     siblings: Sequence[str] = ()
     """The idle jobs of the clusters that prove it."""
 
+    @property
+    def cause(self) -> Failure:
+        """The first failures name it, so that the finding stays the same while more come."""
+        return Counter(attempt.how for attempt in self.failed[: odds.FEWEST_JOBS]).most_common(1)[0][0]
+
 
 class _Proof(TypedDict):
     since: float
@@ -67,9 +73,19 @@ class _Memory(TypedDict, total=False):
     """A proof holds until a job runs well on the host, though the jobs that gave it leave the queue."""
 
 
+def clear(memory: ProbeMemory, host: str, now: float) -> bool:
+    """Forgets a host's failures so far, and says whether they had proven a fault."""
+    own: _Memory = memory.of("bad_hosts")
+    memory.history.attempts.clear(host, now)
+    return bool(own.get("hosts", {}).pop(host, None))
+
+
 def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
     memory: _Memory = context.memory.of("bad_hosts")
     attempts = seen[SHADOW_LOG].attempts
+    if hosts := list(memory.get("hosts", {})):
+        with contextlib.suppress(MedicError):  # the findings then stay
+            _clear_reopened(context, attempts, hosts)
     suspects = {suspect.host: suspect for suspect in odds.suspects(attempts)}
     proofs = memory["hosts"] = {
         host: proof
@@ -97,6 +113,16 @@ def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
         )
         for host, proof in proofs.items()
     ]
+
+
+def _clear_reopened(context: PassContext, attempts: Attempts, hosts: Sequence[str]) -> None:
+    """A node says when its own finding has ended, perhaps on another schedd's job or by the admin's word."""
+    wanted = ("Machine", "MedicReopenedAt", "MyCurrentTime", "LastHeardFrom")
+    constraint = f"MedicReopenedAt > 0 && DynamicSlot =!= true && member(Machine, {quote(hosts)})"
+    for slot in context.daemons.collector("Startd", wanted, constraint):
+        behind = number(slot, "LastHeardFrom") - number(slot, "MyCurrentTime")
+        reopened = number(slot, "MedicReopenedAt") + (behind if abs(behind) > 2 else 0)
+        attempts.clear(string(slot, "Machine").lower(), min(reopened, context.now.wall))
 
 
 def _needs_deciding(suspect: Suspect, proof: _Proof | None) -> bool:

@@ -14,7 +14,7 @@ from htcondor_medic.observe.probe import Probe
 
 ATTRIBUTES = (
     *("Name", "State", "Activity", "SlotType", "PublicClaimId", "RemoteScheddName", "DedicatedScheduler"),
-    *("EnteredCurrentState", "EnteredCurrentActivity", "Healthy", "SlotBrokenReason"),
+    *("EnteredCurrentState", "EnteredCurrentActivity", "Healthy", "SlotBrokenReason", "JobStart", "JobStarts"),
     *("MedicStatus", "MedicTags", *URGENT),
 )
 

@@ -10,7 +10,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic import __version__
-from htcondor_medic.attributes import HEALING, OF_ACTIONS, OF_DAEMONS, OF_FINDINGS, OF_SCHEDDS, URGENT, Ad, number
+from htcondor_medic.attributes import (
+    HEALING,
+    OF_ACTIONS,
+    OF_DAEMONS,
+    OF_FINDINGS,
+    OF_QUARANTINE,
+    OF_SCHEDDS,
+    URGENT,
+    Ad,
+    number,
+)
 from htcondor_medic.condor.classads import Expression, literal, plain
 from htcondor_medic.model import Finding, Report, Status, Unchecked, merge, worst_first
 
@@ -95,7 +105,8 @@ def for_startd(verdict: Verdict, slots: Sequence[Ad]) -> str:
     for finding in verdict.findings:
         for name in finding.slots:
             by_slot.setdefault(name, []).append(finding)
-    base = {**_of_daemon(verdict, everywhere), **_of_pass(verdict), "MedicTags": None}
+    left_over = dict.fromkeys(name for name in OF_QUARANTINE if any(name in slot for slot in slots))
+    base = {**left_over, **_of_daemon(verdict, everywhere), **_of_pass(verdict), "MedicTags": None}
     alike: dict[str, tuple[Attributes, list[Ad]]] = {}
     changed = False
     for slot in slots:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from htcondor_medic.attributes import OF_ACTIONS, OF_FINDINGS, Ad, job_id, job_order
+from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, OF_ACTIONS, OF_FINDINGS, Ad, job_id, job_order
 from htcondor_medic.condor import actions
 from htcondor_medic.condor.classads import literal
 from htcondor_medic.model import Finding
@@ -18,10 +18,9 @@ Edit = tuple[list[str], list[tuple[str, str]]]
 
 def marked(context: PassContext) -> dict[str, Ad]:
     """The jobs that have any of our attributes."""
-    constraint = "MedicSince isnt undefined || MedicFault isnt undefined || MedicAvoid isnt undefined"
-    return {
-        job_id(ad): ad for ad in context.daemons.jobs(("ClusterId", "ProcId", *OF_FINDINGS, "MedicAvoid"), constraint)
-    }
+    others = ("MedicAvoid", BAD_HOSTS_ATTRIBUTE)
+    constraint = " || ".join(f"{name} isnt undefined" for name in ("MedicSince", "MedicFault", *others))
+    return {job_id(ad): ad for ad in context.daemons.jobs(("ClusterId", "ProcId", *OF_FINDINGS, *others), constraint)}
 
 
 def publish(
@@ -29,6 +28,16 @@ def publish(
 ) -> None:
     for batch in changes(findings, current, unknown):
         context.daemons.call(partial(_apply, context, batch))
+
+
+def put_bad_hosts(context: PassContext, current: Mapping[str, Ad], job: str | None, listed: Sequence[Ad]) -> None:
+    """Gives the list to this job, and takes it from all others."""
+    others = [other for other, ad in current.items() if BAD_HOSTS_ATTRIBUTE in ad and other != job]
+    edits: list[Edit] = [(batch, [(BAD_HOSTS_ATTRIBUTE, "undefined")]) for batch in actions.batches(others)]
+    if job and current.get(job, {}).get(BAD_HOSTS_ATTRIBUTE) != listed:
+        edits.insert(0, ([job], [(BAD_HOSTS_ATTRIBUTE, literal(listed))]))
+    if edits:
+        context.daemons.call(partial(_apply, context, edits))
 
 
 def forget_actions(context: PassContext) -> None:

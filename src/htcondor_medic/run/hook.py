@@ -62,7 +62,8 @@ def retire(config: Config) -> str:
     if context.role is Role.SCHEDD and (directory.verdict.exists() or config.evaluate("CONDOR_MEDIC_RETIRED")):
         with context.checking("the jobs' attributes"):
             steer.restore(context, time.time(), everything=True)
-            jobs.publish(context, (), jobs.marked(context))
+            jobs.publish(context, (), marked := jobs.marked(context))
+            jobs.put_bad_hosts(context, marked, None, ())
             jobs.forget_actions(context)
     if not context.gaps:
         with contextlib.suppress(OSError):

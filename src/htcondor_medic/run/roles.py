@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import CONDITIONS, OF_SCHEDDS, OF_SLOTS
+from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, CONDITIONS, OF_SCHEDDS, OF_SLOTS
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Role
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.slots import SLOTS
 from htcondor_medic.publish import ads, jobs
+from htcondor_medic.run.bad_host_stages import list_bad_hosts, tell_reopening
 from htcondor_medic.run.loop import PassResult, Stage
 
 
@@ -46,6 +47,7 @@ def _mark_jobs(result: PassResult) -> None:
         with context.checking("the steered jobs"):
             steer.restore(context, time.time(), everything=False)
     jobs.publish(context, result.findings, current, result.unknown.faults)
+    list_bad_hosts(result, current)
 
 
 def _count_jobs(result: PassResult) -> None:
@@ -61,13 +63,17 @@ HOOKS = {
         output=lambda verdict, slots: ads.for_startd(verdict, slots or ()),
         own_attributes=OF_SLOTS,
         update_interval="UPDATE_INTERVAL",
+        stages=[Stage("MedicReopenedAt", tell_reopening)],
     ),
     Role.SCHEDD: HookRole(
         daemon=SCHEDD,
         population=lambda schedd: schedd.running_jobs,
         output=lambda verdict, _: ads.for_schedd(verdict),
-        own_attributes=(*OF_SCHEDDS, CONDITIONS),
+        own_attributes=(*OF_SCHEDDS, CONDITIONS, BAD_HOSTS_ATTRIBUTE),
         update_interval="SCHEDD_INTERVAL",
-        stages=[Stage("the jobs' attributes", _mark_jobs), Stage("the jobs' conditions", _count_jobs)],
+        stages=[
+            Stage("the jobs' attributes", _mark_jobs),
+            Stage("the jobs' conditions", _count_jobs),
+        ],
     ),
 }

@@ -28,6 +28,7 @@ from htcondor_medic.observe.watchers import read_watchers
 from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.publish import watcher_ad
+from htcondor_medic.run.grants import publish_grants
 from htcondor_medic.run.history_stage import keep_history
 from htcondor_medic.run.hook import load_state
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
@@ -42,6 +43,7 @@ from htcondor_medic.store.last_pass import LastPass
 STAGES: list[WatcherStage] = [
     WatcherStage("the history", keep_history),
     WatcherStage(f"the delivery to {NOTIFY.name}", send_news),
+    WatcherStage("the quarantines", publish_grants),
 ]
 """They run on every watcher, in this order, before the state is saved and the ad is sent."""
 

@@ -66,6 +66,7 @@ class Host:
             "LOG": directory,
             "LOCK": directory / "lock",
             "HISTORY": directory / "history",
+            "STARTD_HISTORY": directory / "startd_history",
             "MEDIC_GRACE": 0,
             "KILLING_TIMEOUT": 0,
         }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,18 +16,37 @@ from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.routine import ERROR_HOLDS
 from htcondor_medic.model import Blame, Finding, Role, Status
 from htcondor_medic.observe.bad_hosts import BAD_HOSTS, BadHost
+from htcondor_medic.observe.own_failures import OWN_FAILURES
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.quarantine_requests import QUARANTINE_GRANTS
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.text import job_ranges, some
 
 _CLOSE = "close {host} to new jobs with START = false"
+_DETAILS = """\
+A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
+the failures since a job last started well on the host count. Like jobs are those of one cluster, or single jobs of one
+owner with the same program and requirements.
+
+**The odds.** From how like jobs did on other hosts at the same time, Laplace's rule of succession gives the chance
+that a healthy host fails so many in a row. The schedd needs five different jobs, and a chance below 1 in 20 times the
+number of its jobs that ran well in the last week. If jobs fail independently, a schedd should so have less than one
+false finding in 20 weeks; [a simulation](performance.md#false-black-holes) checks that. Three jobs
+are enough where the starter itself fails.
+
+**On the host's own slots** the finding stands if the jobs of two owners each prove it, or if three jobs could not start
+while `EXECUTE` is missing or read-only or `USER_JOB_WRAPPER` cannot be run. The host reads `STARTD_HISTORY`, and asks
+the owners' schedds only after failures of its own. It believes any schedd that the collector lists.
+
+**It ends** when a job that started after the failures runs well there, with `condor_medic reopen`, or 24 hours after
+the last failure."""
 
 
 def _explains(hole: Finding, other: Finding) -> bool:
     """Over saved logs the other findings stay, since only they quote the errors."""
     restarts = other.fault in (lost_starter.FAULT.name, shadow_exception.FAULT.name)
-    return restarts and other.host == hole.host and hole.schedd is not None
+    return restarts and other.host == hole.host and (hole.schedd is not None or not hole.jobs)
 
 
 FAULT = Fault(
@@ -38,11 +56,13 @@ FAULT = Fault(
     blames=Blame.HOST_OR_SCHEDD,
     explains=Explains(_explains, takes_jobs=True),
     remedies={
-        Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB)
+        Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB),
+        Role.STARTD: Remedy("quarantine", "closes the host to new jobs, given `install --quarantine`", waits=False),
     },
+    details=_DETAILS,
     causes={
         Failure.SCRATCH_DIR.value: Cause(
-            "Jobs that run elsewhere fail on {host}, whose starter cannot make their scratch directories.",
+            "Jobs fail on {host}, whose starter cannot make their scratch directories.",
             f"{_CLOSE}, and check that its EXECUTE is writable and the disk is not full.",
         ),
         Failure.NO_CONNECTION_BACK.value: Cause(
@@ -50,7 +70,7 @@ FAULT = Fault(
             f"{_CLOSE}, and open the firewall from it to {{own_address}}.",
         ),
         Failure.STARTER_DIES.value: Cause(
-            "Jobs that run elsewhere fail on {host}, where the starter dies, not the job.",
+            "Jobs fail on {host}, where the starter dies, not the job.",
             f"{_CLOSE}, and read its StarterLogs; check USER_JOB_WRAPPER first.",
         ),
         Failure.STARTER_ERROR.value: Cause(
@@ -64,6 +84,10 @@ FAULT = Fault(
         Failure.EXIT.value: Cause(
             "Jobs exit with an error within seconds on {host}, while like jobs run well elsewhere.",
             f"{_CLOSE}, and check its USER_JOB_WRAPPER, mounts and software.",
+        ),
+        "CommonCause": Cause(
+            "Jobs fail at once on {hosts}, which is more than may be closed. The cause is probably a common one.",
+            "check what these machines share: a file server, an image, or a change to their configuration.",
         ),
     },
 )
@@ -85,6 +109,37 @@ def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Finding]:
             similar_jobs=tuple(bad.siblings),
             healable=bool(waiting or bad.siblings),
         )
+
+
+@FAULT.rule(Role.STARTD, needs=[OWN_FAILURES])
+def _fails_everyones_jobs(seen: Observations) -> Iterator[Finding]:
+    if proof := seen[OWN_FAILURES].proof:
+        finding = FAULT.finding(
+            proof["cause"],
+            seen.host,
+            {"own_address": "the schedd's address"},
+            also=proof["evidence"],
+            daemon="startd",
+            severity=Status.CRITICAL,
+            since=int(proof["since"]),
+            count=proof["failures"],
+            subject=f"since {int(proof['since'])}",
+            healable=seen[OWN_FAILURES].may_close,
+        )
+        more = "condor_medic check on the access points lists the jobs. Once it is fixed, run condor_medic reopen here."
+        yield replace(finding, advice=f"{finding.advice} {more}")
+
+
+@FAULT.rule(Role.WATCHER, needs=[QUARANTINE_GRANTS], tracked=False)
+def _too_many_to_close(seen: Observations) -> Iterator[Finding]:
+    grants = seen[QUARANTINE_GRANTS]
+    hosts = sorted([*grants.granted, *grants.refused])
+    if grants.refused and hosts[1:]:
+        from htcondor_medic.pool.watchers import Machine, as_watcher_finding
+
+        facts = {"hosts": f"{len(hosts):,} of {grants.machines:,} machines ({some(hosts, 3)})"}
+        finding = FAULT.finding("CommonCause", hosts[0], facts, severity=Status.CRITICAL, since=grants.since)
+        yield as_watcher_finding(finding, seen.now, [Machine(host) for host in hosts])
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
@@ -109,11 +164,9 @@ def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
 
 
 def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
-    # The first failures name the cause, so that the finding stays the same while more come.
-    cause = Counter(attempt.how for attempt in bad.failed[: odds.FEWEST_JOBS]).most_common(1)[0][0]
     since, last_way = int(bad.failed[0].time), {attempt.job: attempt.how for attempt in bad.failed}
     finding = FAULT.finding(
-        cause.value,
+        bad.cause.value,
         bad.host,
         {"own_address": own_address or "the schedd's address"},
         daemon="startd",

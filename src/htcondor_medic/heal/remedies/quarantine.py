@@ -1,0 +1,106 @@
+"""The remedy for a black hole, on the execute point itself: close it to new jobs.
+
+The hook only publishes attributes, and the opt-in policy in START does the rest. The host is closed for as long as the
+intent has no outcome and the hook keeps `MedicQuarantinedUntil` ahead of the clock.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TypedDict
+
+from htcondor_medic.attributes import number
+from htcondor_medic.errors import MedicError
+from htcondor_medic.heal.remedy import Outcome
+from htcondor_medic.model import Finding
+from htcondor_medic.observe import own_failures
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.own_failures import NodeFailures
+from htcondor_medic.observe.watchers import watcher_ads
+from htcondor_medic.pool.values import list_in
+from htcondor_medic.store.journal import Details, Entry
+
+PERIODS_AHEAD = 5
+FIRST_TRIAL, LONGEST_WAIT = 15, 240
+"""In periods."""
+
+
+class _Memory(TypedDict, total=False):
+    until: int
+    ended_because: str
+
+
+class Action:
+    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
+        self._context = context
+        self._memory: _Memory = context.memory.of("quarantine")
+
+    def describe(self, findings: Sequence[Finding]) -> str:
+        return f"close {findings[0].host} to new jobs"
+
+    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
+        """A dry run asks for no grant, since it would keep that from a host that needs it."""
+        if self._context.by_hand:
+            raise MedicError("only the hook can keep a host closed, and it needs MEDIC_HEAL = BlackHole")
+        if not (self._context.settings.dry_run or _is_granted(self._context)):
+            raise MedicError(
+                "the watcher has not granted the closing. It grants none for the last open machine, or for more than a"
+                " tenth of the pool"
+            )
+        return list(findings), {}
+
+    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
+        self._memory.pop("ended_because", None)
+        self._memory["until"] = _ahead(self._context)
+
+    def outcome(self, intent: Entry, age: float) -> Outcome | None:
+        if not own_failures.is_proven(self._context.memory):
+            return Outcome(True, "the fault is over, and the host is open again")
+        if self._memory.get("until", 0) > self._context.now.wall:
+            return None
+        return Outcome(False, f"the quarantine has ended: {self._memory.get('ended_because', 'it was not renewed')}")
+
+
+def keep_closed(
+    context: PassContext, intent: Entry, node: NodeFailures | None, obstacle: str | None
+) -> dict[str, object]:
+    """The attributes of a closed host. Where the failures or the grant cannot be read, the closing is not extended."""
+    memory: _Memory = context.memory.of("quarantine")
+    if not obstacle and node:
+        with contextlib.suppress(MedicError):
+            if _is_granted(context):
+                memory["until"] = _ahead(context)
+            else:
+                obstacle = "the watcher no longer grants it"
+    if obstacle:
+        memory.update({"until": 0, "ended_because": obstacle})
+        return {}
+    attributes: dict[str, object] = {"MedicQuarantineAsked": True, "MedicQuarantinedUntil": memory.get("until")}
+    now, period = context.now.wall, context.settings.period
+    if node and node.proof and now >= next_trial(intent["time"], node.proof["last_failure"], period):
+        attributes["MedicTrialAt"] = node.job_starts
+    return {**attributes, "MedicQuarantine": f"BlackHole: {intent['reason']}"}
+
+
+def next_trial(closed_at: float, last_failure: float, period: float) -> float:
+    """Each trial job that fails doubles the wait."""
+    start = max(closed_at, last_failure)
+    return start + min(FIRST_TRIAL * period + (start - closed_at), LONGEST_WAIT * period)
+
+
+def _ahead(context: PassContext) -> int:
+    return int(context.now.wall + PERIODS_AHEAD * context.settings.period)
+
+
+def _is_granted(context: PassContext) -> bool:
+    wanted = ("MedicLeads", "MedicCheckedAt", "MedicStaleAfter", "MedicGranted")
+    leaders = [
+        ad
+        for ad in watcher_ads(context.config, wanted, context.daemons.budget.up_to(context.daemons.timeout))
+        if ad.get("MedicLeads") is True
+        and context.now.wall - number(ad, "MedicCheckedAt") < number(ad, "MedicStaleAfter")
+    ]
+    if not leaders:
+        raise MedicError("no watcher runs on the central manager, and each closing needs its grant")
+    return all(context.host in list_in(ad, "MedicGranted") for ad in leaders)

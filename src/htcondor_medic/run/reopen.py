@@ -1,0 +1,26 @@
+"""The admin's word that a black hole is mended."""
+
+from __future__ import annotations
+
+import time
+
+from htcondor_medic.condor.config import Config
+from htcondor_medic.model import Role
+from htcondor_medic.observe import bad_hosts, own_failures
+from htcondor_medic.run.roles import role_of
+from htcondor_medic.store import state as state_file
+from htcondor_medic.store.directory import HookDirectory
+
+
+def reopen(config: Config, host: str) -> bool:
+    """Clears the host's failures from the state of one daemon's hook, and says whether they had proven a fault."""
+    directory, role = HookDirectory(config), role_of(config)
+    if not directory.state.exists() or (role is Role.STARTD and host != config.get("FULL_HOSTNAME").lower()):
+        return False
+    with directory.locked(wait=60):
+        state, now = state_file.load(directory.state), time.time()
+        was_proven = (
+            own_failures.clear(state.memory, now) if role is Role.STARTD else bad_hosts.clear(state.memory, host, now)
+        )
+        state_file.save(directory.state, state)
+    return was_proven
