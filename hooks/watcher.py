@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import htcondor_medic
-from htcondor_medic.condor.actions import report_ready
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.daemons import WATCHER, daemon_account
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import MedicError
+from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.watcher import retire, run_watcher_pass
 from htcondor_medic.store import switches
 from htcondor_medic.store.directory import HookDirectory
@@ -59,7 +59,7 @@ def main() -> None:
             plan = new_plan
             if plan.is_awaited:
                 with contextlib.suppress(MedicError):
-                    report_ready(config)
+                    watcher_ad.report_ready(config)
         if plan.python and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
         _wait(started + plan.period, plan.switches, switched_at)

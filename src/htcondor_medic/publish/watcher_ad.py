@@ -30,6 +30,11 @@ def withdraw(config: Config) -> None:
     _send(config, "INVALIDATE_ADS_GENERIC", {**query, "Requirements": Expression(f"TARGET.Name is {quote(name)}")})
 
 
+def report_ready(config: Config) -> None:
+    """Tells the master that the watcher has started."""
+    actions.report_ready(config)
+
+
 def _send(config: Config, command: str, ad: Mapping[str, object]) -> None:
     if not (collector := local_daemon(config, "collector")):
         raise MedicError("this host's collector is not running")
