@@ -248,7 +248,7 @@ def test_a_silenced_finding_is_listed_last_and_counts_toward_no_status():
     assert [(one["host"], one["silenced"]) for one in data["findings"]] == [("ep2", False), ("ep1", True)]
     assert (data["status"], data["silences"][0]["by"], data["pause"]["reason"]) == ("Warning", "ann", "upgrade")
     text = shown.to_text(view_of(slots=slots[:1], watchers=watchers))
-    assert text.startswith("MEDIC OK: no faults found; 1 silenced | findings=0 ")
+    assert text.startswith("MEDIC OK: 1 silenced | findings=0 ")
     assert "Pool-wide pause: by bo, with no end (upgrade)." in text and "DaemonCrash (Unknown)  Silenced" in text
     assert "Silenced: every fault on ep1, by ann, until " in text
 

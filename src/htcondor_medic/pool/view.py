@@ -117,11 +117,10 @@ def _unexplained(
     def is_excused(host: str) -> bool:
         return host in down or any(not silence.fault and silence.names(host) for silence in silences)
 
-    hooks = PoolReports({key: one for key, one in pool.reporters.items() if one.daemon != "watcher"})
-    if not hooks.reporters:
+    if not pool.reporters:
         return tuple(unchecked)
-    replaced = {gap.what for gap in hooks.not_checked()}
-    return (*hooks.not_checked(is_excused), *(gap for gap in unchecked if gap.what not in replaced))
+    replaced = {gap.what for gap in pool.not_checked()}
+    return (*pool.not_checked(is_excused), *(gap for gap in unchecked if gap.what not in replaced))
 
 
 def _as_reporter(watcher: Watcher) -> Reporter:

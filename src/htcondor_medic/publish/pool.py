@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from htcondor_medic.model import Report
 from htcondor_medic.pool.groups import Loss, PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
@@ -72,9 +71,7 @@ def status_line(view: View) -> str:
     }
     if view.watchers and view.watchers.all:
         measures["silenced"] = sum(group.silenced for group in view.groups)
-    unsilenced = Report(tuple(group for group in view.groups if not group.silenced), view.unchecked)
-    line = report.status_line(unsilenced, measures if view.hosts else None)
-    return line.replace(" | ", f"; {measures['silenced']:,} silenced | ") if measures.get("silenced") else line
+    return report.status_line(view.report, measures if view.hosts else None)
 
 
 def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int = 100) -> str:
