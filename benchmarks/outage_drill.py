@@ -1,12 +1,16 @@
-"""The fire drill for the faults of the pool as a whole: `./dev drill outage [ROUNDS [SEED]]`.
+"""The fire drill for the faults of the pool as a whole: `./dev drill outage [SEED] [--only WORD...]`.
 
 Each outage is made in turn, in a random order, on a pool of several hosts. It must reach MEDIC_NOTIFY with the right
-fault, cause and host, and be cleared once it is mended. Any other news is a false finding.
+fault, cause and host, and be cleared once it is mended. Any other news is a false finding. The look-alikes
+that would keep the calm drill's jobs from running are made here too.
 """
 
+import argparse
 import contextlib
 import json
+import os
 import random
+import signal
 import sys
 import time
 
@@ -38,12 +42,26 @@ def outage(fault, cause, *hosts):
     return mark
 
 
+def look_alike(make):
+    OUTAGES[make.__doc__] = contextlib.contextmanager(make), None
+
+
 @contextlib.contextmanager
 def job_waits(network):
     network["ap"].submit()
     wait_for(lambda: network["ap"].schedd("TotalIdleJobs > 0"), "the idle job")
     yield
     empty_queue(network["ap"])
+
+
+@contextlib.contextmanager
+def drained(network):
+    machines = [network[name] for name in ("ep", *RACK)]
+    for host in machines:
+        host.run("condor_drain", host.name)
+    yield
+    for host in machines:
+        host.run("condor_drain", "-cancel", host.name)
 
 
 @contextlib.contextmanager
@@ -80,13 +98,8 @@ def _(network):
 @outage("MatchmakingStalled", "AllClosed", "cm")
 def _(network):
     """Every machine is drained while a job waits"""
-    machines = [network[name] for name in ("ep", *RACK)]
-    for host in machines:
-        host.run("condor_drain", host.name)
-    with job_waits(network):
+    with drained(network), job_waits(network):
         yield
-    for host in machines:
-        host.run("condor_drain", "-cancel", host.name)
 
 
 @outage("DaemonDown", "Stopped", "cm")
@@ -150,6 +163,50 @@ def _(network):
     outages.set_health(network["ep"], None)
 
 
+@outage("NodeUnhealthy", "HealthExprs", "ep")
+def _(network):
+    """One of STARTD_HEALTH_EXPRS is false"""
+    with configured(network["ep"], "STARTD_HEALTH_EXPRS = true, Memory < 0", "-daemon", "startd"):
+        yield
+
+
+@look_alike
+def _(network):
+    """A negotiation cycle lasts for minutes"""
+    cm, doubling = network["cm"], "; ".join(f"e{at + 1} = e{at} + e{at}" for at in range(40))
+    with configured(cm, f"NEGOTIATOR_PRE_JOB_RANK = [e0 = 1; {doubling}].e40"), job_waits(network):
+        time.sleep(60)
+        yield
+        assert network["ap"].jobs("JobStatus == 1"), "the cycle was not long"
+    os.kill(cm.pid("negotiator"), signal.SIGKILL)
+
+
+@look_alike
+def _(network):
+    """Every machine is drained, and the job may flock"""
+    with configured(network["ap"], "FLOCK_TO = $(CONDOR_HOST)"), drained(network), job_waits(network):
+        yield
+
+
+@look_alike
+def _(network):
+    """A machine goes to sleep"""
+    host, cm = network[RACK[0]], network["cm"]
+    ad = cm.run("condor_status", "-long", host.name).stdout.strip()
+    outages.power_off(host)
+    cm.run("condor_advertise", "UPDATE_STARTD_AD", "-", stdin=f"{ad}\nOffline = true\n")
+    yield
+    outages.power_on(host)
+
+
+def add_standby(network):
+    """An access point whose high-availability schedd waits for a lock that is never free."""
+    standby = network.access_point("standby", hooks=False)
+    locks = standby.folder / "work"
+    standby.configure("20-standby", f"DAEMON_LIST = MASTER\nMASTER_HA_LIST = SCHEDD\nHA_LOCK_URL = file:{locks}")
+    os.utime(standby.write("work/SCHEDD.lock", ""), (time.time() + 86400,) * 2)
+
+
 def start(network):
     cm = network.central_manager()
     outages.keep_news(cm)
@@ -159,34 +216,43 @@ def start(network):
     outages.small_disk(network["ep"], "execute")
     for name in RACK:
         network.execute_point(name, 'Rack = "7"\nSTARTD_ATTRS = Rack')
+    add_standby(network)
     network.start()
     outages.await_watcher(cm, *list(network.hosts.values())[1:])
 
 
-def drill(network, rounds, seed):
+def drill(network, seed, only):
     start(network)
     chance, expected, rows = random.Random(seed), [], []
-    for name in (name for _ in range(rounds) for name in chance.sample(list(OUTAGES), len(OUTAGES))):
+    names = [name for name in OUTAGES if not only or any(word in name for word in only)]
+    for name in chance.sample(names, len(names)):
         make, wanted = OUTAGES[name]
         print(f"{time.strftime('%T')} {name}", file=sys.stderr)
         began = time.time()
         with make(network):
-            found = delay(network, "new", wanted, began)
+            found = delay(network, "new", wanted, began) if wanted else time.sleep(2 * UPDATE + GRACE + 3 * PERIOD)
             mended = time.time()
-        rows.append((name, wanted, found, found and delay(network, "cleared", wanted, mended)))
-        expected.append(wanted)
+        if wanted:
+            rows.append((name, wanted, found, found and delay(network, "cleared", wanted, mended)))
+            expected.append((wanted, began, mended))
         time.sleep(2 * UPDATE)
     print("| Outage | Finding | Announced after | Cleared after |\n|---|---|---|---|")
     for name, (fault, cause, _), *delays in rows:
         print(f"| {name} | {fault} ({cause}) | {' | '.join(f'{one:.0f} s' if one else 'never' for one in delays)} |")
-    false = [one for one in findings(network, "new", 0) if key(one) not in expected and one["fault"] not in ALSO_TRUE]
+    false = [
+        finding
+        for at, finding in findings(network, "new", 0)
+        if finding["fault"] not in ALSO_TRUE
+        and not any(key(finding) == wanted and began - 1 <= at <= mended for wanted, began, mended in expected)
+    ]
+    print(f"\nLook-alikes: {len(names) - len(rows)}, and a standby schedd.", end="")
     print(f"\nFalse findings: {len(false)}.", *(f"  {json.dumps(key(one))} {one['reason']}" for one in false), sep="\n")
     return all(cleared for *_, cleared in rows) and not false
 
 
 def findings(network, event, since):
     messages = outages.news(network["cm"], since)
-    return [finding for message in messages if message["event"] == event for finding in message["findings"]]
+    return [(one["time"], finding) for one in messages if one["event"] == event for finding in one["findings"]]
 
 
 def key(finding):
@@ -195,15 +261,18 @@ def key(finding):
 
 def delay(network, event, wanted, since):
     with contextlib.suppress(TimedOut):
-        wait_for(lambda: wanted in map(key, findings(network, event, since)), "the news", 150)
+        wait_for(lambda: any(key(one) == wanted for _, one in findings(network, event, since)), "the news", 150)
         return time.time() - since
     return None
 
 
 if __name__ == "__main__":
     make_accounts()
-    rounds, seed = map(int, (*sys.argv[1:], *("1", "1")[len(sys.argv) - 1 :]))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.outage_drill", description=__doc__)
+    parser.add_argument("seed", nargs="?", type=int, default=1)
+    parser.add_argument("--only", nargs="+", metavar="WORD", help="make only those whose description has one of these")
+    options = parser.parse_args()
     try:
-        run_within(lambda: Network(TIMERS), lambda network: sys.exit(not drill(network, rounds, seed)))
+        run_within(lambda: Network(TIMERS), lambda network: sys.exit(not drill(network, options.seed, options.only)))
     except KeyboardInterrupt:
         sys.exit("Interrupted. The pool is gone.")
