@@ -40,6 +40,8 @@ def await_hooks(pool):
         wait_for(lambda: pool.slots("MedicCheckedAt > 0"), "the startd hook's first pass")
     if "SCHEDD" in daemons:
         wait_for(lambda: pool.schedd("MedicCheckedAt > 0"), "the schedd hook's first pass")
+    if "WATCHER" in daemons:
+        wait_for((pool.folder / "log/medic/watcher/verdict.json").exists, "the watcher's first pass")
 
 
 def medic(pool, *arguments, **options):

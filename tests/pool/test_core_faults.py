@@ -217,7 +217,7 @@ class TestOrphansOnStaticSlots:
 
         wait_for(lambda: slot(pool, name, 'State == "Claimed" && MedicCause == "ScheddGone"'), "the orphan")
         verdict = report(pool, "check")
-        assert [finding["cause"] for finding in verdict["findings"]] == ["ScheddGone"]
+        assert [finding["cause"] for finding in verdict["findings"]] == ["NotRunning", "ScheddGone"]
         assert verdict["unchecked"]
 
     def a_hung_schedd_is_named_by_check_by_cq_and_by_its_idle_claim(self, pool, name):
@@ -273,7 +273,10 @@ class TestInstanceLockWithEveryDaemonDown:
     def test_a_left_over_file_that_nobody_holds_is_quiet(self, pool):
         verdict = report(pool, "check")
         assert (pool.folder / "lock/InstanceLock").exists()
-        assert (verdict["status"], verdict["findings"]) == ("Unknown", [])
+        assert (verdict["status"], [found["cause"] for found in verdict["findings"]]) == (
+            "Critical",
+            ["MasterNotRunning"],
+        )
 
     def test_a_foreign_holder_is_named(self, pool):
         with faults.foreign_lock(pool) as holder:
