@@ -55,7 +55,10 @@ class TestFaults:
 
     @pytest.fixture(autouse=True)
     def _calm(self, network):
-        over(network["cm"])
+        cm = network["cm"]
+        wait_for(lambda: cm.schedd() and cm.slots(), "the collector to have the hosts' ads")
+        passes(cm, 1)
+        over(cm)
 
     def test_it_runs_unprivileged_is_ready_and_outlives_a_reconfig(self, network):
         cm = network["cm"]
@@ -150,7 +153,7 @@ class TestFaults:
         ap.run("condor_off", "-master")
         outages.power_off(ep)
         finding = found(cm, "HostGone", "Unreachable", ep)
-        assert (finding["lost"]["cores"], len(outages.watched(cm))) == (4, 1)
+        assert (finding["lost"]["cores"], outages.watched(cm)) == (4, {("HostGone", "Unreachable", ep.name)})
         assert ("DaemonDown", "MasterNotRunning", ep.name) in listed(ep, "check")
         assert "knows of no host" in medic(cm, "forget", "typo").stderr
         medic(cm, "forget", "ep")

@@ -103,6 +103,12 @@ def test_after_the_collector_restarts_a_host_has_a_whole_interval_and_its_absenc
     assert "may have been shut down on purpose" in gone.reason
 
 
+def test_a_host_that_shuts_down_before_its_master_has_found_the_restarted_collector_is_not_missed():
+    since = {"listening_since": T0 + 60}
+    watch = Watch(EP).sees(60, restarted=True, **since).sees(120, (None, host_ads("ep", 100)[1]), **since)
+    assert watch.sees(180, **since).entries == {}
+
+
 def test_a_collector_that_hung_makes_no_host_late_and_clears_none():
     assert Watch(EP).sees(800, EP, listening_since=T0 + 800).findings() == []
     assert len(Watch(EP).sees(400, EP).sees(800, EP, listening_since=T0 + 800).findings()) == 1

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from htcondor_medic.condor import master
+from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import local_daemon
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.master import Child
@@ -16,7 +17,7 @@ from htcondor_medic.errors import MedicError, TimedOut
 from htcondor_medic.observe import processes
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import probe_ports
-from htcondor_medic.observe.lock import INSTANCE_LOCK
+from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.probe import Observations, Probe
 
 _MASTER_TIMEOUT = 8
@@ -36,10 +37,10 @@ class OwnDaemons(NamedTuple):
 
 
 def _observe(context: PassContext, seen: Observations) -> OwnDaemons:
-    own = _ask_master(context, seen)
+    own = _ask_master(context, seen[INSTANCE_LOCK])
     if context.by_hand and (own.master is Reachability.GONE or any(_is_missing(one) for one in own.children.values())):
         time.sleep(_RESTART)
-        own = _ask_master(context, seen)
+        own = _ask_master(context, INSTANCE_LOCK.run(context, seen))
     running = {name: processes.process(child.pid) for name, child in own.children.items() if child.pid}
     own = own._replace(stopped=frozenset(name for name, process in running.items() if process and process.stopped))
     if "COLLECTOR" in running and not own.stopped and (address := own.children["COLLECTOR"].address):
@@ -53,24 +54,29 @@ def _is_missing(child: Child) -> bool:
     return not child.pid and not child.is_off
 
 
-def _ask_master(context: PassContext, seen: Observations) -> OwnDaemons:
-    config, lock = context.config.of("master"), seen[INSTANCE_LOCK]
+def _ask_master(context: PassContext, lock: Lock) -> OwnDaemons:
+    config = context.config.of("master")
     if lock.holder and lock.holder.stopped:
         return OwnDaemons(Reachability.SILENT, {})
+    if not _may_run(config, lock):
+        return OwnDaemons(Reachability.GONE, {})
     answer = attempt(context.daemons.budget.up_to(_MASTER_TIMEOUT), partial(master.children, config))
     if not isinstance(answer, MedicError):
         standby = {name.upper() for name in config.words("MASTER_HA_LIST")}
         standby.update(name for name in answer if config.get(f"MASTER_{name}_CONTROLLER"))
         wanted = {name: one for name, one in answer.items() if name != "MASTER" and (one.pid or name not in standby)}
         return OwnDaemons(Reachability.ANSWERED, wanted)
-    holder, daemon = lock.holder and processes.process(lock.holder.pid), local_daemon(config, "master")
-    has_process = lock.displaced or (holder and holder.name == "condor_master")
-    # In a container, /proc may not show the master. Its port still does.
-    if not (has_process or (daemon and probe_ports([daemon.address]).get(daemon.address) is Reachability.SILENT)):
-        return OwnDaemons(Reachability.GONE, {})
     if isinstance(answer, TimedOut):
         return OwnDaemons(Reachability.SILENT, {})
     raise answer
+
+
+def _may_run(config: Config, lock: Lock) -> bool:
+    """In a container, /proc may not show the master. Its port still does."""
+    if lock.displaced or (lock.holder and lock.holder.name == "condor_master"):
+        return True
+    daemon = local_daemon(config, "master")
+    return bool(daemon and probe_ports([daemon.address]).get(daemon.address) is Reachability.SILENT)
 
 
 OWN_DAEMONS = Probe("this host's daemons", _observe, needs=[INSTANCE_LOCK])

@@ -88,6 +88,10 @@ def update(
         elif listed[key].address == before.address:
             listed[key].interval = before.interval
     masters = {entry.host: entry for entry in listed.values() if entry.kind == MASTER}
+    for entry in listed.values():
+        # A master has no ad to take back for minutes after the collector restarts, so its daemons speak for it.
+        if entry.goodbye and (master := masters.get(entry.host)) and master.left_unseen and not master.due:
+            master.goodbye = entry.goodbye
     with_ads = {entry.host for entry in listed.values() if entry.listed}
     kept = {}
     for key, entry in listed.items():
