@@ -47,7 +47,7 @@ def count_jobs(result: PassResult) -> dict[str, int] | None:
         return None
     daemons, period = context.daemons, context.settings.period
     source = Source(daemons.client, context.config, daemons.own._replace(name=schedd.name))
-    seconds = daemons.budget.up_to(max(period / 3, _LEAST_SECONDS))
+    seconds = daemons.budget.up_to(max(period / 2, _LEAST_SECONDS))
     return update(source, result.report.findings, HookDirectory(context.config).path, period=period, seconds=seconds)
 
 

@@ -97,7 +97,7 @@ def find_mismatch(job: Any, clauses: Sequence[Clause], slots: Slots) -> Shortfal
             resource,
             asked,
             largest=_largest(resource, meeting(given), slots),
-            enough=int(usable) or None,
+            enough=max(0, int(usable)) or None,
             given=[_in_submit_words(clause, job) for clause in given],
             given_only_resources=all(clause.resource for clause in given),
             similar_resource="" if resource in slots.resources else _most_similar(resource, slots.resources),

@@ -14,6 +14,8 @@ from htcondor_medic.model import Evidence, Who
 from htcondor_medic.text import counted, date_and_time, safe, some
 
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
+_NO_DISK = 10 * 1024
+"""In KB. A machine with less is full, whatever the job asks for."""
 _CHANGING = re.compile(r"(?i)State|Activity|\w*LoadAvg|\w+Idle|Clock\w+|NumDynamicSlots|Remote\w+|TotalSlots")
 _RUNTIMES = {
     "hasdocker": "Docker",
@@ -38,11 +40,17 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and isinstance(short := fit.mismatch, Shortfall)):
         return None
     resource = short.resource
+    if resource == "Disk" and short.largest < _NO_DISK:
+        reason = "It fits only machines that have no free disk for jobs. Their EXECUTE is full."
+        advice = "Admin: free some space in EXECUTE there. To see the machines' free disk, in KB:"
+        commands: Commands = (("condor_status", "-af", "Name", "Disk"),)
+        verdict = Verdict(Condition.MACHINES_CLOSED, "NoDisk", Who.ADMIN, False, reason, advice, commands)
+        return for_machines_seen(verdict, fit, facts)
     asked, largest = amount(resource, short.asked), amount(resource, short.largest, named=False)
     given = safe(" and ".join(short.given), 400)
     machine = f"machine that also meets {given}" if given else "machine"
     has = f"the largest {machine} has {largest}" if short.largest else f"no {machine} has any"
-    commands: Commands = ()
+    commands = ()
     if short.enough:
         advice = f"Ask for {amount(resource, short.enough, named=False)} or less."
         commands = (("condor_qedit", JOBS, f"Request{resource}", str(short.enough)),)
