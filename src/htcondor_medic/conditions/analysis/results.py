@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad
 
+NO_DISK = 10 * 1024
+"""In KB. A machine with less is full, whatever the job asks for."""
+
 
 class Shortfall(NamedTuple):
     """The job asks for more of a resource than a machine has."""

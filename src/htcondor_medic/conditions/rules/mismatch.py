@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from htcondor_medic.attributes import Ad, integer, job_id, number
-from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall, Unmet
+from htcondor_medic.conditions.analysis.results import NO_DISK, Conflict, Fit, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.rules.faults import lost_hosts
 from htcondor_medic.conditions.verdict import JOBS, Commands, Condition, Verdict
@@ -14,8 +14,6 @@ from htcondor_medic.model import Evidence, Who
 from htcondor_medic.text import counted, date_and_time, safe, some
 
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
-_NO_DISK = 10 * 1024
-"""In KB. A machine with less is full, whatever the job asks for."""
 _CHANGING = re.compile(r"(?i)State|Activity|\w*LoadAvg|\w+Idle|Clock\w+|NumDynamicSlots|Remote\w+|TotalSlots")
 _RUNTIMES = {
     "hasdocker": "Docker",
@@ -40,7 +38,7 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and isinstance(short := fit.mismatch, Shortfall)):
         return None
     resource = short.resource
-    if resource == "Disk" and short.largest < _NO_DISK:
+    if resource == "Disk" and short.largest < NO_DISK:
         reason = "It fits only machines that have no free disk for jobs. Their EXECUTE is full."
         advice = "Admin: free some space in EXECUTE there. To see the machines' free disk, in KB:"
         commands: Commands = (("condor_status", "-af", "Name", "Disk"),)
