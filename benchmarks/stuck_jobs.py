@@ -45,11 +45,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose title matches")
     parser.add_argument("--version", default="25", help="the daemons' major version")
+    parser.add_argument("--everyday", action="store_true", help="run only the cases that count toward the score")
     parser.add_argument("--answers", action="store_true", help="print each answer")
     parser.add_argument("--pools", type=int, default=3, help="how many pools run at once")
     options = parser.parse_args()
     make_accounts()
     cases = [case for case in CASES if re.search(options.pattern, case.title) and case.since <= int(options.version)]
+    cases = [case for case in cases if case.everyday or not options.everyday]
     own = sorted(([case] for case in cases if not case.is_shared), key=lambda cases: -cases[0].seconds)
     pools = filter(None, [[case for case in cases if case.is_shared], *own])
     score, others = Counter(), Counter()

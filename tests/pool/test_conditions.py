@@ -1,9 +1,14 @@
 """The quick ones of the cases in `stuck_jobs`."""
 
+import platform
+
 import pytest
 
+from htcondor_medic.conditions.gather.machines import MAX_SLOTS
+from htcondor_medic.lab.pool import wait_for
+from tests.pool.advertised import advertise, slot
 from tests.pool.stuck_jobs import CASES
-from tests.pool.stuck_jobs.case import observe, stage_for
+from tests.pool.stuck_jobs.case import answers, observe, stage_for
 
 SHARED = [case for case in CASES if case.is_shared]
 ALONE = [case for case in CASES if case.in_ci]
@@ -29,3 +34,21 @@ def test_the_owner_is_told_the_true_reason(case):
     with stage_for(case) as stage:
         answer, amiss = observe(case, stage, case.make(stage))
     assert not amiss, answer
+
+
+class TestLargePoolAndQueue:
+    """More static slots than are read one by one, and more jobs."""
+
+    config = "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD\nNEGOTIATOR_INTERVAL = 10\nMAX_CONCURRENT_UPLOADS = 0"
+
+    def test_one_unusual_slot_is_not_overlooked(self, pool):
+        common = {"State": "Claimed", "Activity": "Busy", "Requirements": True, "Disk": 10**6, "Memory": 2048}
+        common |= {"SlotTypeID": 1, "Arch": platform.machine().upper(), "OpSys": "LINUX", "HasFileTransfer": True}
+        slots = [slot(f"ep{n // 52}", number=n % 52 + 1, SlotID=n % 52 + 1, **common) for n in range(MAX_SLOTS + 100)]
+        slots[2500] |= {"SlotTypeID": 2, "Memory": 65536}
+        advertise(pool, slots=slots)
+        fits, too_big = pool.submit("request_memory = 32GB", count=400), pool.submit("request_memory = 1TB", count=200)
+
+        wait_for(lambda: pool.schedd("MedicConditions.Busy == 400 && MedicConditions.TooBig == 200"), "the counts", 120)
+        assert "It can run on 1 machine" in answers(pool, fits[0])[0]["reason"]
+        assert "the largest machine has 64 GB" in answers(pool, too_big[0])[0]["reason"]

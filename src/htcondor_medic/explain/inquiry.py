@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order, number
 from htcondor_medic.conditions.answers import Answer, Target, answers_for
@@ -19,7 +20,7 @@ from htcondor_medic.conditions.job_ad import is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.faults import OF_HOSTS
 from htcondor_medic.condor.classads import any_of, quote
-from htcondor_medic.condor.deadline import Budget, attempt, gather
+from htcondor_medic.condor.deadline import Budget, attempt
 from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import job_files
@@ -27,6 +28,8 @@ from htcondor_medic.explain.findings import findings_for
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
+
+T = TypeVar("T")
 
 MAX_JOB_BY_JOB = 2000
 MAX_DAG_DEPTH = 20
@@ -92,21 +95,23 @@ def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts
     of_owners = [f"Owner == {quote(owner)}" for owner in owners]
     terms = [*map(_has_id, ids), *of_owners] or ["true"]
     clusters = [*(_has_id(cluster_of(name)) for name in ids), *of_owners] or ["true"]
-    started = time.monotonic()
-    calls: dict[str, Callable[[], object]] = {
-        "jobs": partial(_read_with_nodes, source, terms, hosts),
-        "factories": partial(job_queries.read_factories, source, any_of(clusters)),
-    }
-    jobs, factories = gather(_QUEUE_DEADLINE, calls).values()
-    for result in (jobs, factories):
-        if isinstance(result, MedicError):
-            raise schedd_failure(source, result, time.monotonic() - started)
-    assert isinstance(jobs, Jobs) and isinstance(factories, list)
+    jobs = _ask_schedd(source, partial(_read_with_nodes, source, terms, hosts))
+    if ids and not owners and all("." in name and any(_has(g.span, name) for g in jobs.groups) for name in ids):
+        return jobs
+    factories = _ask_schedd(source, partial(job_queries.read_factories, source, any_of(clusters)))
     if ids and not owners:
         factories = [group for group in factories if any(_has(group.span, name) for name in ids)]
         if more := [cluster for group in factories if (cluster := str(group.span.first[0])) not in ids]:
             return _read_queue(source, [*ids, *more], owners, hosts)
     return jobs._replace(groups=[*jobs.groups, *factories])
+
+
+def _ask_schedd(source: Source, call: Callable[[], T]) -> T:
+    started = time.monotonic()
+    result = attempt(_QUEUE_DEADLINE, call)
+    if isinstance(result, MedicError):
+        raise schedd_failure(source, result, time.monotonic() - started)
+    return result
 
 
 def _read_ahead(source: Source, jobs: Jobs) -> Jobs:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Optional
@@ -79,11 +80,11 @@ def stage_for(case, version="25"):
         with running_pool(SHARED_POOL if case.is_shared else case.config, version=version) as pool:
             yield pool
         return
-    with Network(version=version) as network:
+    with Network("MEDIC_PERIOD = 5\n", version=version) as network:
         install(network.central_manager(config=case.hosts.get("cm", "")))
         network.access_point(config=case.hosts.get("ap", ""))
         for name in ("ep1", "ep2"):
-            network.execute_point(name, case.hosts.get(name, ""), hooks=True)
+            network.execute_point(name, case.hosts.get(name, ""), hooks=name == "ep2")
         yield network.start()
 
 
@@ -102,6 +103,7 @@ def observe(case, stage, job):
     def is_right():
         answer = next(iter(answers(pool, job) or ()), None)
         last[:] = answer, _differences(case, answer) or _differences_in_table(case, pool, job)
+        time.sleep(2 if last[1] else 0)  # asking costs more than the trouble does
         return not last[1]
 
     with contextlib.suppress(TimedOut):
