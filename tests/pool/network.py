@@ -136,8 +136,6 @@ class Network:
         """The hosts in `refused` are not expected to reach their collector."""
 
         def start(host):
-            if host in self._hooked:
-                install(host)
             if host in refused:
                 host.run("condor_master")
             else:
@@ -145,6 +143,8 @@ class Network:
                 if host in self._hooked:
                     wait_for(lambda: any(host.folder.glob("log/medic/*/verdict.json")), "the first pass")
 
+        for host in self._hooked:  # in turn, since install gives its trial of the hooks only so long
+            install(host)
         for host in self._managers:
             host.start()
         with ThreadPoolExecutor(len(self.hosts)) as threads:
@@ -196,6 +196,14 @@ def _shown(ads, fault, cause, where):
         return wait_for(matching, f"{fault} ({cause}) on {where}", 120)
     finally:
         print(where, [ad.get("MedicReason") for ad in seen], file=sys.stderr)
+
+
+def all_clear(ap):
+    """Waits until the schedd's ad says OK."""
+    try:
+        wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "the schedd to be OK", 120)
+    finally:
+        print(ap.run("condor_medic", "check", "--cached", "--json", check=False).stdout, file=sys.stderr)
 
 
 def published(ap):

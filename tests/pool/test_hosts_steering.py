@@ -8,7 +8,7 @@ import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, BOB, journal, medic, outcomes, passes, set_knobs
-from tests.pool.network import Network, diagnosis, published, resets
+from tests.pool.network import Network, all_clear, diagnosis, published, resets
 
 STEERING = "MEDIC_HEAL = ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 3\n"
 FAILING_HOOK = """#!/bin/sh
@@ -190,4 +190,9 @@ class TestBlackHole:
         wait_for(lambda: ap.jobs('MedicAvoid isnt undefined && regexp("@good", RemoteHost)'), "a steered job to run")
         assert not ap.jobs(f'Owner == "{BOB}" && MedicAvoid isnt undefined')
         ap.run("condor_rm", BOB)
-        wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "no finding", 120)
+        still_broken = {("BlackHole", "ScratchDir", network["hole"].name)}
+        wait_for(lambda: published(ap) == still_broken, "only the host's finding to stay", 120)
+
+        network["hole"].run("umount", network["hole"].folder / "execute")
+        ap.submit_to(network["hole"])
+        all_clear(ap)

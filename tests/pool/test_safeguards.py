@@ -116,11 +116,14 @@ class TestRaces:
         def status(whole, limit):
             with cutting_proxy(int(port), whole, limit) as proxy:
                 address = pool.write(f"proxied{proxy}", real.replace(port, str(proxy)))
-                return report(pool, "check", _CONDOR_SCHEDD_ADDRESS_FILE=str(address), **startd_alone)["status"]
+                verdict = report(pool, "check", _CONDOR_SCHEDD_ADDRESS_FILE=str(address), **startd_alone)
+            print(limit, verdict["unchecked"])
+            return verdict["status"]
 
         with ThreadPoolExecutor(4) as threads:
-            statuses = list(threads.map(lambda limit: status(1, limit), (*range(50, 1700, 150), 1 << 20)))
-        assert set(statuses) == {"Unknown", "OK"} and statuses[-1] == "OK"
+            statuses = list(threads.map(lambda limit: status(1, limit), range(50, 1700, 150)))
+        assert "Unknown" in statuses and set(statuses) <= {"Unknown", "OK"}
+        assert status(1, 1 << 20) == "OK"
         assert status(0, 200) == "Unknown"
 
 

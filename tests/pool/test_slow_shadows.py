@@ -41,12 +41,10 @@ def prepare_hook(ap, name):
 
 
 def prepare_hook_on_a_reused_claim(ap, name):
-    """The second job is held until the limit shows as used, or the negotiator might give it a claim of its own."""
-    first_gate, gate = (ap.write(f"work/{name}{proc}", "") for proc in (0, 1))
-    job = submit(ap, name, f'{STAGED}+WaitsFor = "{ap.work / name}$(Process)"\nhold = $(Process) == 1', count=2)
-    wait_for(lambda: ap.slots(f'ConcurrencyLimits == "{name}"'), "the first job's claim")
-    ap.run("condor_release", job)
-    first_gate.unlink()
+    """The second job fits only a slot that is already claimed. With a concurrency limit, 23 would not reuse it."""
+    gate = ap.write(f"work/{name}1", "")
+    reusing = "concurrency_limits =\nrequirements = ProcId == 0 || TARGET.DynamicSlot =?= true"
+    job = submit(ap, name, f'{STAGED}+WaitsFor = "{ap.work / name}$(Process)"\n{reusing}', count=2)
     return Slow(ap, job, gate.unlink)
 
 
