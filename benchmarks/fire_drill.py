@@ -52,7 +52,8 @@ def make(pool, kind):
         # Until the collector has heard of the claim, its absence there would pass for recovery.
         wait_for(lambda: pool.slots(f'PublicClaimId == "{made.claim}" && Activity == "Idle"'), "the idle claim")
         return made
-    (job,) = faults.stuck_removals(pool) if kind == "stuck removal" else faults.refused_jobs(pool)
+    last = "priority = -1"  # or it would take the one partitionable slot in each cycle, and its owner's others wait
+    (job,) = faults.stuck_removals(pool) if kind == "stuck removal" else faults.refused_jobs(pool, description=last)
     return Made(kind, time.monotonic(), job)
 
 
