@@ -42,6 +42,11 @@ def test_standard_input_is_read_and_no_socket_is_opened():
     assert json.loads(done.stdout)["findings"][0]["evidence"][0]["source"] == "(standard input)"
 
 
+def test_the_hooks_import_none_of_the_libraries_for_saved_logs():
+    program = "import sys, htcondor_medic.run.hook; assert not {'webencodings', 'click', 'tarfile'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 @pytest.mark.parametrize("date", ["03/01/25", "3/1"])
 @pytest.mark.parametrize(
     "names",

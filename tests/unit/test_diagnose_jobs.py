@@ -122,6 +122,12 @@ def test_a_job_whose_id_is_not_given_gets_none_and_no_command(tmp_path):
     assert (answer["jobs"], answer["job_count"], answer["command"]) == ([], 1, None)
 
 
+def test_a_remark_after_a_row_is_no_part_of_its_hold_reason(tmp_path):
+    row = "12.0   kim   3/1  10:00 The job has been running for longer than this site allows\n"
+    (answer,) = answers(tmp_path, mail=f"{row}What should I do?\n")
+    assert answer["reason"].endswith('this site allows".')
+
+
 def test_a_listing_that_gives_no_reasons_is_unknown(tmp_path):
     listing = " ID   OWNER  SUBMITTED  RUN_TIME ST PRI SIZE CMD\n 3.0  kim  3/1  10:00   0+00:00:02 H  0  2.0 sleep\n"
     report = diagnose(write(tmp_path, {"paste": listing}))
@@ -184,6 +190,25 @@ def test_a_dag_that_cannot_submit_a_node_is_its_owners_trouble(tmp_path):
     running = "Event: ULOG_EXECUTE for HTCondor Node A (12.0.0) {03/01/25 10:00:00}"
     (answer,) = answers(tmp_path, out=dagman("11.0", running, *lines))
     assert (answer["cause"], answer["who"]) == ("NodeSubmitFails", "Owner") and "bad value" in answer["reason"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (["DAG Input file is a.dag", "ERROR: Unknown child node Z", "Failed to parse a.dag"], "Unknown child node Z"),
+        (["ERROR: bad value", "ERROR: submit attempt failed", "Job submit failed after 6 tries."], "bad value"),
+        (["Node B job proc (12.0.0) failed with status 7."], "exited with code 7"),
+    ],
+)
+def test_an_excerpt_of_a_dag_in_trouble_is_no_all_clear(tmp_path, lines, words):
+    output = run(write(tmp_path, {"a.dag.dagman.out": at(0, "DAG status: 0 (DAG_STATUS_OK)", *lines)}))[1]
+    assert output.startswith("MEDIC ATTENTION: 1 job for the owner") and words in " ".join(output.split())
+
+
+def test_a_job_that_succeeds_after_many_evictions_is_no_all_clear(tmp_path):
+    log = "".join(executing(at) + event(4, at + 50, "Job was evicted.") for at in range(0, 1200, 100))
+    output = run(write(tmp_path, {"job.log": log + executing(1200) + terminated(3000)}))[1]
+    assert output.startswith("MEDIC ATTENTION") and "evicted 12 times" in " ".join(output.split())
 
 
 def test_a_dagman_that_aborts_is_its_owners_trouble(tmp_path):

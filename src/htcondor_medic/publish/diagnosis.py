@@ -15,6 +15,8 @@ from htcondor_medic.store.report_json import to_dict
 from htcondor_medic.text import counted, some
 
 _MOST_SHOWN = 30
+_LONGEST_COMMAND = 2000
+"""Where the input names no owner, a command has to list every cluster."""
 _NEEDS = {Who.OWNER: "for the owner", Who.ADMIN: "for the admin", Who.UNKNOWN: "to look into"}
 _WORTH_A_WORD = {
     Condition.REMOVED: "removed",
@@ -67,7 +69,8 @@ def _has_no_id(answer: Answer) -> bool:
 
 
 def _command(answer: Answer) -> str | None:
-    return None if _has_no_id(answer) and not answer.verdict.node else answer.command
+    is_too_long = len(answer.command or "") > _LONGEST_COMMAND
+    return None if is_too_long or (_has_no_id(answer) and not answer.verdict.node) else answer.command
 
 
 def _to_dict(answer: Answer) -> dict[str, Any]:

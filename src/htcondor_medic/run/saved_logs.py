@@ -9,7 +9,7 @@ from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.condor.config import Config
 from htcondor_medic.diagnose.saved_jobs.answers import answers
 from htcondor_medic.logs.jobs.records import MAX_RECORDS
-from htcondor_medic.model import Report, Role, Unchecked
+from htcondor_medic.model import Report, Role, Unchecked, Who
 from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_INPUT, SavedInput
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
 from htcondor_medic.settings import Settings
@@ -40,6 +40,7 @@ def _answers(result: PassResult) -> list[Answer]:
     if contents.jobs.overflowed or any(dag.overflowed for dag in contents.dags):
         result.context.mark_unchecked("some jobs", f"only {MAX_RECORDS:,} that have not ended can be followed at once")
     found = answers(contents, result.findings)
-    for source in () if found or result.findings else contents.bare_listings:
+    is_explained = result.findings or any(answer.verdict.who is not Who.NOBODY for answer in found)
+    for source in () if is_explained else contents.bare_listings:
         result.context.mark_unchecked(f"the jobs in {source}", _ASK_FOR_MORE)
     return found

@@ -84,13 +84,17 @@ def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
         or _with_nodes(dag, nodes, facts)
         or _without_nodes(dag, facts)
     )
-    if verdict is None:
+    failed = integer(dag, "DAG_NodesFailed")
+    if verdict is None and not failed:
         return None
-    if failed := integer(dag, "DAG_NodesFailed"):
+    verdict = verdict or Verdict(Condition.RUNNING, "Dag", Who.NOBODY, None, "The DAG is running.", NOTHING_TO_DO)
+    if failed:
         reason = f"{verdict.reason} {counted(failed, 'node')} failed, so the DAG will end with an error."
+        if any("submit failed after" in line for line in _files(dag, facts).dagman_log):
+            reason += _last_error(_files(dag, facts))
         advice = verdict.advice if verdict.commands else f"{_log_name(dag)} says which nodes failed, and why."
         verdict = verdict._replace(
-            reason=reason, advice=advice, who=Who.OWNER if verdict.who is Who.NOBODY else verdict.who
+            reason=reason, advice=advice, who=Who.ADMIN if verdict.who is Who.ADMIN else Who.OWNER
         )
     return verdict._replace(topic=job_id(dag))
 
@@ -122,7 +126,11 @@ def _blocked_by(dag: Ad, nodes: Sequence[tuple[Ad, Verdict]]) -> Verdict | None:
 
 def _cannot_submit(dag: Ad, facts: Facts) -> Verdict | None:
     files = _files(dag, facts)
-    submits = [line for line in files.dagman_log[-40:] if re.search(r"Job submit try|assigned \w+ ID", line)]
+    submits = [
+        line
+        for line in files.dagman_log[-40:]
+        if re.search(r"Job submit try|submit failed after|assigned \w+ ID", line)
+    ]
     if not (submits and "Job submit try" in submits[-1]):
         return None
     reason = f"The DAG cannot submit a node, and keeps trying.{_last_error(files)}"

@@ -102,10 +102,10 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
         # A daemon logs no successful update, but it would have logged the next failure.
         quiet = (ends.get(os.path.dirname(one.log), 0) - (one.last or 0) for one in failures.series if not one.over)
         is_back = any(-5 <= start - failures.last <= _RESTARTING for start in starts)
-        has_stopped = failures.cause != "QueryFails" and all(_SEVERAL_UPDATES < seconds < _YEAR for seconds in quiet)
-        yield failures.finding(
-            resolved=failures.resolved or has_stopped or is_back, quote=failures.facts.get("error", "")
-        )
+        has_stopped = all(_SEVERAL_UPDATES < seconds < _YEAR for seconds in quiet)
+        has_times = all(series.cause != "QueryFails" for series in failures.series)  # a tool prints none
+        resolved = failures.resolved or (has_times and (has_stopped or is_back))
+        yield failures.finding(resolved=resolved, quote=failures.facts.get("error", ""))
 
 
 _WHERE = r" ?(?:collector )?(?P<collector><[^>]*>|[^\s<>]*[^\s<>.;:,])?"

@@ -10,7 +10,7 @@ from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.answers import MAX_LISTED, Answer, answers_for
 from htcondor_medic.conditions.facts import Facts, Files, Queue
 from htcondor_medic.conditions.groups import Group, Span
-from htcondor_medic.conditions.rules import judge, one_host, restarting
+from htcondor_medic.conditions.rules import judge, one_host
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.diagnose.saved_jobs import fits
@@ -18,8 +18,9 @@ from htcondor_medic.diagnose.saved_jobs.merging import merged
 from htcondor_medic.logs.jobs.id_set import IdSet
 from htcondor_medic.logs.jobs.records import Form, JobRecord
 from htcondor_medic.logs.saved import Contents
-from htcondor_medic.model import Finding
+from htcondor_medic.model import Finding, Who
 
+_MANY_STARTS = 10
 _ITS_OWN = ("shadow", "dagman")
 """The daemons that serve one job, on the access point."""
 
@@ -32,7 +33,7 @@ def answers(contents: Contents, findings: Sequence[Finding]) -> list[Answer]:
     for record, ids in counted:
         ad, verdict = case.judge(record)
         judged += [(Group(ad, span), verdict) for span in _spans(ids)]
-    told_by_dag = {job for dag in dags if dag.has_a_state for job in dag.nodes}
+    told_by_dag = {job for dag in dags for job, node in dag.nodes.items() if dag.record.has_ended or not node.has_ended}
     in_other_files = {job for _, job in jobs.records}
     return answers_for(
         (group, verdict)
@@ -63,8 +64,8 @@ class _Judge:
             fit = fits.fit_of(ad, analysis)
             facts = facts._replace(fits={job: fit}, pool=fits.pool_of(ad, analysis, fit))
         verdict = judge(ad, facts)
-        if verdict.diagnosis == Condition.SUCCEEDED and integer(ad, "NumJobStarts") > restarting.OFTEN:
-            verdict = verdict._replace(topic="after restarts")  # so that its count of starts is shown
+        if record.has_ended and record.form is Form.EVENTS and integer(ad, "NumJobStarts") >= _MANY_STARTS:
+            verdict = _with_restarts(verdict, ad, facts)
         if (finding := self._faults.get(job)) and finding.fault == verdict.diagnosis:
             verdict = verdict._replace(who=finding.who)  # the logs can show better than the cause alone who must act
         cited = (record.quote.evidence,) if record.quote else ()
@@ -94,6 +95,15 @@ class _Judge:
         return facts._replace(
             queue=Queue({}, {}, {cluster: queued}, is_whole, {cluster: ended}), files={job_id(ad): files}
         )
+
+
+def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:
+    """However it ended, the next such job will lose as much. So it is also judged as it was before its last run."""
+    before = judge({**ad, "JobStatus": JobStatus.IDLE, "NumJobStarts": integer(ad, "NumJobStarts") - 1}, facts)
+    if before.diagnosis != Condition.RESTARTING or before.cause != "Evicted":
+        return ending
+    ending = ending._replace(reason=f"{ending.reason} Before that: {before.reason}", topic=f"{ending.topic} restarts")
+    return ending._replace(who=before.who, advice=before.advice) if ending.who is Who.NOBODY else ending
 
 
 def _is_still_hit(ad: Ad, finding: Finding) -> bool:

@@ -29,6 +29,8 @@ _LINES = {
     r"(?:completed|failed with (?P<how>status|signal) (?P<code>\d{1,9}))",
     "post_script": r"POST Script of [Nn]ode (?P<node>\S+) completed successfully",
     "failures_listed": r"ERROR: the following (?:job|Node)\(s\) failed",
+    "gave_up": r"Failed to parse |Aborting DAG\.\.\.",
+    "not_submitted": r"(?:Job|Node) submit failed after",
     "failed_node": r"(?:Node|Job) Name: (?P<node>\S+)",
     "removed": r"Received SIGUSR1",
     "halted": r"DAG is (?:currently )?halted|Halting DAGMan|Restoring halted state|Exiting because DAG is halted",
@@ -87,7 +89,9 @@ class Dag:
     @property
     def has_a_state(self) -> bool:
         """A few lines from the middle of a log tell nothing of the DAG itself."""
-        return bool(self.record.has_ended or self.nodes or self.lines or "DAG_NodesTotal" in self.record.ad)
+        has_counts = "DAG_NodesTotal" in self.record.ad or "DAG_NodesFailed" in self.record.ad
+        has_id = self.record.ad["ClusterId"] != NO_ID
+        return bool(has_id or self.record.has_ended or self.nodes or has_counts or self.is_submitting_in_vain)
 
     @property
     def is_submitting_in_vain(self) -> bool:
@@ -200,7 +204,16 @@ class Dag:
 
     def _failures_listed(self, line: Line, found: re.Match[str]) -> None:
         self.failed_nodes = {}
-        self.record.ad.update(JobStatus=int(JobStatus.COMPLETED), ExitCode=1)
+        self._gave_up(line, found)
+
+    def _gave_up(self, line: Line, found: re.Match[str]) -> None:
+        """An excerpt may end before the line that has the exit status."""
+        if not self.record.has_ended:
+            self.record.ad.update(JobStatus=int(JobStatus.COMPLETED), ExitCode=1)
+            self.record.quote = Quote.of(line)
+
+    def _not_submitted(self, line: Line, found: re.Match[str]) -> None:
+        self.record.ad["DAG_NodesFailed"] = self.record.ad.get("DAG_NodesFailed", 0) + 1
         self.record.quote = Quote.of(line)
 
     def _failed_node(self, line: Line, found: re.Match[str]) -> None:

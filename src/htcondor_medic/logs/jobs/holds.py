@@ -12,7 +12,7 @@ _CODES = {
     r"The job attribute \w+ expression .* evaluated to UNDEFINED": 5,
     r"The job attribute (?:PeriodicHold|OnExitHold)": 3,
     r"The system macro \w+ expression .* evaluated to UNDEFINED": 27,
-    r"The system macro SYSTEM_": 26,
+    r"The system macro SYSTEM_|.{0,60} by SYSTEM_PERIODIC_HOLD": 26,
     r"submitted on hold": 15,
     r"Spooling input data": 16,
     r"Cannot access initial working directory": 14,

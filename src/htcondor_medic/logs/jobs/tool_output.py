@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import JobStatus, integer, number
-from htcondor_medic.logs import ad_text, timestamps
+from htcondor_medic.logs import ad_text, prose, timestamps
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.jobs.holds import code_of, hold_attributes
 from htcondor_medic.logs.jobs.records import NO_ID, Form, JobRecord, JobRecords, new_ad
@@ -59,7 +59,7 @@ class Text:
         """The end of a line, with the lines into which a terminal or a mail program has wrapped it."""
         words, width = self.text[start:end].rstrip(), end - self.text.rfind("\n", max(0, end - 400), end) - 1
         while _NARROWEST <= width <= 400 and len(words) < 1000 and (more := _REST_OF_LINE.match(self.text, end)):
-            if len(more[0]) - 1 > width + 30:
+            if len(more[0]) - 1 > width + 30 or prose.PERSONAL.search(more[1]):
                 break
             is_cut = width in (80, 100, 120, 132) or len(more[0]) - 1 == width
             words += ("" if is_cut and not self.text[end - 1].isspace() else " ") + more[1].rstrip()
@@ -109,8 +109,9 @@ def _add_row(jobs: JobRecords, text: Text, row: re.Match[str]) -> bool:
     """Without the columns of `-hold`, as from `-af:j HoldReason`, only HTCondor's own wordings count."""
     if row["run_time"] or re.match(r"\d+\+\d\d:", row["reason"]) or not (row["owner"] or code_of(row["reason"])):
         return False
-    job, reason = f"{int(row['cluster'])}.{int(row['proc'])}", text.unwrapped(row.start("reason"), row.end())
-    code = int(row["code"]) if row["code"] else None
+    job = f"{int(row['cluster'])}.{int(row['proc'])}"
+    code = int(row["code"]) if row["subcode"] or (row["code"] and row.start("reason") > row.end("code") + 1) else None
+    reason = text.unwrapped(row.start("code" if row["code"] and code is None else "reason"), row.end())
     ad = {**new_ad(job, JobStatus.HELD), **hold_attributes(reason, code, int(row["subcode"] or 0))}
     if row["owner"] and len(row["owner"]) < 14:  # a longer name may have been cut to fit
         ad["Owner"] = row["owner"]

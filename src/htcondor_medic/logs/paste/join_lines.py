@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from htcondor_medic.logs import timestamps
+from htcondor_medic.logs import prose, timestamps
 from htcondor_medic.logs.paste.word_breaks import Cuts
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
 
@@ -31,14 +31,6 @@ _OPENER = re.compile(
     rf"Caught signal|Error: Couldn't contact|-- [A-Z]|\[?\.\.\.\]?\s*$|</?c>|[\[\]{{}}],?\s*$|```|{COMMAND}"
 )
 _ERROR_STACK = re.compile(r"[A-Z]+:\d{4}:|Stack dump for|\S{1,300}\[0x|\S{1,300}\(_")
-_PERSONAL = re.compile(
-    r"(?<![\w/.=@-])(?:I|I'(?:m|ve|d|ll)|[Mm]y|me|[Ww]e|[Oo]ur|[Tt]hanks?|[Aa]ny(?:one|body| ideas?| help)|Hello|Hi)"
-    r"(?![\w/=@-]|\.\w)|^[A-Z][a-z]+ .* [a-z]+\?\s*$"
-)
-"""Words that people write and HTCondor does not."""
-_NEW_SENTENCE = re.compile(
-    r"(?:And|But|So|Then|After|Here|That|These|What|Why|How|Does|Is|Also|Note|It(?! may be)|This(?! service)) [a-z]"
-)
 _MOST_ROWS = 400
 _NARROWEST = 36
 """No one wraps at less than this."""
@@ -126,7 +118,7 @@ def _with_prose_marked(rows: list[_Row]) -> list[_Row]:
         is_own = above and _in_error(above.text) and not above.is_prose
         if above and above.is_prose and _goes_on(above):
             rows[at] = row._replace(is_prose=True)
-        elif not is_own and (_is_personal(row) or (follows_an_entry and _NEW_SENTENCE.match(row.text))):
+        elif not is_own and (_is_personal(row) or (follows_an_entry and prose.NEW_SENTENCE.match(row.text))):
             rows[at] = row._replace(is_prose=True)
             while at and _may_be_prose(before := rows[at - 1]) and not before.is_prose and _goes_on(before):
                 if rows[at].number - before.number > 1 or not rows[at].text[0].islower() or _is_wrapped(rows, at - 1):
@@ -141,7 +133,7 @@ def _may_be_prose(row: _Row) -> bool:
 
 
 def _is_personal(row: _Row) -> bool:
-    return bool(_PERSONAL.search(row.text, 0, 400)) and not _OPENER.match(row.text)
+    return bool(prose.PERSONAL.search(row.text, 0, 400)) and not _OPENER.match(row.text)
 
 
 def _goes_on(row: _Row) -> bool:
