@@ -24,7 +24,7 @@ from htcondor_medic.model import Unchecked
 
 MAX_EXPANSION = 200
 FREE_EXPANSION = 64 << 20
-"""All that is in one file may unpack to this size, or to `MAX_EXPANSION` times the file's own."""
+"""All that is in one file may unpack to this size, or to `MAX_EXPANSION` times what has been read of the file."""
 MAX_HELD = 64 << 20
 """A tar's files are kept in memory, compressed, so that they can be read in order. So is a zip that is not on disk."""
 MAX_MEMBERS = 20_000
@@ -55,13 +55,12 @@ def why_unread(error: BaseException) -> str:
 class Budget:
     """What one file on disk, with all that is inside it, has used of the limits."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self) -> None:
         self.read = self.unpacked = self.held = self.members = 0
 
     @property
     def room(self) -> int:
-        return max(FREE_EXPANSION, MAX_EXPANSION * max(self.size, self.read)) - self.unpacked
+        return max(FREE_EXPANSION, MAX_EXPANSION * self.read) - self.unpacked
 
     def unpack(self, count: int) -> None:
         self.unpacked += count
@@ -102,7 +101,7 @@ class Archive(NamedTuple):
 
 def source_of(file: File, advance: Callable[[int], None]) -> Source:
     """`advance` is told of each stretch of bytes that is read from the disk."""
-    budget, is_piped = Budget(file.size), file.path == STANDARD_INPUT
+    budget, is_piped = Budget(), file.path == STANDARD_INPUT
 
     def count(size: int) -> None:
         advance(min(size, max(0, file.size - budget.read)))
@@ -139,6 +138,7 @@ def opened(source: Source, *, with_archives: bool = True) -> Iterator[Archive | 
                 continue
             inner, is_on_disk = source._replace(layers=layers), raw is file and not source.layers and source.size
             if is_zip:
+                source.budget.read += source.size if is_on_disk else 0
                 whole = stack.enter_context(open(source.path, "rb")) if is_on_disk else _held(stream, source.budget)
                 yield _without_own_state(_zip(whole, inner))
             else:
