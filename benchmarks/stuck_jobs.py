@@ -30,15 +30,20 @@ def grade(case, answer, amiss):
 
 def run(cases, version):
     """Cases that share one pool. One whose trouble could not be made has no answer."""
-    results = []
+    results, jobs = {}, {}
     try:
         with stage_for(cases[0], version) as stage:
-            jobs = [case.make(stage) for case in cases]
-            for case, job in zip(cases, jobs):
-                results.append((case, *observe(case, stage, job)))
+            for case in cases:
+                try:
+                    jobs[case.title] = case.make(stage)
+                except MedicError as error:
+                    results[case.title] = None, [f"it could not be made: {error}"]
+            for case in cases:
+                if case.title in jobs:
+                    results[case.title] = observe(case, stage, jobs[case.title])
     except MedicError as error:
-        results += [(case, None, [f"it could not be made: {error}"]) for case in cases[len(results) :]]
-    return results
+        return [(case, *results.get(case.title, (None, [f"its pool failed: {error}"]))) for case in cases]
+    return [(case, *results[case.title]) for case in cases]
 
 
 def main():
