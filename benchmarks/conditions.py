@@ -50,9 +50,11 @@ def measure():
 def _fill_collector(pool):
     """Each host has a real partitionable slot's ad, full of dynamic slots. Those have only a few attributes."""
     real = pool.run("condor_status", "-long").stdout.strip()
-    pool.run("condor_off", "-fast", "-daemon", "startd")
-    wait_for(lambda: not pool.slots(), "the real startd to go")
-    pool.run("condor_off", "-fast", "-daemon", "negotiator")
+    for daemon in ("startd", "negotiator"):
+        pool.run("condor_off", "-daemon", daemon)
+    wait_for(lambda: not any(line[0].endswith("condor_startd") for line in pool.processes().values()), "it to stop")
+    pool.run("condor_advertise", "INVALIDATE_STARTD_ADS", pool.write("ads", 'MyType = "Query"\nRequirements = true\n'))
+    wait_for(lambda: not pool.slots(), "the real slot's ad to go")
     now = int(time.time())
     for first in range(0, HOSTS, HOSTS_PER_BATCH):
         ads = [ad for host in range(first, first + HOSTS_PER_BATCH) for ad in _host(host, real, now)]

@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.analysis.clauses import clauses_of
 from htcondor_medic.conditions.analysis.fit import fit_of
+from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
-from htcondor_medic.conditions.facts import Facts, Matchmaking, Pool, Queue
+from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, Pool, Queue
 from htcondor_medic.conditions.from_ads import answers_from_ads
+from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE
-from htcondor_medic.conditions.rules import judge
+from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Finding, Who
 from htcondor_medic.store.conditions import StoredConditions
@@ -39,7 +41,7 @@ ONE_CORE_FREE = "Cpus = 1; NumDynamicSlots = 7; ChildCpus = {1,1,1,1,1,1,1};"
 JUST_CHANGED = f"NumDynamicSlotsTime = {NOW - 3};"
 REJECTED = f'LastRejMatchTime = {NOW - 20}; LastRejMatchReason = "no match found";'
 QUARANTINED = """
-    MedicQuarantinedUntil = time() + 600; MedicReason = "Jobs fail on ep1."; MedicQuarantine = "Closed.";
+    MedicQuarantinedUntil = time() + 600; MedicQuarantine = "BlackHole: Jobs fail on ep1.";
     Start = true && (!((MY.MedicQuarantinedUntil > time()) =?= true) || MY.GlobalJobId isnt undefined);
 """
 
@@ -107,7 +109,7 @@ def test_where_machines_may_come_too_big_has_no_mark_and_no_command():
 
 def test_a_quarantined_machine_gives_its_reason():
     verdict = idle(slot=QUARANTINED)
-    assert verdict.who is Who.ADMIN and "ep1 is closed as a black hole. Jobs fail on ep1." in verdict.reason
+    assert verdict.who is Who.ADMIN and "ep1 is in quarantine. BlackHole: Jobs fail on ep1." in verdict.reason
 
 
 def test_a_job_that_names_a_lost_host_is_not_its_owners_problem():
@@ -179,6 +181,24 @@ def test_failures_on_one_host_are_not_blamed_on_the_owner_before_they_are_proved
     failed = [job(4, proc=proc, ExitCode=127, LastRemoteHost="slot1@ep2") for proc in range(3)]
     verdict = answers_from_ads([*failed, job(2, proc=3, RemoteHost="slot1@ep1")], NOW)[0].verdict
     assert verdict.who is Who.UNKNOWN and "were on ep2" in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("ahead", "own", "diagnosis"),
+    [
+        pytest.param(20, {}, "Limit BehindOtherJobs", id="they use up the offers"),
+        pytest.param(19, {}, "Busy MachinesInUse", id="one offer is left"),
+        pytest.param(20, {"JobPrio": 1}, "Busy MachinesInUse", id="it has the higher priority"),
+        pytest.param(20, {"User": "bob@x"}, "Busy MachinesInUse", id="they are another submitter's"),
+    ],
+)
+def test_a_job_behind_jobs_that_never_match_is_not_told_to_wait(ahead, own, diagnosis):
+    rejected = {"LastRejMatchTime": NOW - 9, "LastRejMatchReason": "no match found"}
+    first = Group(job(1, User="ann@x", **rejected), Span((1, 0), (1, ahead - 1), ahead))
+    last = Group.of(job(1, 2, **{"User": "ann@x", **own}))
+    fits = {"1.0": Fit(Shortfall("Cpus", 64, 8, 8)), "2.0": Fit(fitting=1, willing=1, in_use=1)}
+    facts = Facts(NOW, queue=Queue({}, offers=Offers(20, "A_KNOB")), pool=POOL, fits=fits)
+    assert summary(judge_all([first, last], facts)[1][1]) == (diagnosis, diagnosis.startswith("Busy"))
 
 
 def test_the_json_has_the_documented_keys():

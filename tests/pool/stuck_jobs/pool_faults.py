@@ -214,7 +214,7 @@ CASES = [
         "MachinesClosed Quarantined",
         "Admin",
         False,
-        ("ep2.example.org is closed as a black hole", "scratch directories", "condor_medic reopen"),
+        ("ep2.example.org is in quarantine", "scratch directories", "condor_medic reopen"),
         hosts={"ep2": "MEDIC_HEAL = BlackHole"},
         everyday=False,
     ),

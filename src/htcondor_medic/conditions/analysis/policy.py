@@ -55,8 +55,8 @@ def _refusal(slot: Any, state: Ad, job: Any, reason_of_health: str) -> Refusal |
     if not failing:
         return None
     if any("MedicQuarantinedUntil" in path[-1] for path in failing):
-        words = (string(state, "MedicReason"), string(state, "MedicQuarantine"))
-        return Refusal(Closure.QUARANTINED, (), "", (), reason=" ".join(filter(None, words)))
+        reason = string(state, "MedicQuarantine") or string(state, "MedicReason")
+        return Refusal(Closure.QUARANTINED, (), "", (), reason=reason)
     for_all_jobs = [path for path in failing if not _depends_on_job(path[-1], slot, job)]
     path = (for_all_jobs or failing)[0]
     expression = classad2.ExprTree(path[-1])

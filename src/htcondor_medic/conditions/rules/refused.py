@@ -75,7 +75,7 @@ def _why_closed(refusal: Refusal, now: float) -> str:
         ends = f" The last job there must end by {until(refusal.drained_at, now)}." if refusal.drained_at > now else ""
         return f"{hosts} {verb} draining{why}{ends}"
     if refusal.closure is Closure.QUARANTINED:
-        return f"{hosts} {verb} closed as a black hole. {safe(refusal.reason, 600)}".strip()
+        return f"{hosts} {verb} in quarantine. {safe(refusal.reason, 600)}".strip()
     if refusal.closure is Closure.UNHEALTHY:
         why = f" The check says: {quoted(refusal.reason, 200)}" if refusal.reason else ""
         return f"A health check has closed {hosts}: {_failing_clause(refusal)}{why}"
