@@ -7,9 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import pytest_sessionstart  # noqa: F401
+from tests.accounts import make_accounts
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _accounts():
+    make_accounts()
 
 
 @pytest.fixture(scope="session")
