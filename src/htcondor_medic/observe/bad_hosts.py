@@ -140,10 +140,10 @@ def _decide(context: PassContext, attempts: Attempts, suspects: Sequence[Suspect
     failed = [jobs[job] for job in ids if job in jobs]
     if not failed:
         return {}
-    hosts = quote([suspect.host for suspect in suspects])
+    hosts = quote("@".join(suspect.host for suspect in suspects))
     alike = [queue.same(failed, "ClusterId"), *(f"Cmd =?= {quote(cmd)}" for cmd in _commands_of_single_jobs(failed))]
     started = f"JobCurrentStartDate >= {int(min(suspect.failed[0].time for suspect in suspects)) - 6 * 3600}"
-    on_suspect = f'JobStatus == {JobStatus.RUNNING} && member(split(RemoteHost, "@")[-1], {hosts})'
+    on_suspect = f'JobStatus == {JobStatus.RUNNING} && stringListsIntersect(toLower(RemoteHost), {hosts}, "@")'
     for constraint in (f"{started} && {any_of(alike)}", on_suspect):
         jobs.update({job_id(ad): ad for ad in context.daemons.jobs(_JOB, constraint, _MAX_LIKE_JOBS)})
     # Failed jobs leave the queue and good ones stay, so the comparison goes back no further than the history does.

@@ -189,6 +189,6 @@ def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
 def _release_command(host: str, since: int) -> str:
     if not re.fullmatch(r"[\w.:-]+", host):
         return ""
-    held_there = f'split(LastRemoteHost, "@")[-1] == "{host}" && EnteredCurrentStatus >= {since}'
+    held_there = f'stringListIMember("{host}", LastRemoteHost, "@") && EnteredCurrentStatus >= {since}'
     codes = ",".join(map(str, sorted(ERROR_HOLDS)))
     return f"condor_release -constraint '{held_there} && member(HoldReasonCode, {{{codes}}})'"
