@@ -112,8 +112,11 @@ def _(network):
 @outage("DaemonDown", "NotRunning", "ep")
 def _(network):
     """A startd's program is missing"""
-    with configured(network["ep"], "STARTD = /nonexistent", "-daemon", "startd"):
+    ep = network["ep"]
+    with configured(ep, "STARTD = /nonexistent"):
+        ep.run("condor_restart", "-daemon", "startd")
         yield
+    ep.run("condor_on", "-daemon", "startd")
 
 
 @outage("DaemonDown", "Hung", "ep")
