@@ -112,7 +112,7 @@ def _run_as(account: pwd.struct_passwd | None, *command: str) -> str | None:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=20,
+            timeout=120,  # an execute point may be very busy
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return describe(error)
