@@ -32,13 +32,13 @@ QUIET = "SCHEDD_INTERVAL = 36000\nSCHEDD_MIN_INTERVAL = 36000\nNEGOTIATOR_INTERV
 
 def measure():
     with running_pool(CONFIG, hooks=False) as pool:
-        set_knobs(pool, QUIET)
         _fill_collector(pool)
         jobs = _fill_queue(pool)
         _negotiate_once(pool)
         yield from _passes(pool)
         pool.run(sys.executable, "-m", "htcondor_medic.hooks", "schedd", user="condor")
-        table = pool.run("cq", "-allusers").stdout
+        listing = pool.run("cq", "-allusers")
+        table = listing.stdout + listing.stderr
         assert len(re.findall("<- (?:TooBig|NoMatch)", table)) == KINDS // UNMATCHABLE_EVERY, table
         assert table.count("<- Held") == HELD_CLUSTERS, table
         for row in cq.measure(pool, IDLE + HELD):
@@ -98,8 +98,8 @@ def _fill_queue(pool):
 
 def _negotiate_once(pool):
     """That puts the jobs in autoclusters. No slot has room, so nothing is matched."""
-    pool.run("condor_reschedule")
     wait_for(lambda: pool.run("condor_status", "-submitters").stdout.strip(), "the submitter's ad")
+    set_knobs(pool, QUIET)
     pool.run("condor_on", "-daemon", "negotiator")
     wait_for(lambda: "Finished Negotiation" in pool.log("NegotiatorLog").partition("Negotiating with")[2], "it", 600)
 

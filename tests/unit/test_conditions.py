@@ -80,7 +80,8 @@ def summary(verdict):
         pytest.param('RequestMemory = "2 GB"', "", "NoMatch InvalidRequest", False, id="a request that is text"),
         pytest.param("", f"{FULL} Start = TARGET.Vip", "RefusedByPolicy MissingAttribute", False, id="full, refusing"),
         pytest.param("", f"{FULL} Start = false", "MachinesClosed Policy", None, id="full and closed"),
-        pytest.param("", "Disk = -9999", "MachinesClosed NoDisk", False, id="a full disk that no hook reports"),
+        pytest.param("", "Disk = -9999", "MachinesClosed NoResources", False, id="a full disk, and no hook"),
+        pytest.param("", "Cpus = 0; Memory = 0", "MachinesClosed NoResources", False, id="a broken slot"),
         pytest.param("", QUARANTINED, "MachinesClosed Quarantined", False, id="quarantined"),
         pytest.param(f"QDate = {NOW}; NumShadowStarts = 9", "", "Restarting NeverStarts", False, id="starts fail"),
         pytest.param(

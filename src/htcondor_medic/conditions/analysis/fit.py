@@ -10,7 +10,7 @@ from htcondor_medic.attributes import Ad, Universe, string
 from htcondor_medic.conditions.analysis import policy
 from htcondor_medic.conditions.analysis.clauses import value_of
 from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
-from htcondor_medic.conditions.analysis.results import NO_DISK, Crowding, Fit, FreeSlot, Shortfall
+from htcondor_medic.conditions.analysis.results import Crowding, Fit, FreeSlot, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
 from htcondor_medic.conditions.analysis.slots import Slots
 
@@ -26,8 +26,8 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     fit = Fit(sleeping=slots.count_hosts(wanted & slots.sleeping), fitting=slots.count_hosts(fitting))
     if not fitting:
         mismatch = find_mismatch(job, clauses, slots) if slots.awake else None
-        if isinstance(mismatch, Shortfall) and mismatch.resource == "Disk":
-            fit = fit._replace(with_fault=_full_machine(job, clauses, mismatch, slots))
+        if isinstance(mismatch, Shortfall) and mismatch.is_of_broken_machines:
+            fit = fit._replace(with_fault=_broken_machine(job, clauses, mismatch, slots))
         return fit._replace(mismatch=mismatch)
     willing = fitting & policy.accepting(job, slots)
     if not willing:
@@ -51,11 +51,10 @@ def fit_of(job: Any, slots: Slots) -> Fit:
     return fit._replace(places=places, free_places=_places(job, clauses, with_room, slots.now, slots))
 
 
-def _full_machine(job: Any, clauses: Sequence[Clause], short: Shortfall, slots: Slots) -> Ad | None:
-    """A startd that starts on a full disk can lack features too, so those are not compared."""
-    others = (clause for clause in clauses if clause.text in short.given or clause.resource not in ("", "Disk"))
-    full = slots.now.members(meeting_all(others, job, slots.empty) & slots.disk_full)
-    return slots.state(full[0]) if full and short.largest < NO_DISK else None
+def _broken_machine(job: Any, clauses: Sequence[Clause], short: Shortfall, slots: Slots) -> Ad | None:
+    """A broken slot has no resources at all, so only the clauses that lead to it are compared."""
+    others = (clause for clause in clauses if clause.text in short.given)
+    return _first(meeting_all(others, job, slots.empty) & (slots.disk_full | slots.unhealthy), slots)
 
 
 def _first(among: SlotSet, slots: Slots) -> Ad | None:

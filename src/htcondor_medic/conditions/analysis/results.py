@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad
 
-NO_DISK = 10 * 1024
-"""In KB. A machine with less is full, whatever the job asks for."""
+_LEAST = {"Cpus": 1, "Memory": 1, "Disk": 10 * 1024}
 
 
 class Shortfall(NamedTuple):
@@ -25,6 +24,11 @@ class Shortfall(NamedTuple):
     """If larger machines exist: the other clauses that rule them out."""
     given_only_resources: bool = False
     similar_resource: str = ""
+
+    @property
+    def is_of_broken_machines(self) -> bool:
+        """No working machine has so little."""
+        return self.largest < _LEAST.get(self.resource, 0)
 
 
 class Unmet(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from htcondor_medic.attributes import Ad, integer, job_id, number
-from htcondor_medic.conditions.analysis.results import NO_DISK, Conflict, Fit, Shortfall, Unmet
+from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.rules.faults import lost_hosts
 from htcondor_medic.conditions.verdict import JOBS, Commands, Condition, Verdict
@@ -38,11 +38,11 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and isinstance(short := fit.mismatch, Shortfall)):
         return None
     resource = short.resource
-    if resource == "Disk" and short.largest < NO_DISK:
-        reason = "It fits only machines that have no free disk for jobs. Their EXECUTE is full."
-        advice = "Admin: free some space in EXECUTE there. To see the machines' free disk, in KB:"
-        commands: Commands = (("condor_status", "-af", "Name", "Disk"),)
-        verdict = Verdict(Condition.MACHINES_CLOSED, "NoDisk", Who.ADMIN, False, reason, advice, commands)
+    if short.is_of_broken_machines:
+        reason = f"It fits only machines that offer no {resource.lower()}: their EXECUTE is full, or a slot is broken."
+        advice = "Admin: check EXECUTE and the StartLog there. To see what the machines offer:"
+        commands: Commands = (("condor_status", "-af:h", "Name", "Cpus", "Memory", "Disk"),)
+        verdict = Verdict(Condition.MACHINES_CLOSED, "NoResources", Who.ADMIN, False, reason, advice, commands)
         return for_machines_seen(verdict, fit, facts)
     asked, largest = amount(resource, short.asked), amount(resource, short.largest, named=False)
     given = safe(" and ".join(short.given), 400)
