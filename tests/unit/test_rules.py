@@ -174,10 +174,12 @@ def line(time, log):
     return Line("text", f":{log}", "log", 1, time, True, None, log)
 
 
-def claims(cause, *, known=None, point=None, pending=None):
+def claims(cause, *, known=None, point=None, pending=None, granted_since=False):
     history = LogHistory(live=True)
     for time in (1970, 1980, 1990) if cause else ():
         history.failures.record(line(time, "schedd"), "ClaimFailure", cause, "ep", daemon="startd", job="1.0")
+    for series in history.failures.series.values() if granted_since else ():
+        series.bursts = 0
     values = {
         SCHEDD_LOG: history,
         FAILING_JOBS: {"1.0": {"JobStatus": 1}},
@@ -196,6 +198,8 @@ WAITING = {"waiting": ["1.0"], "port": Reachability.SILENT}
     [
         pytest.param("Refused", {}, [], id="only the log says so"),
         pytest.param("Refused", {"known": {"waiting": ["2.0"]}}, [], id="only another job's one refusal is confirmed"),
+        pytest.param("Refused", {"known": WAITING}, [("Refused", False)], id="refused with no claim granted between"),
+        pytest.param("Refused", {"known": WAITING, "granted_since": True}, [], id="races on a busy host"),
         pytest.param("Denied", {"known": WAITING}, [("Denied", False)], id="confirmed, and not reproduced"),
         pytest.param("Reset", {"known": WAITING}, [("Reset", False)], id="the port answers the hook"),
         pytest.param(
@@ -217,6 +221,10 @@ WAITING = {"waiting": ["1.0"], "port": Reachability.SILENT}
 )
 def test_a_failing_claim(logged, evidence, expected):
     assert [(symptom.cause, symptom.healable) for symptom in claims(logged, **evidence)] == expected
+
+
+def test_refusals_are_aged_from_the_first_only_if_the_hook_has_reproduced_them():
+    assert [claims("Refused", known={**WAITING, "refused": jobs})[0].since for jobs in (["1.0"], [])] == [1970, None]
 
 
 def test_an_ad_that_a_stalled_startd_sends_late_is_not_taken_for_clock_skew():

@@ -201,7 +201,7 @@ def _requirements(ad: Any, target: Any) -> object:
 
 def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, _Rejection]:
     """For each kind, the first job that the negotiator has rejected lately."""
-    lately = int(2 * context.config.number("NEGOTIATOR_INTERVAL", 60) + 1)
+    lately = int(10 * context.config.number("NEGOTIATOR_INTERVAL", 60))  # a cycle can take far longer than that knob
     related = f"{queue.same(jobs, 'ClusterId')} || {queue.same(jobs, 'AutoClusterId')}"
     constraint = f"JobStatus == {JobStatus.IDLE} && time() - LastRejMatchTime <= {lately} && ({related})"
     ads = context.daemons.jobs((*queue.KIND, "LastRejMatchReason"), constraint, _MAX_BEHIND)

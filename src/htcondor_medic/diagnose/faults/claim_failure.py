@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypedDict
 
 from htcondor_medic.attributes import JobStatus
@@ -170,16 +171,19 @@ def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim
     jobs = {job for first in first_jobs for job in (first, *known.behind.get(first, ()))} or (pending and pending.jobs)
     cause, facts = _with_real_address(cause, failures.facts, point)
     also = "; ".join(filter(None, [_startds_reason(facts), _flocked(point.flocked_to)]))
-    return failures.finding(
+    finding = failures.finding(
         cause=cause, jobs=jobs or (), facts=facts, also=also, seen_by=seen[SCHEDD], healable=bool(proven)
     )
+    # The first refusal may have been a race long ago, so refusals that were not reproduced get the whole grace.
+    return replace(finding, since=None) if cause == "Refused" and not known.refused else finding
 
 
 def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: FailedClaims, pending: bool) -> bool:
     """A refusal or two can be a race, and a pilot that has gone leaves its ad in the collector for a while."""
     if cause in _REFUSALS:
         # Jobs that only the log speaks of do not count: their lines may be forged, or they may have left the queue.
-        confirmed = {*known.waiting, *known.refused}
+        # A busy host whose ad lags refuses one job often too, but it grants other claims in between.
+        confirmed = {*known.refused, *(known.waiting if failures.bursts >= 3 else ())}
         return any(failures.open_jobs.get(job, 0) >= 3 for job in confirmed) or failures.bursts >= 6
     if pending or known.port is Reachability.CUT_SHORT:
         return True
