@@ -42,8 +42,8 @@ def pools(timers, *with_hooks):
 def build(network, hooks):
     cm = network.central_manager()
     network.access_point(hooks=hooks)
-    network.execute_point("good", "NUM_CPUS = 12", hooks=hooks)
-    bad = network.execute_point("bad", "NUM_CPUS = 4", hooks=hooks)
+    network.execute_point("good", slots(12), hooks=hooks)
+    bad = network.execute_point("bad", slots(4), hooks=hooks)
     bad.configure("60-wrapper", f"USER_JOB_WRAPPER = {bad.write('wrapper', WRAPPER, 0o755)}")
     if hooks:
         install(cm)
@@ -51,12 +51,18 @@ def build(network, hooks):
     return network
 
 
+def slots(count):
+    """Each owner has half of them. Otherwise the first to come would keep a whole node for CLAIM_WORKLIFE."""
+    static = f"NUM_CPUS = {count}\nNUM_SLOTS_TYPE_1 = {count}\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false"
+    return f'{static}\nSTART = TARGET.Owner == (SlotID % 2 == 0 ? "{ALICE}" : "{BOB}")'
+
+
 def break_node(network):
     """Gives the time. Jobs last 20 to 39 s, and the node has run some well before it breaks."""
     network.start()
     for user in (ALICE, BOB):
-        network["ap"].submit("arguments = $$([20 + ProcId % 20])", count=1500, user=user)
-    wait_for(lambda: any(run.well for run in runs(network)), "a job to run well on the node", 600)
+        network["ap"].submit("arguments = $RANDOM_INTEGER(20,39)", count=1500, user=user)
+    wait_for(lambda: len({run.owner for run in runs(network) if run.well}) == 2, "jobs to run well on the node", 600)
     network["bad"].write("wrapper.broken", "")
     return time.time()
 
