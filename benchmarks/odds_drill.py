@@ -4,7 +4,7 @@ One schedd fills every core. Its jobs fail at once at random, at a rate that dif
 next job of the same cluster, so that failures come in a row. Once a period the product's rule judges the hosts. The
 hook would also wait for the grace and check the jobs' ads, which can only leave fewer findings.
 
-A week has over 200 million starts, so they are counted here with less work than `Attempts` does for a log's lines. It
+A week has about 175 million starts, so they are counted here with less work than `Attempts` does for a log's lines. It
 needs no HTCondor, and PyPy runs it several times as fast.
 """
 

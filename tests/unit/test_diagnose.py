@@ -149,3 +149,9 @@ def test_no_control_character_is_shown_from_a_log_or_its_name(tmp_path):
     output = run(tmp_path, tmp_path / "gone\x1b[2J")[1]
     assert "title" in output and output.replace("\n", "").isprintable()
     assert "\\u001b" not in run("--json", tmp_path, tmp_path / "gone\x1b[2J")[1]
+
+
+@pytest.mark.parametrize(("seconds", "found"), [([0], []), ([0, 60], ["CutShort"])])
+def test_a_claim_id_that_cannot_be_read_is_a_finding_only_if_it_happens_again(tmp_path, seconds, found):
+    log = "".join(at(second, "Can't read ClaimId") for second in seconds)
+    assert [cause for _, cause, _ in verdicts(diagnose(write(tmp_path, {"StartLog": log})))] == found

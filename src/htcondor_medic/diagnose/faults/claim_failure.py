@@ -222,6 +222,8 @@ def _keeps_refusing(seen: Observations) -> Iterator[Finding]:
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
     for failures in saved_failures(seen[SAVED_LOGS], FAULT):
+        if all(one.cause == "CutShort" and one.count == 1 and one.log.endswith(":startd") for one in failures.series):
+            continue  # a startd also says this when a shadow is killed in the middle of any other command
         if not _only_refusals(failures) or any(series.conclusive for series in failures.series):
             facts = failures.facts
             yield failures.finding(also="; ".join(filter(None, [_startds_reason(facts), _flocked(facts.get("pool"))])))
