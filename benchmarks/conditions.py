@@ -10,7 +10,7 @@ from benchmarks.meters import cost, daemon_cpu, hook
 from benchmarks.rows import Row
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.run.job_conditions import MOST_PASSES
-from tests.pool.harness import running_pool, set_knobs
+from tests.pool.harness import running_pool
 
 KINDS, JOBS_PER_KIND, HELD_CLUSTERS, HELD = 200, 500, 20, 10_000
 UNMATCHABLE_EVERY = 10
@@ -99,7 +99,8 @@ def _fill_queue(pool):
 def _negotiate_once(pool):
     """That puts the jobs in autoclusters. No slot has room, so nothing is matched."""
     wait_for(lambda: pool.run("condor_status", "-submitters").stdout.strip(), "the submitter's ad")
-    set_knobs(pool, QUIET)
+    pool.configure("70-quiet", QUIET)
+    pool.run("condor_reconfig", "-daemon", "schedd")
     pool.run("condor_on", "-daemon", "negotiator")
     wait_for(lambda: "Finished Negotiation" in pool.log("NegotiatorLog").partition("Negotiating with")[2], "it", 600)
 
