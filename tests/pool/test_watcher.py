@@ -13,6 +13,7 @@ from tests.pool.network import Network
 
 TIMERS = "MEDIC_PERIOD = 2\nMEDIC_GRACE = 4\nUPDATE_INTERVAL = 3\nSCHEDD_INTERVAL = 3\nNEGOTIATOR_UPDATE_INTERVAL = 3\n"
 FEW_PASSES = "MEDIC_PERIOD = 4\n"
+EVERY_SUBMITTER = 'MyType = "Query"\nTargetType = "Submitter"\nRequirements = true\n'
 
 
 def listed(host, *command):
@@ -124,6 +125,27 @@ class TestFaults:
         for host in (ap, ep):
             host.run("condor_on")
         wait_for(lambda: ap.schedd("MedicCheckedAt > 0") and ep.own_slots("MedicCheckedAt > 0"), "both to be back")
+
+    def test_jobs_with_no_machine_are_stalled_unless_machines_come_on_demand(self, network):
+        cm, ap, ep = network["cm"], network["ap"], network["ep"]
+        ep.run("condor_off", "-daemon", "startd")
+        wait_for(lambda: not cm.slots(), "the slots to go")
+        ap.submit()
+        found(cm, "MatchmakingStalled", "NoMachines", cm)
+        set_knobs(cm, "MEDIC_ON_DEMAND = true")
+        over(cm)
+        empty_queue(ap)
+        set_knobs(cm)
+        ep.run("condor_on")
+
+    def test_a_schedd_whose_submitters_the_collector_drops_is_stalled(self, network):
+        cm, ap = network["cm"], network["ap"]
+        set_knobs(cm, 'COLLECTOR_REQUIREMENTS = MyType =!= "Submitter"')
+        cm.run("condor_advertise", "INVALIDATE_SUBMITTOR_ADS", "-", stdin=EVERY_SUBMITTER)
+        ap.submit()
+        assert found(cm, "MatchmakingStalled", "ScheddNotListed", ap)["job_count"] == 1
+        empty_queue(ap)
+        set_knobs(cm)
 
     def test_a_hung_schedd_reaches_pool(self, network):
         with stopped(network["ap"].pid("schedd")):
