@@ -34,7 +34,7 @@ URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTim
 WATCHER_PREFIX = "medic-watcher@"
 """With the host, it is the `Name` of a watcher's ad."""
 NO_PILOT = "GLIDEIN_Site is undefined && IS_GLIDEIN isnt true"
-FIRST_SLOT = '(SlotID ?: 1) == 1 && DynamicSlot isnt true && SlotType isnt "Dynamic"'
+FIRST_SLOT = 'DynamicSlot isnt true && (SlotID ?: 1) == 1 && SlotType isnt "Dynamic"'
 """Every startd has a slot 1, whose dynamic slots share its SlotID."""
 
 

@@ -15,6 +15,7 @@ from htcondor_medic.condor.expressions import expression_in
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.pool_ads import POOL_ADS
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.settings import EXPECT
 
@@ -23,7 +24,7 @@ TRAITS = ("Rack", "Room", "Site")
 
 _DAEMON = ("Name", "Machine", "MyAddress", "LastHeardFrom")
 _MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime")
-_SLOT = (*_DAEMON, "TotalCpus", "TotalGPUs", "Offline", *TRAITS)
+SLOT_ATTRIBUTES = (*_DAEMON, "TotalCpus", "TotalGPUs", "Offline", *TRAITS)
 _SCHEDD = (*_DAEMON, "TotalIdleJobs", "TotalFlockedJobs")
 _LACKS_A_DAEMON = "(STARTD_StartTime is 0 || SCHEDD_StartTime is 0)"
 _UNSEEN_PASSES = 3
@@ -60,8 +61,10 @@ class _Memory(TypedDict, total=False):
 def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     config, now, daemons = context.config, context.now.wall, context.daemons
     expected = expression_in(config, EXPECT.name) or f"({NO_PILOT})"
-    query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, WATCHER_PREFIX + (context.host or ""))
+    slots, own_name = seen[POOL_ADS].first_slots, WATCHER_PREFIX + (context.host or "")
+    query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, own_name, with_slots=slots is None)
     ads = within(daemons.budget.up_to(daemons.own_timeout), query)
+    ads = ads if slots is None else ads._replace(slots=slots)
     memory: _Memory = context.memory.of("daemon ads")
     restarted = ads.own_updates <= memory.get("own_updates", 0)
     if restarted or not 0 <= now - memory.get("at", 0) <= 3 * context.settings.period + 30:
@@ -74,13 +77,17 @@ def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     return ads._replace(restarted=restarted, listening_since=memory["listening_since"])
 
 
-def _query(client: Client, at: str, expected: str, own_name: str) -> DaemonAds:
+def _query(client: Client, at: str, expected: str, own_name: str, *, with_slots: bool) -> DaemonAds:
+    masters = client.ads("Master", _MASTER, NO_PILOT, at)
+    any_lacks = any(0 in (ad.get("STARTD_StartTime"), ad.get("SCHEDD_StartTime")) for ad in masters)
     ads = DaemonAds(
         at,
-        masters=client.ads("Master", _MASTER, NO_PILOT, at),
-        slots=client.ads("Startd", _SLOT, f"{FIRST_SLOT} && {expected}", at),
+        masters=masters,
+        slots=client.ads("Startd", SLOT_ATTRIBUTES, f"{FIRST_SLOT} && {expected}", at) if with_slots else (),
         schedds=client.ads("Schedd", _SCHEDD, expected, at),
-        incomplete=client.ads("Master", ("Name", "Machine"), f"{_LACKS_A_DAEMON} && {expected}", at),
+        incomplete=client.ads("Master", ("Name", "Machine"), f"{_LACKS_A_DAEMON} && {expected}", at)
+        if any_lacks
+        else (),
         negotiators=client.ads("Negotiator", _DAEMON, at=at),
         expected=expected,
     )
@@ -101,4 +108,4 @@ def _own_collector(context: PassContext, _: Observations) -> str:
 
 OWN_COLLECTOR = Probe("the pool's hosts", _own_collector)
 """Its address, if it answers."""
-DAEMON_ADS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR])
+DAEMON_ADS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR, POOL_ADS])

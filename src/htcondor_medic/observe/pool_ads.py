@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT
-from htcondor_medic.condor.classads import quote
+from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, Ad
+from htcondor_medic.condor.classads import quote, to_plain
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.pool import reports
 from htcondor_medic.pool.reports import PoolAds, PoolReports
+from htcondor_medic.pool.values import host_in
+
+_OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
+"""What `FIRST_SLOT` and `NO_PILOT` refer to."""
 
 
 class PoolQuery(NamedTuple):
@@ -20,6 +25,8 @@ class PoolQuery(NamedTuple):
     """A constraint for the daemons that should have hooks."""
     group_by: str | None = None
     timeout: float = 30
+    of_first_slots: Sequence[str] = ()
+    """Attributes that another probe needs. They come along, since each query makes the collector read every slot."""
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:
@@ -29,17 +36,35 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
 
     def ask() -> PoolAds:
         schedds = client.ads("Schedd", [*reports.SCHEDD_ATTRIBUTES, *extra], watched, at)
+        hosts = set(reports.hosts_with_findings(schedds))
         wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
-        slots = client.ads("Startd", [*reports.SLOT_ATTRIBUTES, *extra], wanted, at)
-        hosts = reports.hosts_with_findings(schedds)
-        idle = f'Activity is "Idle" && member(Machine, {quote(hosts)})'
-        return PoolAds(schedds, slots, client.ads("Startd", reports.IDLE_SLOT_ATTRIBUTES, idle, at) if hosts else ())
+        if hosts:
+            wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)"
+        of_first = [*query.of_first_slots, *_OF_FIRST_SLOT] if query.of_first_slots else []
+        found = client.classads("Startd", [*reports.SLOT_ATTRIBUTES, *extra, *of_first], wanted, at)
+        slots = [to_plain(ad, [*reports.SLOT_ATTRIBUTES, *extra]) for ad in found]
+        with_hooks = [slot for slot in slots if "MedicStatus" in slot and host_in(slot) in hosts]
+        idle = [slot for slot in with_hooks if slot.get("Activity") == "Idle"]
+        if others := hosts - set(map(host_in, with_hooks)):
+            idle += client.ads("Startd", reports.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
+        return PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
 
     try:
         return within(query.timeout, ask)
     except MedicError as error:
         name = at or context.config.get("COLLECTOR_HOST")
         raise MedicError(f"the collector{name and ' at '}{name} could not be asked: {error}") from None
+
+
+def _idle_on(hosts: Collection[str]) -> str:
+    return f'Activity is "Idle" && member(Machine, {quote(sorted(hosts))})'
+
+
+def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
+    import classad2
+
+    is_first = classad2.ExprTree(f"{FIRST_SLOT} && {NO_PILOT}")
+    return [to_plain(slot, attributes) for slot in slots if is_first.eval(slot) is True]
 
 
 def _read(context: PassContext, seen: Observations) -> PoolReports:

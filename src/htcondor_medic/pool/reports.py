@@ -26,6 +26,8 @@ class PoolAds:
     """One slot of each startd, and every slot that has a fault."""
     idle_slots: Sequence[Ad] = ()
     """The idle slots of the hosts that schedds complain of."""
+    first_slots: Sequence[Ad] | None = None
+    """One for each startd that is no pilot, if they were asked for."""
 
 
 class Coverage(enum.Enum):

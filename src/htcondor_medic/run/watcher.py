@@ -19,6 +19,7 @@ from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
 from htcondor_medic.errors import Busy, MedicError, describe
 from htcondor_medic.model import Report, Role, Unchecked
+from htcondor_medic.observe import daemon_ads
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
@@ -106,6 +107,8 @@ def _given(context: PassContext, switches: list[Switch], *, collector_answers: b
     query = PoolQuery(timeout=context.daemons.own_timeout if collector_answers else 2)
     with context.checking(EXPECT.name):
         query = query._replace(expected=expression_in(context.config, EXPECT.name) or query.expected)
+    if len(context.config.words("COLLECTOR_HOST")) == 1 and not context.config.get(EXPECT.name):
+        query = query._replace(of_first_slots=daemon_ads.SLOT_ATTRIBUTES)
     return {
         POOL_QUERY: query,
         SILENCES: in_force(switches, Kind.SILENCE, context.now.wall),
