@@ -22,7 +22,7 @@ _WORTH_A_BAR = 20 << 20
 def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
     """Find the faults in saved logs, and say what became of their jobs.
 
-    A PATH is a daemon's log, a job's event log, a dagman.out, the output of condor_q or condor_history, a folder or
+    A PATH is a daemon's log, a job's event log, a dagman.out, the output of condor_q or condor_history, a directory or
     an archive of these, or - for standard input.
     It needs no pool and opens no socket. Exits 0 (OK), 1 (Warning), 2 (Critical) or 3 (Unknown).
     """

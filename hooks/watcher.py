@@ -1,6 +1,6 @@
 """The watcher: `python -m htcondor_medic.hooks.watcher`, which the central manager's master starts.
 
-Each pass runs in a child that reads the configuration anew, so a reconfig needs no restart and no memory builds up.
+Each pass runs in a child that reads the configuration again, so a reconfig needs no restart and no memory builds up.
 Between passes the watcher replaces itself with newer code, once that imports.
 """
 

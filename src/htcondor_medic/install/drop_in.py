@@ -90,7 +90,7 @@ def schedds_to_restart(config: Config) -> list[str]:
 
 
 def leaves_out_watcher(config: Config) -> bool:
-    """Whether this is a central manager whose configuration, read anew, has the drop-in and not the watcher."""
+    """Whether this is a central manager whose configuration, read again, has the drop-in and not the watcher."""
     anew = attempt(10, partial(_leaves_out_watcher, config)) if is_listed(config, "COLLECTOR") else False
     return anew is True
 

@@ -23,7 +23,7 @@ class Demo:
     def run(self) -> None:
         condor = release.installed() or release.debian(say=self._say)
         run_within(lambda: Pool(condor, _TIMERS + faults.REFUSING), self._tour)
-        self._say("The pool and its folder are gone. To watch a real pool: condor_medic install")
+        self._say("The pool and its directory are gone. To watch a real pool: condor_medic install")
 
     def _tour(self, pool: Pool) -> None:
         self._pool = pool

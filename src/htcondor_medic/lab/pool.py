@@ -1,4 +1,4 @@
-"""A private pool of real daemons in a temporary folder, on loopback, with stock security and short timers."""
+"""A private pool of real daemons in a temporary directory, on loopback, with stock security and short timers."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Ends every process of this pool and removes its folder. A second Ctrl-C waits until that is done."""
+        """Ends every process of this pool and removes its directory. A second Ctrl-C waits until that is done."""
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
         try:
             self.kill()
@@ -96,7 +96,7 @@ class Pool:
         wait_for(none_left, "the pool's processes to end")
 
     def write(self, name: str, text: str, mode: int = 0o644) -> Path:
-        """Writes a file in the pool's folder."""
+        """Writes a file in the pool's directory."""
         path = self.folder / name
         path.write_text(text)
         path.chmod(mode)
@@ -173,7 +173,7 @@ class Pool:
         return path.read_text(errors="replace") if path.exists() else ""
 
     def processes(self) -> dict[int, list[str]]:
-        """This pool's processes and their command lines. They are known by its folder in their environment."""
+        """This pool's processes and their command lines. They are known by its directory in their environment."""
         found = {}
         for entry in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):

@@ -1,6 +1,6 @@
 """Lets root run the demo from an installation that no other account can read, such as pipx makes in root's home.
 
-The hooks run as the daemons' account, so they get a copy inside the pool's folder. Nothing else becomes readable.
+The hooks run as the daemons' account, so they get a copy inside the pool's directory. Nothing else becomes readable.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Finds an HTCondor to run: the installed one, or Debian's, unpacked into a cache folder without root."""
+"""Finds an HTCondor to run: the installed one, or Debian's, unpacked into a cache directory without root."""
 
 from __future__ import annotations
 

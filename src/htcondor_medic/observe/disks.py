@@ -25,7 +25,7 @@ class Disk(NamedTuple):
     inodes: int
     free_inodes: int
     job_queue: int = 0
-    """The size of job_queue.log, which the schedd writes anew from time to time."""
+    """The size of job_queue.log, which the schedd writes again from time to time."""
 
 
 def _observe(context: PassContext, _: Observations) -> list[Disk]:

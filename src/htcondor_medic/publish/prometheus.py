@@ -28,7 +28,7 @@ class Gauge:
 
 
 def write(path: Path, report: Report, checked_at: float, scope: str, more: Iterable[Gauge] = ()) -> None:
-    """Replaces `path` in one step. `scope` is "host" or "pool", so that both files can lie in one folder."""
+    """Replaces `path` in one step. `scope` is "host" or "pool", so that both files can lie in one directory."""
     write_atomically(path, to_metrics(report, checked_at, scope, more))
 
 

@@ -1,1 +1,1 @@
-"""Finds the files in what a person attaches: folders, archives and compressed files. Nothing is written to disk."""
+"""Finds the files in what a person attaches: directories, archives and compressed files. Nothing is written to disk."""

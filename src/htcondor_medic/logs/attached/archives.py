@@ -86,7 +86,7 @@ class Source(NamedTuple):
     """A file on disk or in an archive."""
 
     path: str
-    """As it is cited. An archive counts as a folder."""
+    """As it is cited. An archive counts as a directory."""
     size: int
     named: bool
     open: Callable[[], Any]

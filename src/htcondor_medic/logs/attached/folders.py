@@ -11,7 +11,7 @@ from htcondor_medic.logs.attached.names import is_named_like_a_log, own_state
 from htcondor_medic.model import Unchecked
 
 MAX_FILES = 200_000
-"""Files and folders, under all the paths together."""
+"""Files and directories, under all the paths together."""
 MAX_DEPTH = 100
 STANDARD_INPUT = "-"
 
@@ -20,7 +20,7 @@ class File(NamedTuple):
     path: str
     size: int
     named: bool
-    """It was asked for by name, and not merely found in a folder."""
+    """It was asked for by name, and not merely found in a directory."""
 
 
 def find(paths: Sequence[str]) -> tuple[list[File], list[Unchecked]]:
@@ -60,7 +60,7 @@ class _Search:
         while waiting:
             folder, depth = waiting.pop()
             if depth > MAX_DEPTH:
-                self.gaps.append(Unchecked(top, f"it has folders that are over {MAX_DEPTH} levels deep"))
+                self.gaps.append(Unchecked(top, f"it has directories that are over {MAX_DEPTH} levels deep"))
                 continue
             try:
                 names = sorted(os.listdir(folder)) if self._is_new(os.stat(folder)) else []
