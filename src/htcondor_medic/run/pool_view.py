@@ -10,6 +10,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.diagnose.reported import with_pool_rules
+from htcondor_medic.diagnose.suppress import suppress
 from htcondor_medic.model import Role
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, POOL_REPORTS, PoolQuery
@@ -44,7 +45,8 @@ def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
     found = {one.id: one for one in (*result.findings, *(watchers.findings if watchers else ()))}
     silences = watchers.silences(now) if watchers else []
     unchecked = [*context.unchecked, *(watchers.not_checked() if watchers else ())]
-    view = view_of(pool, with_silences(found.values(), silences), unchecked, now, query.group_by, watchers)
+    roots = suppress(list(found.values()), FAULTS).findings
+    view = view_of(pool, with_silences(roots, silences), unchecked, now, query.group_by, watchers)
     if not (ads and view.hosts):
         return view
     down = {host.name for host in view.hosts if any(group.fault == "DaemonDown" for group in host.groups)}
