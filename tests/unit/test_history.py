@@ -54,7 +54,7 @@ def test_what_was_lost_stays_when_the_slot_is_busy_again(path):
 
 
 def test_a_slot_with_two_faults_is_lost_once(path):
-    passes(path, [slot("ep1", "BlackHole", MedicFaults=["BlackHole", "LostStarter"], MedicSince=HOUR_AGO)])
+    passes(path, [slot("ep1", "BlackHole", MedicFaults=["BlackHole", "AuthFailure"], MedicSince=HOUR_AGO)])
     assert sorted(one["lost"]["core_hours"] for one in incidents(path)) == [0, 4]
 
 
