@@ -18,7 +18,10 @@ from .arguments import Request
 if TYPE_CHECKING:
     from htcondor_medic.store.conditions import Mark, StoredConditions
 
-_MAY_KNOW_LESS_THAN_THE_HOOK = (Condition.UNEXPLAINED, Condition.RESTARTING, Condition.RUNNING)
+_MAY_KNOW_LESS_THAN_THE_HOOK = (
+    *(Condition.UNEXPLAINED, Condition.RESTARTING, Condition.RUNNING),
+    *(Condition.DEFERRED, Condition.COOLING_DOWN),
+)
 
 
 class Job:

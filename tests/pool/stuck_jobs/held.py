@@ -61,13 +61,13 @@ CASES = [
         "It uses more memory than it asked for",
         runs_script(
             "greedy",
-            f"exec {sys.executable} -c 'import time; x = b\"x\" * 300_000_000; time.sleep(3000)'",
+            f"exec {sys.executable} -c 'import time; x = b\"x\" * 140_000_000; time.sleep(3000)'",
             "request_memory = 32",
         ),
         "Held OverMemory",
         "Owner",
         False,
-        (r"asked for 32 MB of memory and used [23]\d\d MB", r"RequestMemory 512 && condor_release"),
+        (r"asked for 32 MB of memory and used 1\d\d MB", r"RequestMemory 256 && condor_release"),
         command_cures=True,
     ),
     Case(
