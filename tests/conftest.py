@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,13 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The classes with the most tests on real daemons start first. The unit tests then fill the wait for the last."""
+    sizes = Counter(item.parent for item in items)
+    items.sort(key=lambda item: ("pool" not in item.nodeid.split("/"), -sizes[item.parent]))
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,8 @@ import os
 import re
 import signal
 
+import pytest
+
 from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool, wait_for
 from tests import accounts
@@ -16,6 +18,7 @@ TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\nMachineMaxVacateTime 
 EVERY_REMEDY = "MEDIC_HEAL = OrphanedClaim, StuckRemoval, ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 0\n"
 LONG_MAIL = f'notification = complete\nemail_attributes = Notes\n+Notes = "{"x" * 100_000}"\n'
 """Submit commands. A shadow waits for a slow MAIL program only when the message does not fit in the pipe."""
+BOTH_SERIES = ["25", pytest.param("23", marks=pytest.mark.slow)]
 
 
 @contextlib.contextmanager

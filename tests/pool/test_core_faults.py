@@ -177,6 +177,7 @@ class TestInstallToUninstallOn25(InstallToUninstall):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 class TestInstallToUninstallOn23(InstallToUninstall):
     version = "23"
 

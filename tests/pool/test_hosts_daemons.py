@@ -46,6 +46,7 @@ class TestRefusals:
             foreign.issue_token()
             yield network.start(foreign, newcomer)
 
+    @pytest.mark.slow
     def test_a_port_scan_one_failed_method_restarts_and_a_late_collector_are_no_findings(self, network):
         cm, ap = network["cm"], network["ap"]
         set_knobs(ap, "MEDIC_GRACE_COLLECTORUNREACHABLE = 120")

@@ -23,7 +23,7 @@ class TestHeldJobs:
     @pytest.mark.parametrize(
         ("hidden", "size", "needs"),
         [
-            ("software", "1m", "executable = {software}/sleep"),
+            pytest.param("software", "1m", "executable = {software}/sleep", marks=pytest.mark.slow),
             ("execute", "64k", "should_transfer_files = yes\ntransfer_input_files = /bin/bash\nrequest_disk = 1"),
         ],
         ids=["a missing mount", "a full EXECUTE"],

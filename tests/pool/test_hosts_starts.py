@@ -81,5 +81,6 @@ class TestFlapping(Flapping):
     version = "25"
 
 
+@pytest.mark.slow
 class TestFlappingOn23(Flapping):
     version = "23"

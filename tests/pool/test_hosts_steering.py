@@ -132,6 +132,7 @@ class TestRefusedClaims(RefusedClaims):
     version = "25"
 
 
+@pytest.mark.slow
 class TestRefusedClaimsOn23(RefusedClaims):
     version = "23"
 

@@ -9,7 +9,7 @@ import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.advertised import advertise, empty, failing, orphan, schedd, slot
-from tests.pool.harness import ALICE, medic, report, running_pool, stopped
+from tests.pool.harness import ALICE, BOTH_SERIES, medic, report, running_pool, stopped
 from tests.programs.test_page import HOSTILE, in_browser, is_inert
 from tests.programs.test_prometheus import samples
 
@@ -125,7 +125,7 @@ class TestAdvertisedAds:
         assert done.returncode == 3 and done.stdout.startswith("MEDIC UNKNOWN")
 
 
-@pytest.mark.parametrize("version", ["25", "23"])
+@pytest.mark.parametrize("version", BOTH_SERIES)
 def test_a_real_claim_failure_is_announced_and_cleared(version):
     with running_pool("START = TARGET.ScheddName =?= undefined", version=version) as pool:
         inbox = pool.work / "inbox"
@@ -146,7 +146,7 @@ def test_a_real_claim_failure_is_announced_and_cleared(version):
         assert [json.loads(line)["event"] for line in inbox.read_text().splitlines()] == ["new", "cleared"]
 
 
-@pytest.mark.parametrize("version", ["25", "23"])
+@pytest.mark.parametrize("version", BOTH_SERIES)
 def test_the_morning_check_follows_a_real_node_and_queue(version):
     config = 'MACHINE_RESOURCE_GPUs = 2\nSTART = TARGET.Owner =?= "' + ALICE + '"\nMASTER_UPDATE_INTERVAL = 2'
     with running_pool(config, version=version, hooks=False) as pool:

@@ -5,6 +5,7 @@ import pytest
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import (
+    BOTH_SERIES,
     EVERY_REMEDY,
     PERIOD,
     VACATE_TIME,
@@ -41,7 +42,7 @@ while :; do sleep 1; done
 """
 
 
-@pytest.fixture(scope="class", params=["25", "23"])
+@pytest.fixture(scope="class", params=BOTH_SERIES)
 def removed(request):
     """A pool whose jobs have been in X for long enough to be forced out if they were owed only the short time."""
     with running_pool(EVERY_REMEDY + SLOTS, version=request.param) as pool:

@@ -203,6 +203,7 @@ class TestCrashesAndDisks:
             subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 class TestTheClock:
     def test_a_jump_either_way_neither_cuts_a_vacate_time_short_nor_refills_the_limit(self):
         (library,) = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")

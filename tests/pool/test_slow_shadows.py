@@ -156,5 +156,6 @@ class TestOn25(SlowShadows):
     version = "25"
 
 
+@pytest.mark.slow
 class TestOn23(SlowShadows):
     version = "23"

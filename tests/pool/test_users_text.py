@@ -95,7 +95,13 @@ class TestHoldReasons:
             assert ap.log("ShadowLog").count(crash) >= ROUNDS
             self.assert_untouched(ap, began)
 
-    @pytest.mark.parametrize("kept_idle_by", [a_full_pool, a_concurrency_limit, a_stopped_negotiator])
+    @pytest.mark.parametrize(
+        "kept_idle_by",
+        [
+            a_full_pool,
+            *(pytest.param(by, marks=pytest.mark.slow) for by in (a_concurrency_limit, a_stopped_negotiator)),
+        ],
+    )
     def test_whole_forged_lines_are_no_finding(self, network, idle, began, kept_idle_by):
         ap, ep1, ep2, own = (network[name] for name in ("ap", "ep1", "ep2", "own"))
         for_schedd, for_shadow = forged.schedd_lines(idle, ep1, ep2), forged.shadow_lines(idle, ep1, ep2, own)

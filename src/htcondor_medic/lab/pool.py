@@ -28,11 +28,13 @@ P = TypeVar("P", bound="Pool")
 def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
     """The first true result of `condition`. Raises if there is none in time."""
     end = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
         if time.monotonic() > end:
             raise TimedOut(f"waited {seconds:.0f} s in vain for {what}")
-        time.sleep(0.4)
-    return result
+        time.sleep(min(0.3 + 3 * (time.monotonic() - asked), 1.5))  # on a busy machine, asking slows the daemons
 
 
 class Pool:
