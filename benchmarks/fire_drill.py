@@ -42,6 +42,7 @@ def make(pool, kind):
         other = copy.copy(pool)
         other.environment = {**pool.environment, "_CONDOR_SPOOL": str(pool.folder / "spool/doomed")}
         other.environment["_CONDOR_SCHEDD_NAME"] = "doomed@pool"
+        wait_for(lambda: other.run("condor_q", "-allusers", check=False).returncode == 0, "that schedd to be back")
         (name,) = faults.idle_claims(other)
         (slot,) = wait_for(lambda: pool.slots(f'Name == "{name}" && RemoteScheddName == "doomed@pool"'), "the claim")
         os.kill(min(pid for pid, line in pool.processes().items() if "doomed" in line and "-local-name" in line), 9)
