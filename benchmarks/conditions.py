@@ -45,6 +45,10 @@ def measure():
             yield row._replace(work=f"{row.work}, of which {HELD + UNMATCHABLE:,} marked")
         for diagnosis, job in jobs.items():
             yield _why(pool, job, diagnosis)
+        (pool.folder / "log/medic/schedd/conditions.json").unlink()
+        yield _why(pool, jobs["Busy"], "Busy")._replace(
+            work="The same before the hook has judged it", target="none", holds=True
+        )
 
 
 def _fill_collector(pool):

@@ -1,5 +1,6 @@
 """The quick ones of the cases in `stuck_jobs`."""
 
+import fcntl
 import platform
 
 import pytest
@@ -44,11 +45,22 @@ class TestLargePoolAndQueue:
     def test_one_unusual_slot_is_not_overlooked(self, pool):
         common = {"State": "Claimed", "Activity": "Busy", "Requirements": True, "Disk": 10**6, "Memory": 2048}
         common |= {"SlotTypeID": 1, "Arch": platform.machine().upper(), "OpSys": "LINUX", "HasFileTransfer": True}
-        slots = [slot(f"ep{n // 52}", number=n % 52 + 1, SlotID=n % 52 + 1, **common) for n in range(MAX_SLOTS + 100)]
-        slots[2500] |= {"SlotTypeID": 2, "Memory": 65536}
+        slots = [slot(f"ep{n // 5}", number=n % 5 + 1, SlotID=n % 5 + 1, **common) for n in range(MAX_SLOTS + 100)]
+        slots[2502] |= {"SlotTypeID": 2, "Memory": 65536}
         advertise(pool, slots=slots)
         fits, too_big = pool.submit("request_memory = 32GB", count=400), pool.submit("request_memory = 1TB", count=200)
 
         wait_for(lambda: pool.schedd("MedicConditions.Busy == 400 && MedicConditions.TooBig == 200"), "the counts", 120)
         assert "It can run on 1 machine" in answers(pool, fits[0])[0]["reason"]
         assert "the largest machine has 64 GB" in answers(pool, too_big[0])[0]["reason"]
+
+        def is_from_hook(job):
+            return [item["source"] for item in answers(pool, job)[0]["evidence"]] == ["the schedd's hook"]
+
+        wait_for(lambda: is_from_hook(fits[0]) and is_from_hook(too_big[0]), "the hook's verdicts to be used")
+        with open(pool.folder / "log/medic/schedd/lock", "w") as lock:
+            fcntl.lockf(lock, fcntl.LOCK_EX)  # so that its verdicts are out of date
+            pool.run("condor_qedit", fits[0], "RequestMemory", "2000000")
+            assert answers(pool, fits[0])[0]["diagnosis"] == "TooBig"
+            pool.run("condor_off", "-daemon", "negotiator")
+            wait_for(lambda: answers(pool, fits[1])[0]["diagnosis"] == "MatchmakingStalled", "the true reason")

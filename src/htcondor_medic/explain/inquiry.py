@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order, number
 from htcondor_medic.conditions.answers import Answer, Target, answers_for
+from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.queue import MAX_ENDED, offers_per_cycle, read_history
@@ -19,12 +20,14 @@ from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.faults import OF_HOSTS
+from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.deadline import Budget, attempt
 from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import job_files
 from htcondor_medic.explain.findings import findings_for
+from htcondor_medic.explain.from_hook import verdicts_of_hook
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
@@ -61,19 +64,14 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     jobs = _read_queue(source, ids, owners, hosts)
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
-    ahead = _read_ahead(source, jobs) if ids and not owners else Jobs()
-    everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
-    result = survey(source, everything, Budget(_DEADLINE), thorough=True)
-    findings += result.facts.findings
-    facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=not report.unchecked)
-    if source.is_local:
-        ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
-        facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))
+    known = Facts(time.time(), findings, who_acts, faults_checked=not report.unchecked)
+    if not (judged := verdicts_of_hook(source, jobs.groups, known)):
+        judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
+        unchecked = [*gaps, *unchecked]
     if jobs.unread:
         unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
-    asked = {group.span for group in jobs.groups}
-    answers = answers_for([pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked], target)
+    answers = answers_for(judged, target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
         answers.sort(key=lambda answer: not any(_has(span, name) for span in answer.spans for name in ids))
     return Inquiry(
@@ -86,8 +84,22 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
             for finding in report.findings
             if not (finding.resolved or finding.job_count or finding.fault in OF_HOSTS)
         ],
-        [*(report.unchecked if jobs.groups else ()), *result.unchecked, *unchecked],
+        [*(report.unchecked if jobs.groups else ()), *unchecked],
     )
+
+
+def _judge(
+    source: Source, jobs: Jobs, ahead: Jobs, known: Facts
+) -> tuple[list[tuple[Group, Verdict]], Sequence[Unchecked]]:
+    everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
+    result = survey(source, everything, Budget(_DEADLINE), thorough=True)
+    findings = [*known.findings, *result.facts.findings]
+    facts = result.facts._replace(findings=findings, who_acts=known.who_acts, faults_checked=known.faults_checked)
+    if source.is_local:
+        ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
+        facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))
+    asked = {group.span for group in jobs.groups}
+    return [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked], result.unchecked
 
 
 def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts: set[str]) -> Jobs:

@@ -48,11 +48,13 @@ def count_jobs(result: PassResult) -> dict[str, int] | None:
     daemons, period = context.daemons, context.settings.period
     source = Source(daemons.client, context.config, daemons.own._replace(name=schedd.name))
     seconds = daemons.budget.up_to(max(period / 2, _LEAST_SECONDS))
-    return update(source, result.report.findings, HookDirectory(context.config).path, period=period, seconds=seconds)
+    has_faults = bool(result.unknown.faults) or any(finding.jobs for finding in result.findings)
+    directory = HookDirectory(context.config).path
+    return _update(source, result.report.findings, directory, period=period, seconds=seconds, has_faults=has_faults)
 
 
-def update(
-    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float
+def _update(
+    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float, has_faults: bool
 ) -> dict[str, int] | None:
     """Judges the queue if that is due, and stores the result. Raises nothing."""
     path, now, last = directory / FILE_NAME, time.time(), StoredConditions()
@@ -67,7 +69,7 @@ def update(
         stored.passes_to_skip -= 1
     else:
         try:
-            stored = _judge_queue(source, relevant, last, Budget(seconds))
+            stored = _judge_queue(source, relevant, last, Budget(seconds), has_faults)
         except Exception as error:
             stored = StoredConditions()
             stored.unchecked = [f"the jobs' conditions: {safe(describe(error))}"]
@@ -78,11 +80,12 @@ def update(
 
 
 def _judge_queue(
-    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget
+    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget, has_faults: bool
 ) -> StoredConditions:
     of_hosts = [finding for finding in findings if finding.fault in faults.OF_HOSTS and finding.host]
     was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
-    jobs = within(budget.left / 2, partial(_read_queue, source, {str(finding.host) for finding in of_hosts}, was_long))
+    hosts = {str(finding.host) for finding in of_hosts}
+    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, was_long, has_faults))
     result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
     judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
@@ -92,6 +95,8 @@ def _judge_queue(
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
     stored.counts = _counts(judged, jobs.unread)
     stored.marks, stored.unconfirmed = _marks(judged, set(last.unconfirmed))
+    if result.slots_read > SLOTS_PER_PASS and not stored.unchecked:
+        stored.large_pool_read_at, stored.busy = result.facts.now, _busy(judged)
     stored.set_host_findings([*of_hosts, *result.facts.findings])
     queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
@@ -103,9 +108,9 @@ def _has_no_collector(findings: Sequence[Finding]) -> bool:
     return any(finding.fault == faults.NO_COLLECTOR and finding.severity is Status.CRITICAL for finding in findings)
 
 
-def _read_queue(source: Source, hosts: set[str], was_long: bool) -> Jobs:
+def _read_queue(source: Source, hosts: set[str], was_long: bool, has_faults: bool) -> Jobs:
     jobs = None if was_long else job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
-    jobs = jobs or job_queries.read_in_groups(source, hosts=hosts)
+    jobs = jobs or job_queries.read_in_groups(source, hosts=hosts, has_faults=has_faults)
     may_have_factories = jobs.is_job_by_job or read_schedd(source).get("JobsUnmaterialized") != 0
     return jobs._replace(groups=[*jobs.groups, *(job_queries.read_factories(source) if may_have_factories else ())])
 
@@ -139,3 +144,11 @@ def _marks(judged: Sequence[tuple[Group, Verdict]], unexplained_before: set[str]
         alike.setdefault((*where, verdict.diagnosis, verdict.cause, verdict.topic), (verdict, []))[1].append(group.span)
     marks = [Mark.of(verdict, *key[:3], joined(spans)) for key, (verdict, spans) in alike.items()]
     return marks, sorted(unexplained)
+
+
+def _busy(judged: Sequence[tuple[Group, Verdict]]) -> list[Mark]:
+    return [
+        Mark.of(verdict, string(group.ad, "Owner"), status_of(group.ad), kind[1], [group.span])
+        for group, verdict in judged
+        if (verdict.diagnosis, verdict.cause) == (Condition.BUSY, "MachinesInUse") and (kind := kind_of(group.ad))
+    ]

@@ -64,6 +64,10 @@ class StoredConditions:
         self.unchecked: list[str] = []
         """Each says what could not be checked, and why."""
         self.marks: list[Mark] = []
+        self.large_pool_read_at = 0.0
+        """When the jobs were compared with the machines. 0 for a pool that is quick to read again."""
+        self.busy: list[Mark] = []
+        """In a large pool, the jobs whose machines are all in use. They get no mark."""
         self.host_findings: list[dict[str, Any]] = []
         """The findings that explain a job by the host that it runs on, or last ran on."""
         self.passes_to_skip = 0
@@ -93,6 +97,8 @@ class StoredConditions:
             "counts": self.counts,
             "unchecked": self.unchecked,
             "marks": [mark.data for mark in self.marks],
+            "large_pool_read_at": self.large_pool_read_at,
+            "busy": [mark.data for mark in self.busy],
             "host_findings": self.host_findings,
             "passes_to_skip": self.passes_to_skip,
             "finding_ids": self.finding_ids,
@@ -112,6 +118,7 @@ class StoredConditions:
             stored.counts = None if data["counts"] is None else dict(data["counts"])
             stored.unchecked = list(map(str, data["unchecked"]))
             stored.marks = list(map(Mark, data["marks"]))
+            stored.large_pool_read_at, stored.busy = float(data["large_pool_read_at"]), list(map(Mark, data["busy"]))
             stored.host_findings = list(map(dict, data["host_findings"]))
             stored.passes_to_skip = int(data["passes_to_skip"])
             stored.finding_ids, stored.unconfirmed = list(data["finding_ids"]), list(data["unconfirmed"])

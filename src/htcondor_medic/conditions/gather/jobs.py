@@ -17,8 +17,8 @@ MAX_KINDS = 3000
 MAX_SINGLES = 1000
 """How many of a long queue's unusual jobs are read one by one."""
 
-_KEY = ("JobStatus", "AutoClusterId", "User", "AccountingGroup", "NumShadowStarts", "HoldReasonCode", "MedicFault")
-"""Jobs in which these are equal are judged together. Each costs the schedd about 0.025 s for 100,000 jobs."""
+_KEY = ("JobStatus", "AutoClusterId", "User", "AccountingGroup", "NumShadowStarts", "HoldReasonCode")
+"""Jobs in which these and `MedicFault` are equal are judged together. Each costs the schedd 0.03 s in 100,000 jobs."""
 _UNUSUAL = (
     f"JobUniverse == {Universe.SCHEDULER.value} || JobUniverse == {Universe.LOCAL.value}"
     " || JobCoolDownExpiration > time() || JobDisconnectedDate isnt undefined"
@@ -44,26 +44,34 @@ def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
 
 
-def read_in_groups(source: Source, constraint: str = "true", hosts: Iterable[str] = ()) -> Jobs:
-    """Jobs that run or last ran on `hosts` are read one by one."""
+def read_in_groups(
+    source: Source, constraint: str = "true", hosts: Iterable[str] = (), *, has_faults: bool = True
+) -> Jobs:
+    """Jobs that run or last ran on `hosts` are read one by one. Only the hook can know that no job has a fault."""
+    names = (*_KEY, "MedicFault") if has_faults else _KEY
+
+    def key_of(ad: Ad) -> str:
+        return repr([ad.get(name) for name in names])
+
     selected = "true" if constraint == "true" else f"ClusterId is undefined || ({constraint})"
-    found = source.client.group_classads(source.schedd, _KEY, selected)
-    aggregates = [to_plain(ad, (*_KEY, "JobCount", "JobIds")) for ad in found]
-    spans = {_key(aggregate): span_of(aggregate) for aggregate in aggregates}
+    found = source.client.group_classads(source.schedd, names, selected)
+    aggregates = [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
+    spans = {key_of(aggregate): span_of(aggregate) for aggregate in aggregates}
     total = sum(span.size for span in spans.values())
-    largest = sorted(spans.values(), key=lambda span: -span.size)[:MAX_KINDS]
-    ends = [job for span in largest for job in (span.first, span.last)]
+    largest = sorted(spans, key=lambda key: -spans[key].size)[:MAX_KINDS]
 
     read = []
     for ad in _singles(source, constraint, aggregates, hosts):
         group = Group.of(job_ad.from_classad(ad))
-        if (span := spans.get(key := _key(group.ad))) and span.size:
+        if (span := spans.get(key := key_of(group.ad))) and span.size:
             spans[key] = span._replace(size=span.size - 1)
             read.append((group, ad))
     singles = {job_id(group.ad) for group, _ in read}
-    speakers = [(job_ad.from_classad(ad), ad) for ad in _by_id(source, ends)]
+    speakers = _by_id(source, [spans[key].first for key in largest])
+    spoken_for = {key_of(job) for job, _ in speakers if job_id(job) not in singles}
+    speakers += _by_id(source, [spans[key].last for key in largest if key not in spoken_for and spans[key].size])
     for job, ad in sorted(speakers, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
-        if (span := spans.pop(_key(job), None)) and span.size:
+        if (span := spans.pop(key_of(job), None)) and span.size:
             read.append((Group(job, span), ad))
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
@@ -97,8 +105,9 @@ def read_factories(source: Source, constraint: str = "true") -> list[Group]:
     return [group for ad in ads if job_ad.is_factory(ad) and (group := Group.of(ad)).span.size]
 
 
-def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[Any]:
-    return source.client.job_classads(source.schedd, (), is_one_of(jobs)) if jobs else []
+def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, Any]]:
+    ads = source.client.job_classads(source.schedd, (), is_one_of(jobs)) if jobs else []
+    return [(job_ad.from_classad(ad), ad) for ad in ads]
 
 
 def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Iterable[str]) -> list[Any]:
@@ -113,10 +122,6 @@ def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: I
     if not terms:
         return []
     return source.client.job_classads(source.schedd, (), f"({constraint}) && ({' || '.join(terms)})", MAX_SINGLES)
-
-
-def _key(ad: Ad) -> str:
-    return repr([ad.get(name) for name in _KEY])
 
 
 def _to_match(read: Iterable[tuple[Group, Any]]) -> list[tuple[str, list[str]]]:

@@ -51,7 +51,7 @@ def read_central_manager(source: Source) -> CentralManager:
         negotiator = answer[0]
         failed = _only_here(source, re.findall(r"[^\s,]+", string(negotiator, _FAILED)))
     accounting = _ads(source, "Accounting", _ACCOUNTING)
-    collectors = _ads(source, "Collector", ["StatsLifetime"])
+    collectors = _ads(source, "Collector", ["StatsLifetime", "StatsLastUpdateTime"])
     is_listed = bool(_ads(source, "Schedd", ["Name"], f"Name == {quote(source.schedd.name)}"))
 
     # The accounting ads carry the collector's clock, which is the negotiator's too unless they are on two hosts.
@@ -64,8 +64,14 @@ def read_central_manager(source: Source) -> CentralManager:
         address,
         {string(ad, "Name").lower(): ad for ad in accounting},
         is_listed,
-        max((number(ad, "StatsLifetime") for ad in collectors), default=0),
+        max(map(_age, collectors), default=0),
     )
+
+
+def _age(collector: Ad) -> float:
+    """Its statistics stand still while no daemon sends it an update."""
+    counted_at = number(collector, "StatsLastUpdateTime")
+    return number(collector, "StatsLifetime") + (max(0, time.time() - counted_at) if counted_at else 0)
 
 
 def _only_here(source: Source, submitters: Sequence[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
@@ -14,7 +15,7 @@ from htcondor_medic.condor.config import Config
 MAX_ENDED = 500
 
 _SCHEDD = (
-    *("Name", "DaemonStartTime", "TotalJobAds", "MaxJobsRunning", "ShadowsRunning", "TotalRunningJobs"),
+    *("Name", "StatsLifetime", "TotalJobAds", "MaxJobsRunning", "ShadowsRunning", "TotalRunningJobs"),
     *("CurbMatchmaking", "MaxRunningSchedulerJobsPerOwner", "StartSchedulerUniverse", "StartLocalUniverse"),
     *("TotalSchedulerJobsRunning", "TotalLocalJobsRunning", "EffectiveFlockList", "TotalFlockedJobs"),
     *(f"TransferQueue{name}" for way in ("Up", "Down") for name in (f"Max{way}loading", f"Num{way}loading")),
@@ -31,6 +32,11 @@ _LIMITS_EACH_USER = (25, 11, 0)
 def read_schedd(source: Source) -> Ad:
     """From the schedd itself, since the collector's copy is minutes old."""
     return next(iter(source.client.ads("Schedd", _SCHEDD, at=source.schedd.address)), {})
+
+
+def age_of_schedd(schedd: Ad) -> float:
+    """Very old, if it is not known. After a reconfig, its ad has no DaemonStartTime until the next update."""
+    return number(schedd, "StatsLifetime") if "StatsLifetime" in schedd else math.inf
 
 
 def offers_per_cycle(source: Source, schedd: Ad) -> Offers | None:

@@ -133,7 +133,7 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
     return Pool(
         manager.matchmaking._replace(last_cycle=last_cycle or None, last_with_schedd=negotiated),
         machines.total,
-        manager.lists_schedd or time.time() - number(schedd, "DaemonStartTime") < _ADVERTISES_WITHIN,
+        manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,
         incomplete=_why_incomplete(source, schedd, manager, machines),
         may_grow=_why_it_may_grow(source, schedd, machines),
         accounting=manager.accounting,
@@ -145,7 +145,7 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
 def _why_incomplete(source: Source, schedd: Ad, manager: pool.CentralManager, machines: Machines) -> str:
     """After a collector restarts, each daemon is missing until its next update."""
     interval = max(source.config.number(knob, 300) for knob in ("UPDATE_INTERVAL", "SCHEDD_INTERVAL"))
-    age, schedd_age = manager.collector_age, time.time() - number(schedd, "DaemonStartTime")
+    age, schedd_age = manager.collector_age, queue.age_of_schedd(schedd)
     has_restarted = schedd_age > age + 30
     if 0 < age < (interval + 10 if has_restarted else min(interval, 10) + 5):
         return f"The collector started {duration(age)} ago, and may not have heard from every daemon yet."
