@@ -30,6 +30,7 @@ mkdir -p %{buildroot}
 cp -a "%{medic_tree}/." %{buildroot}
 
 %post
+rm -f /etc/condor/config.d/zz-medic-retiring.conf # left by a removal that did not finish
 # The hooks' account cannot write byte code, and would compile on every pass.
 /usr/bin/python3 -I -m compileall -qf %{package_folder} || :
 if [ "$1" = 1 ]; then
@@ -44,6 +45,7 @@ fi
 
 %postun
 if [ "$1" = 0 ]; then
+    rm -f /etc/condor/config.d/zz-medic-retiring.conf
     timeout 30 condor_reconfig >/dev/null 2>&1 || :
 fi
 

@@ -128,6 +128,7 @@ class Life:
         await_watcher(system, "Name", "")
         await_output(system, f"pgrep -cf '{WATCHER}'", "0")
         assert system.path(DROP_IN).read_text().endswith(EDIT)
+        assert list(system.path(DROP_IN).parent.glob("*medic*")) == [system.path(DROP_IN)]
         assert "htcondor_medic" not in system.run("condor_config_val -dump; condor_config_val -startd -dump")
         assert not system.path("/usr/lib/python3/dist-packages/htcondor_medic").exists()
 

@@ -119,9 +119,10 @@ def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> I
             path.unlink()
             yield f"Removed {path}"
     finally:
-        (directory / _RETIRING).unlink()
-        if running and not keep_files:
-            _reconfig(config)
+        if not keep_files:  # a package removes it after its files, so that no pass in between marks the jobs again
+            (directory / _RETIRING).unlink()
+            if running:
+                _reconfig(config)
     yield f"The state and the journal stay in {state_directory(config)}"
 
 
