@@ -90,6 +90,11 @@ def job_order(job: str) -> tuple[int, int]:
     return int(cluster), int(proc or 0)
 
 
+def found_no_room(rejection: str) -> bool:
+    """Whether a LastRejMatchReason means that no slot was free. Of a slot in use it says why it is not preempted."""
+    return rejection.startswith(("no match found", "PREEMPTION_", "insufficient priority"))
+
+
 def is_dag(job: Ad) -> bool:
     """Needs `Cmd` and `DAG_NodesTotal`."""
     return "DAG_NodesTotal" in job or "dagman" in string(job, "Cmd").lower()

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
-from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, job_order, string
+from htcondor_medic.attributes import Ad, JobStatus, found_no_room, integer, job_id, job_order, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import is_job
 from htcondor_medic.condor.ports import Reachability
@@ -208,7 +208,7 @@ def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, _Reje
     return {
         kind: _Rejection(
             min(job_order(job_id(ad)) for ad in own),
-            all(string(ad, "LastRejMatchReason").startswith("no match found") for ad in own),
+            all(found_no_room(string(ad, "LastRejMatchReason")) for ad in own),
         )
         for kind, own in queue.by_kind(ads).items()
     }

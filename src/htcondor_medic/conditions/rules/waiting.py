@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number
+from htcondor_medic.attributes import Ad, JobStatus, found_no_room, integer, job_id, number
 from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.facts import Facts, Pool
 from htcondor_medic.conditions.job_ad import (
@@ -117,7 +115,7 @@ def _has_just_come_free(fit: Fit, pool: Pool, now: float) -> bool:
 
 def _found_no_room(job: Ad, facts: Facts) -> bool:
     """The negotiator has lately looked for a slot for it. Without that, room that comes free may not help it."""
-    return bool(re.match("no match found|PREEMPTION_|insufficient priority", last_rejection(job, facts)))
+    return found_no_room(last_rejection(job, facts))
 
 
 def _kind_starts(job: Ad, facts: Facts, pool: Pool) -> bool:
