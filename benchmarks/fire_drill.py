@@ -25,6 +25,7 @@ HEALING = "MEDIC_HEAL = SAFE\nMEDIC_HEAL_LIMIT = 1000\n"
 HEALABLE = ("forgotten claim", "ghost job's slot", "stuck removal")
 KINDS = (*HEALABLE, "refused claim")
 HEALTHY_AT_ONCE = 10
+FOUND_WITHIN = 120
 
 
 @dataclass
@@ -182,7 +183,7 @@ def tell(made, alone, false, harm, jobs, actions):
     print(f"\nActions: {actions}. False findings: {len(false)}. Healthy jobs: {jobs:,}; evicted or lost: {len(harm)}.")
     for wrong in (*sorted(false), *harm.items()):
         print(f"  {wrong}")
-    return all(fault.found for fault in made) and not false and not harm
+    return all(0 < fault.found - fault.at < FOUND_WITHIN for fault in made) and not false and not harm
 
 
 if __name__ == "__main__":

@@ -233,10 +233,11 @@ def drill(network, seed, only):
         print(f"{time.strftime('%T')} {name}", file=sys.stderr)
         began = time.time()
         with make(network):
-            found = delay(network, "new", wanted, began) if wanted else time.sleep(2 * UPDATE + GRACE + 3 * PERIOD)
-            mended = time.time()
+            found = delay(network, "new", wanted, began, began) if wanted else time.sleep(2 * UPDATE + GRACE + 3 * PERIOD)
+            is_cleared_early, mended = has_news(network, "cleared", wanted, began), time.time()
         if wanted:
-            rows.append((name, wanted, found, found and delay(network, "cleared", wanted, mended)))
+            cleared = found and not is_cleared_early and delay(network, "cleared", wanted, began, mended)
+            rows.append((name, wanted, found, cleared))
             expected.append((wanted, began, mended))
         time.sleep(2 * UPDATE)
     print("| Outage | Finding | Announced after | Cleared after |\n|---|---|---|---|")
@@ -262,9 +263,14 @@ def key(finding):
     return finding["fault"], finding["cause"], finding["hosts"]
 
 
-def delay(network, event, wanted, since):
+def has_news(network, event, wanted, began):
+    return any(key(one) == wanted for _, one in findings(network, event, began))
+
+
+def delay(network, event, wanted, began, since):
+    """A message has the time at which its pass began, which may be before `since`."""
     with contextlib.suppress(TimedOut):
-        wait_for(lambda: any(key(one) == wanted for _, one in findings(network, event, since)), "the news", 150)
+        wait_for(lambda: has_news(network, event, wanted, began), "the news", 150)
         return time.time() - since
     return None
 
