@@ -233,7 +233,9 @@ def drill(network, seed, only):
         print(f"{time.strftime('%T')} {name}", file=sys.stderr)
         began = time.time()
         with make(network):
-            found = delay(network, "new", wanted, began, began) if wanted else time.sleep(2 * UPDATE + GRACE + 3 * PERIOD)
+            found = (
+                delay(network, "new", wanted, began, began) if wanted else time.sleep(2 * UPDATE + GRACE + 3 * PERIOD)
+            )
             is_cleared_early, mended = has_news(network, "cleared", wanted, began), time.time()
         if wanted:
             cleared = found and not is_cleared_early and delay(network, "cleared", wanted, began, mended)

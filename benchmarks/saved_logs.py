@@ -283,8 +283,8 @@ def _jobs() -> Iterator[dict[str, object]]:
 
 def _cost(*command: str) -> tuple[float, float, bytes]:
     """CPU seconds, peak memory in MiB, and the output."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "LC_ALL": "C"}) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+    # A child's peak starts at its parent's size, so the small GNU time stands between.
+    timed = ("/usr/bin/time", "-f", "%U %S %M", *command)
+    done = subprocess.run(timed, capture_output=True, env={**os.environ, "LC_ALL": "C"})
+    user, system, kibibytes = map(float, done.stderr.split()[-3:])
+    return user + system, kibibytes / 1024, done.stdout

@@ -30,6 +30,7 @@ def large_host():
     work = f"Startd pass, {SLOTS} slots"
     with running_pool(LARGE) as pool:
         wait_for(lambda: len(pool.slots('MedicStatus == "OK"')) == SLOTS, "every slot")
+        pool.configure("60-no-watcher", "DAEMON_LIST = MASTER COLLECTOR STARTD")  # its queries are not the hook's
         set_knobs(pool, "UPDATE_INTERVAL = 3000")
         passes(pool, 4)
         before = pool.log("CollectorLog")
@@ -75,5 +76,5 @@ def lost_schedd(hosts=1000):
         " in one second",
         f"{hosts:,} in one second",
         "spread out and bounded",
-        0 < connections <= 2 and busiest <= hosts / 10,
+        0 < connections <= 3 and busiest <= hosts / 10,  # the query, and two that tell why it gets no answer
     )

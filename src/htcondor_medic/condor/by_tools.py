@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import signal
-import subprocess
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -85,6 +84,8 @@ class ByTools(Client):
 
     def run(self, tool: str, *arguments: str, schedd: Daemon | None = None, stdin: str = "") -> str:
         """Runs one of HTCondor's tools, aimed at `schedd` if that is given. Gives its output."""
+        import subprocess
+
         left = signal.getitimer(signal.ITIMER_REAL)[0]
         # condor_q and condor_qedit take no address, and a name needs a collector. So they get an address file.
         with _nameless_file() as address:

@@ -88,9 +88,9 @@ def any_of(terms: Iterable[str]) -> str:
 
 def to_plain(ad: Any, attributes: Sequence[str]) -> Ad:
     """The named attributes of a `classad2.ClassAd`, evaluated in that ad alone, as plain values."""
-    values = {}
-    for name in attributes:
-        with contextlib.suppress(Exception):  # it is absent, or the bindings have no Python value for it
+    values, present = {}, set(map(str.lower, ad))  # asking for one that is absent is slow
+    for name in (name for name in attributes if name.lower() in present):
+        with contextlib.suppress(Exception):  # the bindings have no Python value for it
             value = str(ad.lookup(name)) if name in AS_TEXT else _evaluate(ad, name)
             if value is not None:
                 values[name] = value

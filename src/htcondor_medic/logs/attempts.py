@@ -6,6 +6,7 @@ Routine failures cost no lasting memory: a host keeps only those that began afte
 from __future__ import annotations
 
 import enum
+import functools
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -48,6 +49,10 @@ class Attempt(NamedTuple):
     order_at_end: int = 0
     seemed_good: bool = False
     """It had lasted long enough to count as running well."""
+
+
+_attempt = functools.partial(tuple.__new__, Attempt)
+"""Quicker than the constructor, for the millions in a large log."""
 
 
 class FailedAttempt(NamedTuple):
@@ -98,16 +103,19 @@ class Attempts:
         self._failed_since_trim = 0
 
     def begin(self, line: Line, job: str, host: str | None) -> None:
-        if (line.log, job) in self.open:
+        if (key := (line.log, job)) in self.open:
             self.end(line)
         self.order += 1
         time, name = line.time or 0, cluster_of(job)
         if not (cluster := self.clusters.get(name)):
             put_bounded(self.clusters, name, cluster := ClusterTotals(time, time), MAX_CLUSTERS)
-        attempt = Attempt(host, line.time, self.order, cluster.starts, cluster.failures)
+        attempt = _attempt((host, line.time, self.order, cluster.starts, cluster.failures, 0, False))
         cluster.starts, cluster.last = cluster.starts + 1, time
-        put_bounded(self.open, (line.log, job), attempt, MAX_ATTEMPTS)
-        put_bounded(self.undecided, (line.log, job), attempt, MAX_ATTEMPTS)
+        self.open[key] = self.undecided[key] = attempt
+        if len(self.open) > MAX_ATTEMPTS:
+            for old in list(self.open)[: MAX_ATTEMPTS // 2]:
+                del self.open[old]
+                self.undecided.pop(old, None)
 
     def end(self, line: Line, *, well: bool = False) -> Attempt | None:
         """Ends the attempt of the line's job, and gives it. If it has failed, call `failed` next."""

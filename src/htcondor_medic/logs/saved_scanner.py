@@ -20,7 +20,7 @@ DAGMAN = "dagman"
 _ENTRIES_BEFORE = 6
 
 _EVENT_OR_ENTRY = re.compile(
-    r"\n(?:(0(?:0\d|1[0-3]|2[1-4])) \((\d{1,10})\.(\d{1,10})\."
+    r"\n(?:(0(?:0\d|1[0-3]|2[1-4])) \(0{0,9}(\d{1,10})\.0{0,9}(\d{1,10})\."
     r"(?:\d{1,3}\) ([\d/-]{5,10} \d\d:\d\d):(\d\d) "
     r"(?:Job executing on host: (<[^>]{1,2000}>)(?:\n\tSlotName: [^@\n]{1,99}(@\S+))?"
     r"|(Job terminated\.\n\t\(1\) Normal termination \(return value 0\)))?)?|\d\d?/\d)"
@@ -90,21 +90,15 @@ class SavedScanner(Scanner):
         records, running, counted, number = jobs.records, jobs.running, 0, first - 1
         minute_text, minute, dated, is_crowded = "", 0.0, False, jobs.is_crowded
         for event in _EVENT_OR_ENTRY.finditer(text):
-            kind, cluster_text, proc_text, stamp, second, address, at_host, has_succeeded = event.groups()
-            if (
-                is_crowded
-                and stamp
-                and (kind != "006" or (log, f"{int(cluster_text)}.{int(proc_text)}") not in records)
-            ):
+            kind, cluster, proc, stamp, second, address, at_host, has_succeeded = event.groups()
+            if is_crowded and stamp and (key := (log, f"{cluster}.{proc}")) not in records:
                 if kind == "006":
                     continue
-                cluster, proc = int(cluster_text), int(proc_text)
-                key = log, f"{cluster}.{proc}"
                 if stamp != minute_text:
                     minute_text, (minute, dated) = stamp, self._minute(stamp)
-                if minute and key not in records:
+                if minute:
                     if kind == "000":
-                        jobs.submitted.add(cluster, proc)
+                        jobs.submitted.add(int(cluster), int(proc))
                         continue
                     line = _line(("", log, source, None, minute + int(second), dated, key[1], "job"))
                     if address and key not in running and len(running) < 4 * MAX_RECORDS:
@@ -113,7 +107,7 @@ class SavedScanner(Scanner):
                         routine.begin_attempt(history, line, host)
                         continue
                     if has_succeeded and self._succeeded is not None and running.pop(key, None):
-                        self._succeeded.add(cluster, proc)
+                        self._succeeded.add(int(cluster), int(proc))
                         history.attempts.end(line, well=True)
                         continue
             start = event.start() + 1

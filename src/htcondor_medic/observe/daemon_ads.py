@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypedDict
 
 from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, integer
-from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.classads import quote, to_plain
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.daemons import local_daemon
 from htcondor_medic.condor.deadline import within
@@ -91,7 +91,9 @@ def _query(client: Client, at: str, expected: str, own_name: str, *, with_slots:
         negotiators=client.ads("Negotiator", _DAEMON, at=at),
         expected=expected,
     )
-    own = client.ads("Generic", ("UpdatesTotal",), f"Name is {quote(own_name)}", at)  # last, to see a restart meanwhile
+    # Last, to see a restart meanwhile. With a limit, the collector answers without forking.
+    found = client.classads("Generic", ("UpdatesTotal",), f"Name is {quote(own_name)}", at, limit=1)
+    own = [to_plain(ad, ("UpdatesTotal",)) for ad in found]
     return ads._replace(own_updates=max((integer(ad, "UpdatesTotal") for ad in own), default=0))
 
 

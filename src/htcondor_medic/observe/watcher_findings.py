@@ -21,7 +21,7 @@ def findings_of_watcher(config: Config, collector: str | None = None) -> list[Fi
     There are none if no collector answers, which the jobs' own rules then report.
     """
     try:
-        ads = watcher_ads(config, _ATTRIBUTES, _DEADLINE, collector, from_every_host=True)
+        ads = watcher_ads(config, _ATTRIBUTES, _DEADLINE, collector, by_tool=True)
     except MedicError:
         return []
     return [

@@ -31,27 +31,27 @@ def watcher_ads(
     seconds: float,
     collector: str | None = None,
     *,
-    from_every_host: bool = False,
+    by_tool: bool = False,
 ) -> list[Ad]:
     """These attributes of each watcher's ad. Raises only if no collector answers.
 
-    `from_every_host` makes the query cheaper for the collector, at the cost of starting condor_status.
+    `by_tool` makes the query cheaper for the collector, at the cost of starting condor_status.
     """
     collectors: Sequence[str | None] = [collector] if collector else config.words("COLLECTOR_HOST")
-    ask = partial(_ask, client_for(config), attributes, _FEW if from_every_host else -1)
+    ask = partial(_ask, client_for(config), attributes, _FEW if by_tool else -1)
     answers = list(gather(seconds, {at: partial(ask, at) for at in collectors or [None]}).values())
     if isinstance(answers[0], MedicError) and all(isinstance(answer, MedicError) for answer in answers):
         raise answers[0]
     return [ad for answer in answers if isinstance(answer, list) for ad in answer]
 
 
-def read_watchers(config: Config, seconds: float, collector: str | None = None) -> Watchers:
-    return watchers.read(watcher_ads(config, watchers.ATTRIBUTES, seconds, collector), time.time())
+def read_watchers(config: Config, seconds: float, collector: str | None = None, *, by_tool: bool = False) -> Watchers:
+    return watchers.read(watcher_ads(config, watchers.ATTRIBUTES, seconds, collector, by_tool=by_tool), time.time())
 
 
 def read_pause(config: Config, seconds: float) -> Switch | None:
     """The last word on the pool-wide pause, which may be that it is lifted. Every host may ask this."""
-    ads = watcher_ads(config, ("Machine", "MedicPause"), seconds, from_every_host=True)
+    ads = watcher_ads(config, ("Machine", "MedicPause"), seconds, by_tool=True)
     return next(iter(watchers.read(ads, time.time()).switches), None)
 
 

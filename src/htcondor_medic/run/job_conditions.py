@@ -53,13 +53,18 @@ def count_jobs(result: PassResult) -> dict[str, int] | None:
     return _update(source, result.report.findings, directory, period=period, seconds=seconds, has_faults=has_faults)
 
 
+def last_conditions(directory: Path) -> StoredConditions:
+    """Empty if they cannot be read."""
+    with contextlib.suppress(OSError, MedicError):
+        return StoredConditions.read(directory / FILE_NAME)
+    return StoredConditions()
+
+
 def _update(
     source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float, has_faults: bool
 ) -> dict[str, int] | None:
     """Judges the queue if that is due, and stores the result. Raises nothing."""
-    path, now, last = directory / FILE_NAME, time.time(), StoredConditions()
-    with contextlib.suppress(OSError, MedicError):
-        last = StoredConditions.read(path)
+    path, now, last = directory / FILE_NAME, time.time(), last_conditions(directory)
     if last.counts and not _has_no_collector(findings):
         findings = [*findings, *findings_of_watcher(source.config)]
     relevant = [finding for finding in findings if finding.fault in faults.OF_ANY_JOB and not finding.resolved]

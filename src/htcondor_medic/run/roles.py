@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,8 @@ from htcondor_medic.model import Role
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.slots import SLOTS
-from htcondor_medic.publish import ads, jobs
-from htcondor_medic.run.bad_host_stages import list_bad_hosts, tell_reopening
+from htcondor_medic.publish import ads
+from htcondor_medic.run.bad_host_stages import tell_reopening
 from htcondor_medic.run.loop import PassResult, Stage
 
 
@@ -37,17 +36,9 @@ def role_of(config: Config) -> Role:
 
 
 def _mark_jobs(result: PassResult) -> None:
-    context = result.context
-    if not result.probes.value(SCHEDD):
-        return
-    current = jobs.marked(context)
-    if any("MedicAvoid" in ad for ad in current.values()):
-        from htcondor_medic.heal.remedies import steer
+    from htcondor_medic.run.marking_stage import mark_jobs
 
-        with context.checking("the steered jobs"):
-            steer.restore(context, time.time(), everything=False)
-    jobs.publish(context, result.findings, current, result.unknown.faults)
-    list_bad_hosts(result, current)
+    mark_jobs(result)
 
 
 def _count_jobs(result: PassResult) -> None:

@@ -97,7 +97,7 @@ def retire(config: Config) -> None:
 def _watchers(context: PassContext) -> Watchers | None:
     """None if no collector answers. The probes then report that, and this watcher leads."""
     try:
-        return read_watchers(context.config, context.daemons.timeout)
+        return read_watchers(context.config, context.daemons.timeout, by_tool=True)
     except MedicError:
         return None
 
