@@ -2,6 +2,9 @@
 
 import socket
 
+import pytest
+
+from htcondor_medic.attributes import found_no_room
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
 from htcondor_medic.observe.execute_points import ExecutePoint
 from htcondor_medic.observe.failed_claims import _probe_ports
@@ -32,3 +35,17 @@ def test_failing_hosts_that_are_too_many_for_one_pass_take_turns():
         first = _probe_ports(hosts, points, {}, 100)
         second = _probe_ports(hosts, points, first, 160)
     assert len(first) == MAX_PEERS and set(second) == set(hosts)
+
+
+@pytest.mark.parametrize(
+    ("rejection", "expected"),
+    [
+        ("no match found ", True),
+        ("PREEMPTION_REQUIREMENTS == False ", True),
+        ("insufficient priority ", True),
+        ("concurrency limit matlab reached ", False),
+        ("group quota exceeded ", False),
+    ],
+)
+def test_a_busy_host_is_not_taken_for_a_limit(rejection, expected):
+    assert found_no_room(rejection) is expected
