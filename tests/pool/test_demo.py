@@ -30,7 +30,7 @@ def run_demo(command=DEMO, *, version="25", interrupt_at=None, signal_number=sig
             if interrupt_at and interrupt_at in line:
                 os.killpg(demo.pid, signal_number)
     assert "Traceback" not in output, output
-    folder = re.search(r"/tmp/medic-\w+", output)
+    folder = re.search(r"(?<!/var)/tmp/medic-\w+", output)
     assert folder, output
     assert not os.path.exists(folder[0])
     assert not processes_naming(folder[0])
