@@ -188,6 +188,7 @@ class TestInstalledOn25(Installed):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 class TestInstalledOn23(Installed):
     version = "23"
 
@@ -211,6 +212,7 @@ class TestOrphansOnStaticSlots:
         pool.run("condor_rm", job)
 
     @pytest.mark.ends_pool
+    @pytest.mark.slow
     def test_a_hung_schedd_is_told_from_one_that_is_gone(self, pool):
         (name,) = faults.idle_claims(pool)
         self.a_hung_schedd_is_named_by_check_by_cq_and_by_its_idle_claim(pool, name)

@@ -38,7 +38,7 @@ def pool(request):
 @pytest.fixture
 def just_started(pool):
     """After five minutes, a job that only sleeps is NoCpu."""
-    (job,) = pool.submit()
+    (job,) = pool.submit("priority = 100")  # or a refused job takes the one free slot in each cycle
     wait_for(lambda: pool.job(job)["JobStatus"] == 2, "the job to run")
     yield job
     pool.run("condor_rm", job)

@@ -62,6 +62,7 @@ class TestSilentFailures:
         assert network["no-shadows"].name in ad["MedicReason"]
 
 
+@pytest.mark.slow
 class TestAStartersErrorOn23:
     version, config = "23", "MEDIC_PERIOD = 6"
 

@@ -108,6 +108,7 @@ class TestCrashesAndRestarts:
             network.execute_point("ep", hooks=True)
             yield network.start()
 
+    @pytest.mark.slow
     def test_evictions_and_a_reconnect_are_no_findings(self, network, began):
         ap, ep = network["ap"], network["ep"]
         (job,) = ap.submit("log = evicted.log")
@@ -162,6 +163,7 @@ class TestScheddsOnOtherHosts:
         assert ad["MedicFault"] == "OrphanedClaim" and network[name].name in ad["MedicReason"]
         return ad
 
+    @pytest.mark.slow
     def test_kept_claims_and_a_job_that_is_still_getting_its_files_are_no_findings(self, network, began):
         ap, ep = network["ap"], network["ep"]
         plugin = ap.write("slow", SLOW_PLUGIN, 0o755)

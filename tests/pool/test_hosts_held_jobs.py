@@ -23,8 +23,13 @@ class TestHeldJobs:
     @pytest.mark.parametrize(
         ("hidden", "size", "needs"),
         [
-            pytest.param("software", "1m", "executable = {software}/sleep", marks=pytest.mark.slow),
-            ("execute", "64k", "should_transfer_files = yes\ntransfer_input_files = /bin/bash\nrequest_disk = 1"),
+            ("software", "1m", "executable = {software}/sleep"),
+            pytest.param(
+                "execute",
+                "64k",
+                "should_transfer_files = yes\ntransfer_input_files = /bin/bash\nrequest_disk = 1",
+                marks=pytest.mark.slow,
+            ),
         ],
         ids=["a missing mount", "a full EXECUTE"],
     )

@@ -80,6 +80,7 @@ class TestClaimedPartitionableSlot:
             assert_quiet(pool)
 
 
+@pytest.mark.slow
 class TestKeptClaims:
     config = EVERY_REMEDY + "MASTER_COLLECTOR_BACKOFF_CONSTANT = 3000"
 
