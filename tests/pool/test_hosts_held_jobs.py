@@ -15,7 +15,8 @@ class TestHeldJobs:
     def build(self):
         with Network() as network:
             network.central_manager()
-            network.access_point()
+            # A failing shadow may wait 5 s for the starter's logs, and a try that outlasts a period counts as good.
+            network.access_point(config="MEDIC_PERIOD = 10")
             network.execute_point("bad")
             network.execute_point("good")
             yield network.start()
@@ -51,7 +52,7 @@ class TestHeldJobs:
         assert [f"{ad['ClusterId']}.{ad['ProcId']}" for ad in ap.jobs("JobStatus == 5")] == [by_owner]
 
         empty_queue(ap)
-        passes(ap)
+        passes(ap, 2)
         assert [one["id"] for one in findings(ap)] == [finding["id"]]
         bad.run("umount", "--lazy", bad.folder / hidden)
         assert "cleared" in medic(ap, "reopen", bad.name).stdout
