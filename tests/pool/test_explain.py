@@ -30,18 +30,10 @@ def explain(pool, *arguments, status=0):
 def pool(request):
     with running_pool(POLICY, version=request.param) as pool:
         pool.host = pool.run("condor_config_val", "FULL_HOSTNAME").stdout.strip()
-        _, pool.doomed = pool.submit(count=2)
+        # After five minutes, a job that only sleeps would be NoCpu.
+        (pool.running,), (pool.doomed,) = pool.submit("+GPUsUsage = 1"), pool.submit()
         wait_for(lambda: len(pool.slots('Activity == "Busy"')) == 2, "two jobs to run")
         yield pool
-
-
-@pytest.fixture
-def just_started(pool):
-    """After five minutes, a job that only sleeps is NoCpu."""
-    (job,) = pool.submit("priority = 100")  # or a refused job takes the one free slot in each cycle
-    wait_for(lambda: pool.job(job)["JobStatus"] == 2, "the job to run")
-    yield job
-    pool.run("condor_rm", job)
 
 
 class TestExplain:
@@ -50,9 +42,9 @@ class TestExplain:
             wait_for(lambda arguments=arguments: not cq(pool, arguments, ALICE).stderr, "a clean verdict")
             assert cq(pool, arguments, ALICE).stdout.rstrip().endswith("0 suspended")
 
-    def test_a_running_job_needs_nobody(self, pool, just_started):
-        text = explain(pool, just_started)
-        assert f"Running (Executing) job {just_started}" in text and "Who must act: Nobody" in text
+    def test_a_running_job_needs_nobody(self, pool):
+        text = explain(pool, pool.running)
+        assert f"Running (Executing) job {pool.running}" in text and "Who must act: Nobody" in text
 
     def test_the_table_the_answers_and_the_schedds_ad_tell_one_story(self, pool):
         held, big = pool.submit("hold = true", count=2, user=BOB), pool.submit("request_memory = 64GB", user=BOB)
@@ -119,15 +111,15 @@ class TestExplain:
             wait_for(lambda: f"reported by ap@{pool.host}" in explain(pool, "claimfailure"), "the schedd's ad")
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="needs an account that is not the daemons'")
-    def test_a_user_who_cannot_enter_the_log_folder_is_served_from_the_collector(self, pool, just_started):
+    def test_a_user_who_cannot_enter_the_log_folder_is_served_from_the_collector(self, pool):
         (pool.folder / "log").chmod(0o750)
         try:
             wait_for(lambda: not cq(pool, user=ALICE).stderr, "a clean verdict")
-            assert "Who must act: Nobody" in explain(pool, just_started)
+            assert "Who must act: Nobody" in explain(pool, pool.running)
         finally:
             (pool.folder / "log").chmod(0o755)
 
-    def test_hooks_that_have_stopped_are_not_taken_for_health(self, pool, just_started):
+    def test_hooks_that_have_stopped_are_not_taken_for_health(self, pool):
         folder = pool.folder / "log/medic/schedd"
         with open(folder / "lock", "w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)  # no pass can begin
@@ -136,5 +128,5 @@ class TestExplain:
             (folder / "verdict.json").write_text(json.dumps(last))
 
             assert "hook has stopped" in cq(pool, user=ALICE).stderr
-            text = explain(pool, just_started)
+            text = explain(pool, pool.running)
         assert "hook has stopped" in text and "Who must act: Not known" in text
