@@ -77,9 +77,10 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 def is_one_of(jobs: Sequence[JobId]) -> str:
     """A constraint. Testing a few values of ProcId first costs a schedd half as much as looking up every id."""
     procs = sorted({proc for _, proc in jobs})
-    first = f"member(ProcId, {quote(procs)}) && " if procs[1:] else f"ProcId == {procs[0]} && "
-    first = first if len(procs) <= 8 else ""
-    return first + is_job(f"{cluster}.{proc}" for cluster, proc in jobs)
+    by_id = is_job(f"{cluster}.{proc}" for cluster, proc in jobs)
+    if len(procs) == 1:
+        return f"ProcId == {procs[0]} && {by_id}"
+    return f"member(ProcId, {quote(procs)}) && {by_id}" if len(procs) <= 8 else by_id
 
 
 _MOST_IDS, _MOST_SPANS, _MOST_SCATTERED_IDS = 6, 3, 100

@@ -21,7 +21,7 @@ from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Evidence
-from htcondor_medic.store.conditions import FILE_NAME, StoredConditions
+from htcondor_medic.store.conditions import StoredConditions, last_conditions
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.text import duration
 
@@ -31,11 +31,10 @@ _DEADLINE = 10
 
 def verdicts_of_hook(source: Source, groups: Sequence[Group], facts: Facts) -> list[tuple[Group, Verdict]]:
     """Empty if the jobs must be judged now."""
-    try:
-        stored = StoredConditions.read(HookDirectory(source.config.of("schedd")).path / FILE_NAME)
-    except (OSError, MedicError):
+    if not source.is_local:
         return []
-    if not (source.is_local and stored.large_pool_read_at and stored.is_fresh(facts.now)):
+    stored = last_conditions(HookDirectory(source.config.of("schedd")).path)
+    if not (stored.large_pool_read_at and stored.is_fresh(facts.now)):
         return []
     age = duration(max(0, facts.now - stored.large_pool_read_at))
     evidence = (Evidence("the schedd's hook", None, f"It compared such jobs with the machines {age} ago."),)
@@ -65,4 +64,4 @@ def _matchmaking_works(source: Source, now: float) -> bool:
         return False
     matchmaking = manager.matchmaking
     is_served = matchmaking.has_negotiator and manager.lists_schedd and not matchmaking.failed_submitters
-    return is_served and is_alive(Pool(matchmaking, machines=0, lists_schedd=True), now)
+    return is_served and is_alive(Pool(matchmaking, machines=0), now)

@@ -24,12 +24,12 @@ from htcondor_medic.conditions.job_ad import is_dagman, is_factory, kind_of, sta
 from htcondor_medic.conditions.rules import faults, judge_all
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.deadline import Budget, within
-from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.errors import describe
 from htcondor_medic.model import Finding, Status
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.run.loop import PassResult
-from htcondor_medic.store.conditions import FILE_NAME, Mark, StoredConditions
+from htcondor_medic.store.conditions import FILE_NAME, Mark, StoredConditions, last_conditions
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.text import safe
 
@@ -51,13 +51,6 @@ def count_jobs(result: PassResult) -> dict[str, int] | None:
     has_faults = bool(result.unknown.faults) or any(finding.jobs for finding in result.findings)
     directory = HookDirectory(context.config).path
     return _update(source, result.report.findings, directory, period=period, seconds=seconds, has_faults=has_faults)
-
-
-def last_conditions(directory: Path) -> StoredConditions:
-    """Empty if they cannot be read."""
-    with contextlib.suppress(OSError, MedicError):
-        return StoredConditions.read(directory / FILE_NAME)
-    return StoredConditions()
 
 
 def _update(

@@ -9,8 +9,9 @@ from htcondor_medic.attributes import Ad
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.publish import jobs
 from htcondor_medic.run.bad_host_stages import list_bad_hosts
-from htcondor_medic.run.job_conditions import JOBS_PER_PASS, last_conditions
+from htcondor_medic.run.job_conditions import JOBS_PER_PASS
 from htcondor_medic.run.loop import PassResult
+from htcondor_medic.store.conditions import last_conditions
 from htcondor_medic.store.directory import HookDirectory
 
 _MOST_SKIPS = 4

@@ -125,3 +125,11 @@ class StoredConditions:
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise MedicError(f"{path} is damaged") from None
         return stored
+
+
+def last_conditions(directory: Path) -> StoredConditions:
+    """From a hook's directory. Empty if they cannot be read."""
+    try:
+        return StoredConditions.read(directory / FILE_NAME)
+    except (OSError, MedicError):
+        return StoredConditions()
