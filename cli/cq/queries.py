@@ -106,6 +106,7 @@ class Queries:
     def _one_of_each(self, groups: Ads, everyone: list[str]) -> Generator[Program, Ads, Ads]:
         """Where single jobs must be told apart, a group that has gaps in its ids is read job by job."""
         from htcondor_medic.conditions.groups import is_one_of, span_of
+        from htcondor_medic.condor.classads import has_any
 
         spans = {span_of(group).first: group for group in groups}
         needs_ids = not self._request.may_batch or "--stuck" in self._request.own
@@ -127,6 +128,8 @@ def _may_need_a_mark(stored: StoredConditions | None) -> str:
     terms = [MAY_SHOW_TROUBLE, HAS_FAULT]
     marks = [mark for mark in stored.marks if mark.status] if stored else []
     if autoclusters := {mark.autocluster for mark in marks if mark.autocluster is not None}:
+        from htcondor_medic.condor.classads import has_any
+
         terms.insert(0, f"(JobStatus == 1 && {has_any('AutoClusterId', autoclusters)})")
     if ends := [end[0] for mark in marks if mark.autocluster is None for span in mark.ranges for end in span]:
         terms.append(f"(AutoClusterId is undefined && ClusterId >= {min(ends)} && ClusterId <= {max(ends)})")
@@ -136,12 +139,6 @@ def _may_need_a_mark(stored: StoredConditions | None) -> str:
         hosts = quote(sorted({str(finding["host"]) for finding in stored.host_findings}))
         terms.append(f"member(splitSlotName(RemoteHost)[1], {hosts})")
     return " || ".join(terms)
-
-
-def has_any(attribute: str, values: set[int]) -> str:
-    if len(values) <= 12:
-        return f"member({attribute}, {{{', '.join(map(str, sorted(values)))}}})"
-    return f'[{";".join(f"n{value}=1" for value in sorted(values))}][strcat("n", {attribute})] =?= 1'  # a hash table
 
 
 def _selects_whole_clusters(request: Request) -> bool:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from htcondor_medic.attributes import integer
 from htcondor_medic.conditions.groups import joined
-from htcondor_medic.condor.classads import any_of, is_job, quote
+from htcondor_medic.condor.classads import any_of, has_any, is_job, quote
 from htcondor_medic.errors import MedicError
 
 from .jobs import Job
-from .queries import has_any
 
 _LONG_RUN = 50
 _MAX_LENGTH = 120_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from htcondor_medic.condor.client import Client, Kind, failure
 from htcondor_medic.condor.config import Config, bindings
@@ -53,9 +53,21 @@ class ByBindings(Client):
         constraint = f"ProcId is undefined && JobMaterializeDigestFile isnt undefined && ({constraint})"
         return self._query(schedd, attributes, constraint, self._htcondor.QueryOpt.IncludeClusterAd)
 
-    def _query(self, schedd: Daemon, attributes: Sequence[str], constraint: str, options: object) -> list[Any]:
+    def autoclusters(self, schedd: Daemon) -> list[Any]:
+        return self._query(schedd, (), "true", self._htcondor.QueryOpt.AutoCluster)
+
+    def total(self, schedd: Daemon, of: Literal["Jobs", "Removed"]) -> int | None:
+        summary = self._query(schedd, (), "true", self._htcondor.QueryOpt.SummaryOnly, limit=0)
+        totals = summary[0] if summary else {}
+        counts = [totals.get(f"Allusers{universe}{of}", -1) for universe in ("", "Scheduler")]
+        return sum(counts) if min(counts) >= 0 else None
+
+    def _query(
+        self, schedd: Daemon, attributes: Sequence[str], constraint: str, options: object, limit: int = -1
+    ) -> list[Any]:
         with medic_errors():
-            return list(self._htcondor.Schedd(location(schedd)).query(constraint, list(attributes), opts=options))
+            query = self._htcondor.Schedd(location(schedd)).query
+            return list(query(constraint, list(attributes), limit=limit, opts=options))
 
     def _has_tools(self) -> bool:
         tool = self._config.tool("condor_status")

@@ -78,6 +78,13 @@ def is_job(jobs: Iterable[str]) -> str:
     )
 
 
+def has_any(attribute: str, values: set[int]) -> str:
+    """A constraint for the ads in which this attribute is one of these numbers."""
+    if len(values) <= 12:
+        return f"member({attribute}, {{{', '.join(map(str, sorted(values)))}}})"
+    return f'[{";".join(f"n{value}=1" for value in sorted(values))}][strcat("n", {attribute})] =?= 1'  # a hash table
+
+
 def any_of(terms: Iterable[str]) -> str:
     """The terms joined by "||", as a balanced tree: a long chain would pass the evaluator's depth limit."""
     level = [f"({term})" for term in terms] or ["false"]

@@ -67,7 +67,10 @@ def read_removed(context: PassContext, schedd: Schedd, only: str = "true") -> Re
         f" && (time() - EnteredCurrentStatus >= {least} || EnteredCurrentStatus > time() + 5)"
         ' && (ShadowBday isnt undefined || Managed =?= "External" || LeaveJobInQueue =!= true)'
     )
-    ads = context.daemons.jobs(_JOB, constraint, MAX_JOBS)
+    client, own = context.daemons.client, context.daemons.own
+    ads = context.daemons.call(
+        lambda: [] if client.total(own, "Removed") == 0 else client.jobs(own, _JOB, constraint, MAX_JOBS)
+    )
     if len(ads) >= MAX_JOBS:
         context.mark_unchecked("some removed jobs", f"only {MAX_JOBS:,} are read in one pass")
     with_nodes = _dags_with_nodes(context, [ad["ClusterId"] for ad in ads if is_dag(ad)])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions.gather import autoclusters
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, is_one_of, span_of
 from htcondor_medic.condor.classads import quote, to_plain
@@ -18,7 +19,7 @@ MAX_SINGLES = 1000
 """How many of a long queue's unusual jobs are read one by one."""
 
 _KEY = ("JobStatus", "AutoClusterId", "User", "AccountingGroup", "NumShadowStarts", "HoldReasonCode")
-"""Jobs in which these and `MedicFault` are equal are judged together. Each costs the schedd 0.03 s in 100,000 jobs."""
+"""Jobs in which these and `MedicFault` are equal are judged together."""
 _UNUSUAL = (
     f"JobUniverse == {Universe.SCHEDULER.value} || JobUniverse == {Universe.LOCAL.value}"
     " || JobCoolDownExpiration > time() || JobDisconnectedDate isnt undefined"
@@ -49,30 +50,32 @@ def read_in_groups(
 ) -> Jobs:
     """Jobs that run or last ran on `hosts` are read one by one. Only the hook can know that no job has a fault."""
     names = (*_KEY, "MedicFault") if has_faults else _KEY
+    aggregates, fresh = _read_groups(source, names, constraint)
 
     def key_of(ad: Ad) -> str:
-        return repr([ad.get(name) for name in names])
+        is_fresh = autoclusters.is_fresh(ad) and integer(ad, "AutoClusterId") in fresh
+        return repr(ad["AutoClusterId"] if is_fresh else [ad.get(name) for name in names])
 
-    selected = "true" if constraint == "true" else f"ClusterId is undefined || ({constraint})"
-    found = source.client.group_classads(source.schedd, names, selected)
-    aggregates = [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
     spans = {key_of(aggregate): span_of(aggregate) for aggregate in aggregates}
+    first_choice = {key: span.first for key, span in spans.items()}
+    for autocluster, (span, speaker) in fresh.items():
+        spans[repr(autocluster)], first_choice[repr(autocluster)] = span, speaker
     total = sum(span.size for span in spans.values())
     largest = sorted(spans, key=lambda key: -spans[key].size)[:MAX_KINDS]
 
     read = []
     for ad in _singles(source, constraint, aggregates, hosts):
         group = Group.of(job_ad.from_classad(ad))
-        if (span := spans.get(key := key_of(group.ad))) and span.size:
-            spans[key] = span._replace(size=span.size - 1)
+        if (own := spans.get(key := key_of(group.ad))) and own.size:
+            spans[key] = own._replace(size=own.size - 1)
             read.append((group, ad))
     singles = {job_id(group.ad) for group, _ in read}
-    speakers = _by_id(source, [spans[key].first for key in largest])
+    speakers = _by_id(source, [first_choice[key] for key in largest])
     spoken_for = {key_of(job) for job, _ in speakers if job_id(job) not in singles}
     speakers += _by_id(source, [spans[key].last for key in largest if key not in spoken_for and spans[key].size])
     for job, ad in sorted(speakers, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
-        if (span := spans.pop(key_of(job), None)) and span.size:
-            read.append((Group(job, span), ad))
+        if (own := spans.pop(key_of(job), None)) and own.size:
+            read.append((Group(job, own), ad))
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
     groups = sorted((group for group, _ in read), key=lambda group: group.span)
@@ -105,8 +108,26 @@ def read_factories(source: Source, constraint: str = "true") -> list[Group]:
     return [group for ad in ads if job_ad.is_factory(ad) and (group := Group.of(ad)).span.size]
 
 
+def _read_groups(
+    source: Source, names: Sequence[str], constraint: str
+) -> tuple[list[Ad], dict[int, autoclusters.Fresh]]:
+    """The schedd's groups, and by autocluster the jobs that it did not have to group."""
+
+    def group(selected: str) -> list[Ad]:
+        found = source.client.group_classads(source.schedd, names, selected)
+        return [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
+
+    if constraint != "true":
+        return group(f"ClusterId is undefined || ({constraint})"), {}
+    if "MedicFault" not in names and (known := autoclusters.read_autoclusters(source)):
+        others = group(known.all_but_fresh)
+        if (fresh := autoclusters.fresh_jobs(known.narrow, others)) is not None:
+            return others, fresh
+    return group("true"), {}
+
+
 def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, Any]]:
-    ads = source.client.job_classads(source.schedd, (), is_one_of(jobs)) if jobs else []
+    ads = source.client.job_classads(source.schedd, (), is_one_of(jobs), len(jobs)) if jobs else []
     return [(job_ad.from_classad(ad), ad) for ad in ads]
 
 
