@@ -26,6 +26,9 @@ KEPT_FOR = 86400
 """How long a live hook remembers a host's failures when no job runs well there."""
 _LONGEST_FAILURE = 300
 
+Key = tuple[str, str]
+"""A log and a job."""
+
 
 class Failure(str, enum.Enum):
     """How an attempt failed. The values are stored, and are public as the causes of a bad host."""
@@ -91,9 +94,8 @@ class HostRecord:
 
 class Attempts:
     def __init__(self) -> None:
-        self.open: dict[tuple[str, str], Attempt] = {}
-        """By log and job."""
-        self.undecided: dict[tuple[str, str], Attempt] = {}
+        self.open: dict[Key, Attempt] = {}
+        self.undecided: dict[Key, Attempt] = {}
         """The open attempts that are too young to count as running well, oldest first."""
         self.clusters: dict[str, ClusterTotals] = {}
         self.hosts: dict[str, HostRecord] = {}
@@ -102,35 +104,44 @@ class Attempts:
         """How many attempts have run well. A live hook lets this fade over a week."""
         self._failed_since_trim = 0
 
-    def begin(self, line: Line, job: str, host: str | None) -> None:
-        if (key := (line.log, job)) in self.open:
-            self.end(line)
+    def begin(self, key: Key, name: str, time: float | None, host: str | None) -> None:
+        """`name` is the job's cluster. This and `succeed` take no `Line`, since a large log has millions of them."""
+        if key in self.open:
+            self._cut_short(key, time)
         self.order += 1
-        time, name = line.time or 0, cluster_of(job)
         if not (cluster := self.clusters.get(name)):
-            put_bounded(self.clusters, name, cluster := ClusterTotals(time, time), MAX_CLUSTERS)
-        attempt = _attempt((host, line.time, self.order, cluster.starts, cluster.failures, 0, False))
-        cluster.starts, cluster.last = cluster.starts + 1, time
-        self.open[key] = self.undecided[key] = attempt
+            put_bounded(self.clusters, name, cluster := ClusterTotals(time or 0, 0), MAX_CLUSTERS)
+        self.open[key] = self.undecided[key] = _attempt(
+            (host, time, self.order, cluster.starts, cluster.failures, 0, False)
+        )
+        cluster.starts += 1
+        cluster.last = time or 0
         if len(self.open) > MAX_ATTEMPTS:
             for old in list(self.open)[: MAX_ATTEMPTS // 2]:
                 del self.open[old]
                 self.undecided.pop(old, None)
 
-    def end(self, line: Line, *, well: bool = False) -> Attempt | None:
-        """Ends the attempt of the line's job, and gives it. If it has failed, call `failed` next."""
+    def succeed(self, key: Key, name: str, time: float | None) -> None:
+        """Ends a job's attempt, which has run well."""
+        if attempt := self.open.pop(key, None):
+            host = (
+                self._ran_well(name, attempt) if self.undecided.pop(key, None) else self.hosts.get(attempt.host or "")
+            )
+            if host and time and time > host.good_until:
+                host.good_until = time
+
+    def end(self, line: Line) -> Attempt | None:
+        """Ends the attempt of the line's job in any other way, and gives it. If it has failed, call `failed` next."""
         key = line.log, line.job or ""
-        attempt = self.open.pop(key, None)
-        if not attempt:
-            return None
-        undecided = self.undecided.pop(key, None)
-        if undecided and well:
-            self._ran_well(key[1], attempt)
-        elif undecided and (cluster := self.clusters.get(cluster_of(key[1]))):
+        return self._cut_short(key, line.time) if key in self.open else None
+
+    def _cut_short(self, key: Key, time: float | None) -> Attempt:
+        attempt, undecided = self.open.pop(key), self.undecided.pop(key, None)
+        if undecided and (cluster := self.clusters.get(cluster_of(key[1]))):
             cluster.starts -= 1
-        if (well or not undecided) and (host := self.hosts.get(attempt.host or "")):
-            host.good_until = max(host.good_until, line.time or 0)
-        return attempt if well else attempt._replace(order_at_end=self.order, seemed_good=not undecided)
+        if not undecided and (host := self.hosts.get(attempt.host or "")):
+            host.good_until = max(host.good_until, time or 0)
+        return attempt._replace(order_at_end=self.order, seemed_good=not undecided)
 
     def failed(self, line: Line, attempt: Attempt, how: Failure) -> None:
         """For an attempt that `end` has given."""
@@ -163,7 +174,7 @@ class Attempts:
             if now - attempt.time > 2 * max((one.longest_failure for one in records if one), default=0) + 2:
                 decided.append(key)
         for key in decided:
-            self._ran_well(key[1], self.undecided.pop(key))
+            self._ran_well(cluster_of(key[1]), self.undecided.pop(key))
 
     def expire(self, now: float, elapsed: float) -> None:
         """Keeps a live hook's state small."""
@@ -182,14 +193,15 @@ class Attempts:
             put_bounded(self.hosts, name, record := HostRecord(), MAX_HOSTS)
         return record
 
-    def clear(self, name: str, until: float) -> None:
+    def clear(self, name: str, until: float) -> HostRecord:
         """The failures that began on this host by then are over."""
-        host = self.host(name)
+        host = self.hosts.get(name) or self.host(name)
         if host.good_start is None or until > host.good_start:
             host.good_start = until
             if host.failed:
                 host.failed = [failed for failed in host.failed if failed.time > until]
                 host.lines = host.lines if host.failed else []
+        return host
 
     def running_well(self) -> set[str | None]:
         """The hosts that have such a job now."""
@@ -198,13 +210,14 @@ class Attempts:
     def undecided_by_cluster(self) -> Counter[str]:
         return Counter(cluster_of(job) for _, job in self.undecided)
 
-    def _ran_well(self, job: str, attempt: Attempt) -> None:
+    def _ran_well(self, name: str, attempt: Attempt) -> HostRecord | None:
         self.good_runs += 1
-        if attempt.host:
-            cluster = self.clusters.get(cluster_of(job))
-            if cluster and len(cluster.good_hosts) < 2 and attempt.host not in cluster.good_hosts:
-                cluster.good_hosts.append(attempt.host)
-            self.clear(attempt.host, attempt.time or 0)
+        if not (host := attempt.host):
+            return None
+        cluster = self.clusters.get(name)
+        if cluster and len(cluster.good_hosts) < 2 and host not in cluster.good_hosts:
+            cluster.good_hosts.append(host)
+        return self.clear(host, attempt.time or 0)
 
     def _trim(self) -> None:
         self._failed_since_trim += 1

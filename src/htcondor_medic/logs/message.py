@@ -33,8 +33,10 @@ class Message(NamedTuple):
     """A kind of line. It counts only where its writer starts it, since HTCondor also logs text that users chose.
 
     `phrase` is the literal text that finds it, fastest if it starts with a capital. `pattern` must match from the end
-    of the line's header, and its named groups go to the handler with the `LogHistory` and the `Line`. A handler may
-    return True to say that it needs no more lines like this one.
+    of the line's header, and its named groups go to the handler with the `LogHistory` and the `Line`.
+
+    For a routine line a handler returns a bool: True if lines that differ from it only in their numbers would change
+    nothing more. Those are then passed over, until a handler returns None for a line that is not routine.
     """
 
     writers: tuple[str, ...]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.logs.attempts import AT_ONCE, Failure
 from htcondor_medic.logs.failures import MAX_JOBS
 from htcondor_medic.logs.history import Eviction, JobStart, LogHistory, parse_address
@@ -33,7 +34,8 @@ DENIED_TO = (
 )
 REQUEST_CLAIM = "442"
 _MAX_JOB_STARTS = 500
-_DECIDE_EVERY = 256
+DECIDE_EVERY = 256
+"""In a saved log: so many attempts."""
 
 
 class ConnectError(str, enum.Enum):
@@ -142,11 +144,11 @@ def _executing(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 def begin_attempt(history: LogHistory, line: Line, host: str | None) -> None:
     if not line.job:
         return
-    history.attempts.begin(line, line.job, host)
+    history.attempts.begin((line.log, line.job), cluster_of(line.job), line.time, host)
     if not history.live and line.time is not None:
         if line.writer != "job" and len(starts := history.job_starts["shadow"]) < _MAX_JOB_STARTS:
             starts.append(JobStart(line.job, line.time, line.log, host))
-        if history.attempts.order % _DECIDE_EVERY == 0:
+        if history.attempts.order % DECIDE_EVERY == 0:
             history.attempts.decide(line.time, 2 * AT_ONCE)
 
 
@@ -156,11 +158,12 @@ def begin_attempt(history: LogHistory, line: Line, host: str | None) -> None:
     BY_SHADOW, "is being put back in the job queue", r".*?OnExitRemove(?P<status>.*JobMaxRetries)?", before=JOB_PREFIX
 )
 @LOG.on(IN_EVENT_LOG, "Job terminated.", r"(?:.{0,40}?\((?:return value|signal) (?P<status>\d{1,9}))?")
-def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
     """A job that max_retries puts back has failed, though the line does not give its status."""
     end_attempt(history, line, None if found.get("status", "0") == "0" else Failure.EXIT, finished=True)
     if line.job:
         history.failures.job_recovered(line.log, line.job, line.time)
+    return False
 
 
 @LOG.on(BY_SHADOW, "going into Hold state", r"(?: \(code (?P<code>\d{1,9}))?", before=JOB_PREFIX)
@@ -189,13 +192,15 @@ def _evicted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 def end_attempt(history: LogHistory, line: Line, failure: Failure | None, *, finished: bool = False) -> None:
     """A failure counts only if it came at once. A job that finishes in any other way has run well."""
-    attempt = history.attempts.open.get((line.log, line.job or ""))
+    key = line.log, line.job or ""
+    attempt = history.attempts.open.get(key)
     if not attempt:
         return
     timed = line.time is not None and attempt.time is not None
     at_once = failure and timed and (line.time or 0) - (attempt.time or 0) <= AT_ONCE
-    attempt = history.attempts.end(line, well=finished and not at_once and (timed or not failure))
-    if attempt and failure and at_once:
+    if finished and not at_once and (timed or not failure):
+        history.attempts.succeed(key, cluster_of(key[1]), line.time)
+    elif (attempt := history.attempts.end(line)) and failure and at_once:
         history.attempts.failed(line, attempt, failure)
 
 

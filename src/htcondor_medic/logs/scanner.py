@@ -107,12 +107,14 @@ class Scanner:
         self.window: tuple[float, float] | None = None
         """When a live log's new lines must have been written, whatever the time zone or format makes of them."""
         self.time_format = time_format
-        self._has_enough = False
+        self._has_enough: bool | None = None
+        """What the handlers of the last entry have returned, taken together."""
 
     def scan(self, text: str, source: str, number: int | None) -> int:
         """Whole lines as a daemon wrote them, the first of which has this number. Gives how many there were."""
         shapes = text.encode(errors="replace").translate(None, _VARYING).split(b"\n")
-        wanted = {shape for shape in set(shapes) if self.index.may_hold_a_phrase(shape[:MAX_LINE])}
+        with_phrase = {shape for shape in set(shapes) if self.index.may_hold_a_phrase(shape[:MAX_LINE])}
+        wanted = set(with_phrase)
         lines, done, live = text.split("\n") if wanted else [], 0, self.history.live
         for at in itertools.compress(range(len(lines)), map(wanted.__contains__, shapes)):
             if at < done:
@@ -126,14 +128,20 @@ class Scanner:
             elif stamp is None or ('ERROR "' in entry and " at line " not in entry):
                 done = self._end_of_entry(lines, at)
                 entry = " ".join(" ".join(lines[at:done])[:MAX_LINE].split())
-            if self.enter(entry, source, None if number is None else number + at, stamp) and self._has_enough:
+            enter = self._handle if stamp else self.enter
+            if not enter(entry, source, None if number is None else number + at, stamp):
+                continue
+            if self._has_enough:
                 wanted.discard(shapes[at])
-                if not wanted:
-                    break
+            elif self._has_enough is None and len(wanted) < len(with_phrase):
+                wanted |= with_phrase
         return len(shapes) - 1
 
     def enter(self, entry: str, source: str, number: int | None, stamp: timestamps.Stamp | None) -> bool:
         """One entry. Says whether it was a known message."""
+        return self._handle(entry, source, number, stamp)
+
+    def _handle(self, entry: str, source: str, number: int | None, stamp: timestamps.Stamp | None) -> bool:
         writer, job, history = self.writer, None, self.history
         if stamp is None and (event := EVENT.match(entry)):
             stamp, writer = timestamps.stamp_of(event), "job"
@@ -159,8 +167,8 @@ class Scanner:
                     found = {name: value for name, value in found.items() if value}
                 line = _line((entry, f"{self.origin}:{writer}", source, number, time, dated, job, writer))
                 known = True
-                if not message.handler(history, line, found):
-                    self._has_enough = False
+                if not (has_enough := message.handler(history, line, found)) and self._has_enough is not None:
+                    self._has_enough = has_enough
         return known
 
     def _end_of_entry(self, lines: list[str], first: int) -> int:

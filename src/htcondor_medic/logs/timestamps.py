@@ -101,11 +101,17 @@ def _moment(year: int, month: int, day: int, hour: int, minute: int, zone: str |
     if not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60 and 1990 < year < 2200):
         return None
     if not zone:
-        return time.mktime((year, month, day, hour, minute, 0, 0, 0, -1))
+        return _local_half_hour(year, month, day, hour, minute // 30 * 30) + minute % 30 * 60
     import calendar  # slow to import, and few logs name a zone
 
     offset = 0 if zone == "Z" else int(zone[0] + "1") * (int(zone[1:3]) * 3600 + int(zone[-2:]) * 60)
     return calendar.timegm((year, month, day, hour, minute, 0)) - offset
+
+
+@functools.lru_cache(maxsize=64)
+def _local_half_hour(year: int, month: int, day: int, hour: int, minute: int) -> float:
+    """mktime is slow, since it looks at the zone's file each time. Clocks change only at the half hour."""
+    return time.mktime((year, month, day, hour, minute, 0, 0, 0, -1))
 
 
 @functools.cache

@@ -326,18 +326,20 @@ def _not_sent(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 
 @FAULT.log.on(BY_SCHEDD, "Match record (", rf"{PEER}.*?, (?P<cluster>\d{{1,10}})(?:\.|, )(?P<proc>\d{{1,10}})\) del")
-def _match_deleted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _match_deleted(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
     """This line names the job of the failure just before it. It also follows healthy exits."""
     last = history.notes.recall(line, _FAILED_REQUEST, within=2)
     series = last and not last["job_known"] and history.failures.series.get(last["series"])
     if last and series and last["host"] in (None, history.peer_host(found)):
         last["job_known"] = True
         history.failures.count_against(series, f"{found['cluster']}.{found['proc']}")
+    return not series
 
 
 @FAULT.log.on(BY_SCHEDD, "Started shadow for job", rf" (?P<job>\d{{1,10}}\.\d{{1,10}}) on {PEER}")
-def _shadow_started(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _shadow_started(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
     _succeed(history, line, history.peer_host(found), found["job"])
+    return False
 
 
 @FAULT.log.on(
@@ -345,16 +347,18 @@ def _shadow_started(history: LogHistory, line: Line, found: dict[str, str]) -> N
     "Request to run on",
     rf" {PEER}.*? was (?P<answer>ACCEPTED|REFUSED|DELAYED)(?: code=\d+ (?P<refusal>.+))?",
 )
-def _activation(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _activation(history: LogHistory, line: Line, found: dict[str, str]) -> bool | None:
     if found["answer"] == "ACCEPTED":
         host = history.peer_host(found)
         routine.begin_attempt(history, line, host)
         _succeed(history, line, host, line.job)
-    elif found["answer"] == "DELAYED":
+        return False
+    if found["answer"] == "DELAYED":
         history.notes.remember(line, _DELAYED, history.peer_host(found), line.job or "")
     else:
         history.attempts.end(line)
         _fail(history, line, "ActivationRefused", found)
+    return None
 
 
 @FAULT.log.on(BY_SHADOW, "DCStartd::activateClaim", before=r"(?P<slot>[^\s@]+@\S+): ")
@@ -379,11 +383,13 @@ def _request_unreadable(history: LogHistory, line: Line, found: dict[str, str]) 
 
 
 @FAULT.log.on(BY_STARTD, "State change: claiming protocol", r" (?P<result>failed|successful)")
-def _claiming_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _claiming_ended(history: LogHistory, line: Line, found: dict[str, str]) -> bool | None:
     if found["result"] == "successful":
         _succeed(history, line, None, None)
-    elif not history.notes.recall(line, _UNREADABLE, within=1):
+        return True
+    if not history.notes.recall(line, _UNREADABLE, within=1):
         _fail(history, line, "Refused", {})
+    return None
 
 
 @FAULT.log.on(BY_STARTD, "PERMISSION DENIED to", routine.DENIED_TO)

@@ -141,7 +141,7 @@ def _no_reconnect(history: LogHistory, line: Line, found: dict[str, str]) -> Non
 @FAULT.log.on(
     BY_STARTD, "Starter pid", r" (?P<pid>\d+) (?:died on signal (?P<signal>\d+)|exited with status (?P<status>\d+))"
 )
-def _starter_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _starter_ended(history: LogHistory, line: Line, found: dict[str, str]) -> bool | None:
     if "signal" in found:
         if not history.notes.forget(line.log, _KILLED_BY_STARTD, found["pid"]):
             history.failures.record(line, FAULT.name, "Crashed", None, facts={"signal": found["signal"]})
@@ -150,6 +150,8 @@ def _starter_ended(history: LogHistory, line: Line, found: dict[str, str]) -> No
     elif found["status"] == "0":
         for series in history.failures.at(FAULT.name, line.log, None):
             history.failures.end(series, line.time)
+        return not history.live
+    return None
 
 
 @FAULT.log.on(BY_STARTD, "is not responding to the request to hardkill", before=r"starter \(pid (?P<pid>\d+)\) ")

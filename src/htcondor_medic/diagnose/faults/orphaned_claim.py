@@ -153,12 +153,14 @@ def _claim_lapsed(history: LogHistory, line: Line, found: dict[str, str]) -> Non
 
 
 @FAULT.log.on(BY_STARTD, "Changing state and activity: Claimed/Idle -> Preempting", saved_only=True)
-def _idle_claim_ended(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+def _idle_claim_ended(history: LogHistory, line: Line, found: dict[str, str]) -> bool | None:
     """Only this line tells that the claim whose lease ended was an idle one. The slot is free from here on."""
-    if lapsed := history.notes.recall(line, _LAPSED, within=1):
-        history.notes.forget(line.log, _LAPSED)
-        known = [series.cause for series in history.failures.at(FAULT.name, line.log, None)]
-        cause = "Forgotten" if "recognized" in lapsed.text else min(known, default="ScheddUnreachable")
-        history.failures.record(lapsed, FAULT.name, cause, None, daemon="startd").conclusive = True
-        for series in history.failures.at(FAULT.name, line.log, None):
-            history.failures.end(series, line.time)
+    if not (lapsed := history.notes.recall(line, _LAPSED, within=1)):
+        return True
+    history.notes.forget(line.log, _LAPSED)
+    known = [series.cause for series in history.failures.at(FAULT.name, line.log, None)]
+    cause = "Forgotten" if "recognized" in lapsed.text else min(known, default="ScheddUnreachable")
+    history.failures.record(lapsed, FAULT.name, cause, None, daemon="startd").conclusive = True
+    for series in history.failures.at(FAULT.name, line.log, None):
+        history.failures.end(series, line.time)
+    return None

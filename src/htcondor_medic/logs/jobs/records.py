@@ -111,7 +111,7 @@ class JobRecords:
 
     def succeeded(self) -> IdSet | None:
         """The jobs of event logs that have succeeded and have no record, once there is one to speak for them."""
-        alike = self.ended.get(_kind_of_ending({"JobStatus": int(JobStatus.COMPLETED), "ExitCode": 0}))
+        alike = self.ended.get(_SUCCESS)
         return alike.ids if alike else None
 
 
@@ -119,6 +119,9 @@ def _kind_of_ending(ad: dict[str, Any]) -> str:
     ending = f"signal {ad.get('ExitSignal')}" if ad.get("ExitBySignal") is True else ad.get("ExitCode")
     reasons = f"{ad.get('RemoveReason')} {ad.get('LastHoldReason')}" if ad["JobStatus"] == JobStatus.REMOVED else ""
     return f"{ad['JobStatus']} {ending} {ad.get('Owner')} {re.sub('[0-9]+', '', reasons[:400])}"
+
+
+_SUCCESS = _kind_of_ending({"JobStatus": int(JobStatus.COMPLETED), "ExitCode": 0})
 
 
 def new_ad(job: str, status: JobStatus) -> dict[str, Any]:

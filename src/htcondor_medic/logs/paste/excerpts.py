@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import re
 from collections.abc import Iterator
@@ -66,7 +67,9 @@ def read(scanner: SavedScanner, text: str, source: str, number: int) -> tuple[bo
         if not filled:
             return False, number + text.count("\n")
         lines = [line for sample in (filled[:_SAMPLE], filled[-_SAMPLE:]) for line in sample.split("\n")[1:-1]]
-        writers = {_writer(line) for line in lines[::3] if not EVENT.match(line)} - {None}
+        writers = {
+            _writer_of_shape(line[:200].translate(_NO_DIGITS)) for line in lines[::3] if not EVENT.match(line)
+        } - {None}
         stamped = [line for line in lines if timestamps.read(line) or EVENT.match(line)]
         as_written = len(stamped) + sum(1 for line in lines if _AS_WRITTEN.match(line)) >= len(lines)
         if as_written and "\f" not in plain and len(writers) < 2 and (writers or any(map(_shows_htcondor, stamped))):
@@ -161,6 +164,10 @@ def _excerpts(pasted: Iterator[Entry]) -> Iterator[list[tuple[Entry, timestamps.
 def _writer(entry: str) -> str | None:
     match = _TELLTALES.search(entry, 0, 200)
     return match and (match["banner"] or match.lastgroup or "").lower()
+
+
+_NO_DIGITS = str.maketrans("123456789", "0" * 9)
+_writer_of_shape = functools.lru_cache(maxsize=4096)(_writer)
 
 
 def _shows_htcondor(entry: str) -> bool:
