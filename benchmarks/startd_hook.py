@@ -32,9 +32,9 @@ def large_host():
         wait_for(lambda: len(pool.slots('MedicStatus == "OK"')) == SLOTS, "every slot")
         pool.configure("60-no-watcher", "DAEMON_LIST = MASTER COLLECTOR STARTD")  # its queries are not the hook's
         set_knobs(pool, "UPDATE_INTERVAL = 3000")
-        passes(pool, 4)
+        passes(pool, 4, "startd")
         before = pool.log("CollectorLog")
-        passes(pool, 5)
+        passes(pool, 5, "startd")
         gained = pool.log("CollectorLog")[len(before) :]
         assert "QUERY_STARTD_ADS" in before and "UPDATE_STARTD_AD" in before
         queries, updates = gained.count("Got QUERY"), gained.count("UPDATE_STARTD_AD")
