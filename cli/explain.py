@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import re
 import shutil
@@ -14,10 +13,7 @@ import click
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.connect import client_for
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.errors import MedicError
-from htcondor_medic.explain.fault import describe_fault, find_reporters
 from htcondor_medic.explain.render import to_text
 from htcondor_medic.model import Status, Unchecked
 from htcondor_medic.text import safe
@@ -50,8 +46,11 @@ def explain(
         return _jobs(jobs, owners, all_users, name, pool, as_json)
     if len(subjects) > 1 or owners or all_users or as_json:
         raise click.UsageError("Give job ids such as 12.3. Or give one slot or one fault, with no option but --pool.")
-    fault = next((fault for fault in FAULTS.values() if fault.name.lower() == subjects[0].lower()), None)
-    return _fault(fault, pool) if fault else _slots(subjects[0], pool)
+
+    from htcondor_medic.diagnose.catalog import FAULTS
+
+    fault = next((fault for fault in FAULTS if fault.lower() == subjects[0].lower()), None)
+    return _fault(fault, pool) if fault else _slots(subjects[0], pool, list(FAULTS))
 
 
 def _jobs(
@@ -84,17 +83,22 @@ def _jobs(
     return status
 
 
-def _fault(fault: Fault, pool: str | None) -> int:
+def _fault(name: str, pool: str | None) -> int:
+    from htcondor_medic.diagnose.catalog import FAULTS
+    from htcondor_medic.explain.fault import describe_fault, find_reporters
+
     reporters: list[Ad] | MedicError
     try:
-        reporters = find_reporters(client_for(Config.load()), pool, fault.name)
+        reporters = find_reporters(client_for(Config.load()), pool, name)
     except MedicError as error:
         reporters = error
-    click.echo(describe_fault(fault, reporters, _width()))
+    click.echo(describe_fault(FAULTS[name], reporters, _width()))
     return 0
 
 
-def _slots(name: str, pool: str | None) -> int:
+def _slots(name: str, pool: str | None, faults: Sequence[str]) -> int:
+    import difflib
+
     from htcondor_medic.explain.slots import explain_slots, find_slots, local_findings
 
     try:
@@ -103,7 +107,7 @@ def _slots(name: str, pool: str | None) -> int:
         if not slots:
             raise MedicError("the collector has no slot or host of that name")
     except MedicError as error:
-        hint = "".join(f". Did you mean {fault}?" for fault in difflib.get_close_matches(name, FAULTS, 1))
+        hint = "".join(f". Did you mean {fault}?" for fault in difflib.get_close_matches(name, faults, 1))
         raise MedicError(f'"{name}" is no job id and no fault, and {error}{hint}') from None
     click.echo(to_text(explain_slots(slots, local_findings(config, slots)), time.time(), _width()))
     return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -76,4 +77,5 @@ def main() -> NoReturn:
         with contextlib.suppress(OSError):
             click.echo(f"condor_medic: {safe(describe(error), 2000)}", err=True)
         status = Status.UNKNOWN.exit_code
+    gc.freeze()  # or the last collections take a tenth of a short run
     sys.exit(status)

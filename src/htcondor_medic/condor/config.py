@@ -45,7 +45,7 @@ class Config:
         named = os.environ.get("CONDOR_CONFIG", "ONLY_ENV")
         if named not in ("ONLY_ENV", "") and not named.endswith("|") and not os.path.exists(named):
             raise MedicError(f"CONDOR_CONFIG names {named}, which does not exist")  # the bindings would use defaults
-        if try_first and "htcondor2" not in sys.modules and isinstance(attempt(20, _survives_import), MedicError):
+        if try_first and "htcondor2" not in sys.modules and not _child_survives_import():
             raise MedicError(f"HTCondor's configuration cannot be read: {_parse_error()}")
         try:
             values = bindings().param
@@ -113,9 +113,14 @@ def evaluate(expression: str) -> bool | int | float | None:
     return value if type(value) in (bool, int, float) else None
 
 
-def _survives_import() -> None:
-    with contextlib.suppress(MedicError):
-        bindings()
+def _child_survives_import() -> bool:
+    def load() -> None:
+        with contextlib.suppress(MedicError):
+            bindings()
+
+    with contextlib.suppress(Exception):  # `bindings` reports it
+        import classad2  # noqa: F401  # it reads no configuration, and is most of the work, which is then done once
+    return not isinstance(attempt(20, load), MedicError)
 
 
 def _parse_error() -> str:

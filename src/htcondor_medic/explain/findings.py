@@ -8,10 +8,9 @@ from htcondor_medic.attributes import number, string
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import FAULTS, who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
-from htcondor_medic.model import Finding, Report, Unchecked
+from htcondor_medic.model import Finding, Report, Unchecked, Who
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.text import date_and_time
@@ -19,6 +18,13 @@ from htcondor_medic.text import date_and_time
 _FAULTS = "faults of the pool"
 _OF_HOOK = ("MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicFindings")
 _DEADLINE = 10
+
+
+def who_acts(fault: str, cause: str) -> Who:
+    """The table of faults is slow to import, and most jobs have no fault."""
+    from htcondor_medic.diagnose import catalog
+
+    return catalog.who_acts(fault, cause)
 
 
 def last_pass(config: Config, role: str) -> LastPass:
@@ -52,6 +58,8 @@ def findings_for(source: Source, now: float) -> Report:
 
 def _in_outline(item: dict[str, object]) -> Finding:
     """A schedd's ad has only the names, the host and the time of each finding."""
+    from htcondor_medic.diagnose.catalog import FAULTS
+
     fault, host = string(item, "Fault"), string(item, "Host")
     means = FAULTS[fault].means if fault in FAULTS else ""
     return Finding(

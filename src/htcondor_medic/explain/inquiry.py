@@ -23,10 +23,9 @@ from htcondor_medic.conditions.rules.faults import OF_HOSTS
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.deadline import Budget, attempt
-from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import job_files
-from htcondor_medic.explain.findings import findings_for
+from htcondor_medic.explain.findings import findings_for, who_acts
 from htcondor_medic.explain.from_hook import verdicts_of_hook
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked

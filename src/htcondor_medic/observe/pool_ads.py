@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, Ad
 from htcondor_medic.condor.classads import quote, to_plain
@@ -11,9 +11,10 @@ from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.pool import reports
-from htcondor_medic.pool.reports import PoolAds, PoolReports
 from htcondor_medic.pool.values import host_in
+
+if TYPE_CHECKING:  # the hooks import these probes with the faults, and never run them
+    from htcondor_medic.pool.reports import PoolAds, PoolReports
 
 _OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
 """What `FIRST_SLOT` and `NO_PILOT` refer to."""
@@ -30,6 +31,8 @@ class PoolQuery(NamedTuple):
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:
+    from htcondor_medic.pool import reports
+
     query, client = seen[POOL_QUERY], context.daemons.client
     watched, at = f"(MedicStatus isnt undefined || {query.expected})", query.collector
     extra = [query.group_by] if query.group_by else []
@@ -47,7 +50,7 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
         idle = [slot for slot in with_hooks if slot.get("Activity") == "Idle"]
         if others := hosts - set(map(host_in, with_hooks)):
             idle += client.ads("Startd", reports.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
-        return PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
+        return reports.PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
 
     try:
         return within(query.timeout, ask)
@@ -68,6 +71,8 @@ def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
 
 
 def _read(context: PassContext, seen: Observations) -> PoolReports:
+    from htcondor_medic.pool import reports
+
     pool = reports.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
     for gap in pool.not_checked():
         context.mark_unchecked(gap.what, gap.why)

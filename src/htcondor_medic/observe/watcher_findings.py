@@ -8,7 +8,7 @@ from dataclasses import replace
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Finding
-from htcondor_medic.observe.watchers import watcher_ads
+from htcondor_medic.observe.watcher_ads import watcher_ads
 from htcondor_medic.pool import watchers
 
 _ATTRIBUTES = ("Machine", "MedicCheckedAt", "MedicStaleAfter", "MedicWatchingSince", "MedicNotifies", "MedicFindings")

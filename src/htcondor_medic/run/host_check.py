@@ -17,7 +17,7 @@ from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.install import selfcheck
 from htcondor_medic.model import Finding, Report, Role, Unchecked, worst_first
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
-from htcondor_medic.observe.watchers import read_watchers
+from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.pool.switches import with_silences
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.run.loop import PassResult, new_context, run_pass

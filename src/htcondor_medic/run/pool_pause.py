@@ -17,7 +17,7 @@ def follow_pool_pause(context: PassContext, root: Path, *, may_act: bool) -> Non
     memory, now = context.memory.of("pool pause"), context.now.wall
     if not may_act and 0 <= now - memory.get("asked_at", 0) < _ASK_EVERY * context.settings.period:
         return
-    from htcondor_medic.observe.watchers import read_pause
+    from htcondor_medic.observe.watcher_ads import read_pause
 
     memory["asked_at"] = now
     try:

@@ -10,7 +10,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER, has_watcher
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.observe.roster import hosts_in
-from htcondor_medic.observe.watchers import read_watchers
+from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store import switches as switch_file

@@ -25,7 +25,7 @@ from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.roster import FORGOTTEN, SILENCES
-from htcondor_medic.observe.watchers import read_watchers
+from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.publish import watcher_ad

@@ -17,7 +17,7 @@ from htcondor_medic.model import Finding
 from htcondor_medic.observe import own_failures
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.own_failures import NodeFailures
-from htcondor_medic.observe.watchers import watcher_ads
+from htcondor_medic.observe.watcher_ads import watcher_ads
 from htcondor_medic.pool.values import list_in
 from htcondor_medic.store.journal import Details, Entry
 
