@@ -43,6 +43,8 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
         wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
         if hosts:
             wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)"
+            # The same ads. Most are of busy dynamic slots, which the collector then decides in fewer steps.
+            wanted = f'DynamicSlot is true && Activity isnt "Idle" ? MedicFault isnt undefined : ({wanted})'
         of_first = [*query.of_first_slots, *_OF_FIRST_SLOT] if query.of_first_slots else []
         found = client.classads("Startd", [*reports.SLOT_ATTRIBUTES, *extra, *of_first], wanted, at)
         slots = [to_plain(ad, [*reports.SLOT_ATTRIBUTES, *extra]) for ad in found]
