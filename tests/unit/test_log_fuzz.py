@@ -1,6 +1,8 @@
 """Whatever a log holds, the readers end, say nothing unsafe, and leave a history that can be kept."""
 
 import json
+import re
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -70,6 +72,37 @@ def test_a_damaged_log_leaves_a_history_that_a_hook_can_keep(text, writer):
     Scanner(MESSAGES, history, "", writer).scan(text, "log", 1)
     kept = json.dumps(log_history.write(history))
     assert cases.KEY not in kept and json.dumps(log_history.write(log_history.read(json.loads(kept)))) == kept
+
+
+class EveryLine(Scanner):
+    def _handle(self, *entry):
+        known = super()._handle(*entry)
+        self._has_enough = False
+        return known
+
+
+@st.composite
+def repetitive_logs(draw):
+    """The entries of a few logs in any order, each perhaps about another job or host."""
+    stamped = st.sampled_from(
+        [entries for text in TEXTS if (entries := re.findall(r"(?m)^[\d/]{8} [\d:]{8} (.*)", text))]
+    )
+    entries = st.sampled_from(draw(stamped) + draw(stamped))
+    digits = st.sampled_from([{}, {}, str.maketrans("123", "231"), str.maketrans("45", "54")])
+    text, at = "", datetime(2025, 3, 1)
+    for entry, other, pause in draw(st.lists(st.tuples(entries, digits, st.sampled_from([0, 0, 1, 90])), min_size=30)):
+        at += timedelta(seconds=pause)
+        text += f"{at:%m/%d/%y %H:%M:%S} {entry.translate(other)}\n"
+    return text
+
+
+@settings(max_examples=150)
+@given(repetitive_logs(), st.sampled_from(["schedd", "shadow", "startd", "master"]), st.booleans())
+def test_passing_over_routine_lines_changes_nothing(text, writer, live):
+    quick, thorough = LogHistory(live=live), LogHistory(live=live)
+    Scanner(MESSAGES, quick, "", writer).scan(text, "log", 1)
+    EveryLine(MESSAGES, thorough, "", writer).scan(text, "log", 1)
+    assert log_history.write(quick) == log_history.write(thorough)
 
 
 @given(st.text("%YmdHMSsbpIjzZcT-_E0 :/[(\\", max_size=12), st.text("0123456789 :/+-JanPM\u0663", max_size=30))
