@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import time
 
@@ -83,6 +84,16 @@ class TestAdvertisedAds:
         assert samples(metrics.read_text())['htcondor_medic_status{scope="pool"}'] == 3
         advertise(pool, slots=[slot(host, **dynamic) for host in HOSTS])
         assert run() == run() == (0, ["new", "cleared"])
+
+    @pytest.mark.parametrize("accounts", [("root", "condor"), ("condor", "root")], ids="-then-".join)
+    def test_notify_makes_the_state_directory_on_a_host_that_has_none(self, pool, accounts):
+        inbox = pool.write("work/news", "", 0o666)
+        shutil.rmtree(pool.folder / "log/medic", ignore_errors=True)
+        advertise(pool, slots=[orphan("ep1", "ap1")])
+        for account in accounts:
+            done = medic(pool, "pool", "--notify", f"tee -a {inbox}", user=account)
+            assert (done.returncode, done.stderr) == (1, "")
+        assert [json.loads(line)["event"] for line in inbox.read_text().splitlines()] == ["new"]
 
     def test_hostile_text_stays_text_in_the_query_the_terminal_and_the_page(self, pool, tmp_path):
         hostile = slot("ep1", HOSTILE, HOSTILE, MedicReason=CONTROLS, MedicAdvice=HOSTILE, Site=HOSTILE)
