@@ -10,7 +10,7 @@ from benchmarks.meters import cost, daemon_cpu, hook
 from benchmarks.rows import Row
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.run.job_conditions import MOST_PASSES
-from tests.pool.harness import running_pool
+from tests.pool.harness import is_running, running_pool
 
 KINDS, JOBS_PER_KIND, HELD_CLUSTERS, HELD = 200, 500, 20, 10_000
 UNMATCHABLE_EVERY = 10
@@ -56,7 +56,7 @@ def _fill_collector(pool):
     real = pool.run("condor_status", "-long").stdout.strip()
     for daemon in ("startd", "negotiator"):
         pool.run("condor_off", "-daemon", daemon)
-    wait_for(lambda: not any(line[0].endswith("condor_startd") for line in pool.processes().values()), "it to stop")
+    wait_for(lambda: not is_running(pool, "startd"), "it to stop")
     pool.run("condor_advertise", "INVALIDATE_STARTD_ADS", pool.write("ads", 'MyType = "Query"\nRequirements = true\n'))
     wait_for(lambda: not pool.slots(), "the real slot's ad to go")
     now = int(time.time())

@@ -133,6 +133,10 @@ def set_knobs(pool, text=""):
     pool.reconfig()
 
 
+def is_running(pool, daemon):
+    return any(line[0].endswith(f"condor_{daemon}") for line in pool.processes().values())
+
+
 def empty_queue(pool):
     pool.run("condor_rm", "-all", check=False)
     wait_for(lambda: pool.run("condor_rm", "-all", "-forcex", check=False) and not pool.jobs(), "an empty queue")

@@ -8,11 +8,21 @@ import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import ALICE, empty_queue, install, medic, passes, report, set_knobs, stopped
+from tests.pool.harness import ALICE, empty_queue, install, is_running, medic, passes, report, set_knobs, stopped
 from tests.pool.network import Network
 
 TIMERS = "MEDIC_PERIOD = 2\nMEDIC_GRACE = 4\nUPDATE_INTERVAL = 3\nSCHEDD_INTERVAL = 3\nNEGOTIATOR_UPDATE_INTERVAL = 3\n"
 FEW_PASSES = "MEDIC_PERIOD = 4\n"
+TWO_MANAGERS = TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n"
+HAD = """
+DAEMON_LIST = $(DAEMON_LIST) HAD
+HAD_PORT = 51450
+HAD_ARGS = -p $(HAD_PORT)
+HAD_LIST = cm.example.org:$(HAD_PORT), cm2.example.org:$(HAD_PORT)
+HAD_USE_PRIMARY = true
+HAD_CONNECTION_TIMEOUT = 1
+MASTER_NEGOTIATOR_CONTROLLER = HAD
+"""
 EVERY_SUBMITTER = 'MyType = "Query"\nTargetType = "Submitter"\nRequirements = true\n'
 
 
@@ -189,7 +199,7 @@ class TestFaults:
 @pytest.mark.slow
 class TestTwoCentralManagers:
     def build(self):
-        with Network(TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n") as network:
+        with Network(TWO_MANAGERS) as network:
             for name in ("cm", "cm2"):
                 install(outages.keep_news(network.central_manager(name)))
             network.access_point(hooks=False)
@@ -214,6 +224,45 @@ class TestTwoCentralManagers:
         assert not [line for line in news(second) if line.startswith("Critical")]
         medic(second, "unsilence", "rack7-*")
         assert report(ap, "silence", "--list")["silences"] == []
+
+
+@pytest.mark.slow
+class TestStandbyNegotiator:
+    """`condor_had` lets only one of two central managers run its negotiator."""
+
+    def build(self):
+        with Network(TWO_MANAGERS) as network:
+            managers = [outages.keep_news(network.central_manager(name, HAD)) for name in ("cm", "cm2")]
+            others = network.access_point(), network.execute_point("ep")
+            for host in network.hosts.values():
+                install(host)
+            for cm in managers:
+                cm.run("condor_master")  # `start` would wait for its negotiator
+            for host in others:
+                host.start()
+            for cm in managers:
+                outages.await_watcher(cm, *others)
+            yield network
+
+    @pytest.mark.ends_pool
+    def test_it_is_no_fault_until_it_has_taken_over_and_hangs(self, network):
+        first, second, ap = network["cm"], network["cm2"], network["ap"]
+        wait_for(lambda: is_running(first, "negotiator") and not is_running(second, "negotiator"), "only one", 120)
+        ap.submit("request_cpus = 100")
+        passes(second, 8)
+        for cm in (first, second):
+            assert (outages.watched(cm), news(cm), report(cm, "check")["status"]) == (set(), [], "OK")
+
+        set_knobs(second, "MEDIC_GRACE = 40")  # longer than condor_had takes, as the default grace is
+        first.run("condor_off", "-master")
+        wait_for(lambda: is_running(second, "negotiator"), "the standby to take over", 120)
+        passes(second, 8)
+        assert (outages.watched(second), report(second, "check")["status"]) == (set(), "OK")
+        assert not [line for line in news(second) if "MatchmakingStalled" in line or "DaemonDown" in line]
+
+        set_knobs(second)
+        with stopped(second.pid("negotiator")):
+            assert found(second, "MatchmakingStalled", "NoCycle", second)["job_count"] == 1
 
 
 class TestUpgrade:

@@ -4,7 +4,7 @@ import os
 import signal
 
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import install, passes
+from tests.pool.harness import install, is_running, passes
 from tests.pool.stuck_jobs.case import Case, await_running, cluster, runs_script, submits
 
 BROKEN_ON_EP2 = 'if [ "$(hostname)" = ep2.example.org ]; then echo "libfoo.so: not found" >&2; exit 127; fi\n'
@@ -14,7 +14,7 @@ def _turns_off(daemon, host=None):
     def make(stage):
         pool = stage[host] if host else stage
         pool.run("condor_off", "-fast", "-daemon", daemon)
-        wait_for(lambda: not any(line[0].endswith(f"condor_{daemon}") for line in pool.processes().values()), "it")
+        wait_for(lambda: not is_running(pool, daemon), "it")
         return None if daemon == "schedd" else submits()(stage)
 
     return make
