@@ -23,7 +23,8 @@ from htcondor_medic.observe.pool_ads import PoolQuery
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
-from htcondor_medic.publish.notify import notify, program_in
+from htcondor_medic.publish.notifier import program_in
+from htcondor_medic.publish.notify import notify
 from htcondor_medic.run.pool_view import survey
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory

@@ -45,8 +45,8 @@ def fault_sections():
             yield from (f"With [healing](healing.md) on, the {role.value}'s hook {remedy.does}.", "")
         yield from ("| Cause | Reason | Advice |", "|---|---|---|")
         for name, cause in fault.causes.items():
-            words = cause.outline()
-            yield f"| `{name}` | {_markdown(words.reason)} | {_markdown(words.advice)} |"
+            reason, advice = map(_markdown, cause.outline())
+            yield f"| `{name}` | {reason} | {advice} |"
         yield ""
 
 

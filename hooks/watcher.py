@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.watcher import retire, run_watcher_pass
 from htcondor_medic.store import switches
 from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.unsaved import Unsaved
 
 _MODULE = "htcondor_medic.hooks.watcher"
 _MOST_SECONDS = 300
@@ -39,6 +41,7 @@ class Plan(NamedTuple):
     grace: float
     python: str
     switches: Path
+    unsaved: Unsaved
     is_awaited: bool = False
     """The master does not have the watcher as ready, as after any condor_on."""
 
@@ -50,37 +53,38 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
     _leave_root(config)
-    plan, last_with_master = _plan(config), time.monotonic()
+    plan, last_with_master = _plan(config, Unsaved()), time.monotonic()
     python = plan.python
     # It outlives a master that was killed for just long enough to report that.
     while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
         started, switched_at = time.monotonic(), _changed_at(plan.switches)
-        if isinstance(new_plan := attempt(_MOST_SECONDS, _one_pass), Plan):
+        if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), Plan):
             plan = new_plan
             if plan.is_awaited:
                 with contextlib.suppress(MedicError):
                     watcher_ad.report_ready(config)
-        if plan.python and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
+        if plan.python and not plan.unsaved and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
         _wait(started + plan.period, plan.switches, switched_at)
         if os.getppid() == master:
             last_with_master = time.monotonic()
 
 
-def _one_pass() -> Plan:
+def _one_pass(unsaved: Unsaved) -> Plan:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     os.environ.pop("CONDOR_PRIVATE_INHERIT", None)  # the daemons' session keys are not for MEDIC_NOTIFY
     bindings().reload_config()
     config = Config.load(try_first=False).of(WATCHER)
     if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):
         retire(config)
-        return _plan(config)
-    return _plan(config)._replace(is_awaited=run_watcher_pass(config, read_settings(config)) == "Startup")
+        return _plan(config, unsaved)
+    state = run_watcher_pass(config, read_settings(config), unsaved)
+    return _plan(config, unsaved)._replace(is_awaited=state == "Startup")
 
 
-def _plan(config: Config) -> Plan:
+def _plan(config: Config, unsaved: Unsaved) -> Plan:
     settings, path = read_settings(config), HookDirectory(config).path / switches.NAME
-    return Plan(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path)
+    return Plan(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
 
 
 def _wait(until: float, path: Path, changed_at: int | None) -> None:

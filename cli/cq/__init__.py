@@ -30,7 +30,10 @@ and the next step below the table. With nothing wrong, the output is condor_q's.
 
 Every other argument is condor_q's: see "cq -help". Output that is meant for
 programs (-af, -format, -json, -long, -xml, -print-format) is never changed.
+Called as condor_q, or with --as-condor-q first, cq changes only what goes to a
+terminal.
 """
+_AS_CONDOR_Q = "--as-condor-q"
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -53,7 +56,10 @@ def main(arguments: list[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     if called_by_cq():
         become_condor_q(arguments)
-    request = parse(arguments)
+    is_condor_q = os.path.basename(sys.argv[0]) == "condor_q" or arguments[:1] == [_AS_CONDOR_Q]
+    request = parse(arguments[arguments[:1] == [_AS_CONDOR_Q] :])
+    if is_condor_q and not os.isatty(1) and not request.own - {"--help", "--version"}:
+        become_condor_q([word for word in arguments if word != _AS_CONDOR_Q])
     if request.own & {"--help", "--version"}:
         write(1, HELP if "--help" in request.own else f"cq (htcondor-medic) {__version__}\n")
         return 0

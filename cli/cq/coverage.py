@@ -106,6 +106,11 @@ class Coverage:
         log, chosen = (knobs.get(f"SCHEDD.{name}") or knobs.get(name) for name in ("LOG", "MEDIC_STATE_DIR"))
         return os.path.join(chosen or f"{log}/medic", "schedd")
 
+    def knob_of_schedd(self, name: str) -> str:
+        """Empty for another host's schedd."""
+        knobs = {} if self._request.is_remote else self._knobs()
+        return knobs.get(f"SCHEDD.{name.upper()}") or knobs.get(name.upper(), "")
+
     def _knobs(self) -> dict[str, str]:
         settings = re.findall(r"^([\w.]+) = (.+)$", decode(self._config.out), re.MULTILINE)
         return {name.upper(): value.strip() for name, value in settings}

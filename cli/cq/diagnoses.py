@@ -30,9 +30,13 @@ class Diagnoses:
             ads, stored = self.queries.finish(deadline, tolerate_failure=tolerate_failure), self._stored
             if not (ads or (stored and stored.marks)):
                 return []
+            from htcondor_medic.conditions.facts import Facts, ScheddPolicy
+
             from .jobs import judge_jobs, paused_factories
 
-            self._jobs = judge_jobs(ads, stored, time.time()) + (
-                paused_factories(stored, self._request) if stored else []
+            facts = Facts(
+                time.time(), stored.findings() if stored else (), policy=ScheddPolicy.of(self.coverage.knob_of_schedd)
             )
+            self._jobs = judge_jobs(ads, stored, facts, holds_are_alike=self.queries.holds_are_alike)
+            self._jobs += paused_factories(stored, self._request) if stored else []
         return self._jobs

@@ -35,9 +35,10 @@ class Job:
         self.is_factory = is_factory(group.ad)
 
 
-def judge_jobs(ads: Sequence[Ad], stored: StoredConditions | None, now: float) -> list[Job]:
-    """In order of id."""
-    facts = Facts(now, stored.findings() if stored else ())
+def judge_jobs(
+    ads: Sequence[Ad], stored: StoredConditions | None, facts: Facts, *, holds_are_alike: bool = False
+) -> list[Job]:
+    """Judges each ad, or takes the hook's verdict where the ad shows too little. Gives the jobs in order of id."""
     marks: dict[tuple[str, int | None, int | None], list[Mark]] = {}
     for mark in stored.marks if stored else ():
         marks.setdefault((mark.owner, mark.status, mark.autocluster), []).append(mark)
@@ -45,10 +46,12 @@ def judge_jobs(ads: Sequence[Ad], stored: StoredConditions | None, now: float) -
     for ad in map(from_json, ads):
         group = Group(ad, span_of(ad)) if "JobIds" in ad else Group.of(ad)
         verdict = judge(ad, facts)
+        is_alike = holds_are_alike and verdict.diagnosis == Condition.HELD
         if verdict.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK:
             key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
-            verdict = next((mark.verdict() for mark in marks.get(key, ()) if mark.has(group.span.first)), verdict)
-        jobs.append(Job(group, verdict if verdict.is_marked else None))
+            if own := next((mark for mark in marks.get(key, ()) if mark.has(group.span.first)), None):
+                verdict, is_alike = own.verdict(), own.has(group.span.last) and "AutoClusterId" in ad
+        jobs.append(Job(group._replace(is_alike=is_alike), verdict if verdict.is_marked else None))
     return sorted(jobs, key=lambda job: job.id)
 
 

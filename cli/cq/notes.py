@@ -7,12 +7,15 @@ import time
 from collections.abc import Sequence
 
 from htcondor_medic.attributes import number
-from htcondor_medic.conditions.answers import Answer, Target, answers_for
+from htcondor_medic.commands import Target
+from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.groups import joined
 from htcondor_medic.text import counted, duration, safe, some
 
 from .jobs import Job
 from .terminal import Style
+
+_LONGEST_COMMAND = 1000
 
 
 def notes(jobs: Sequence[Job], target: Target, style: Style, now: float) -> str:
@@ -35,8 +38,11 @@ def _note(answers: Sequence[Answer], target: Target, style: Style, now: float) -
     width = max(30, min(style.width or 80, 100) - 1)
     lines = _wrap(heading, width, "")
     lines[0] = lines[0].replace(verdict.diagnosis, style.alert(verdict.diagnosis), 1)
-    lines += [*_wrap(first.reason, width), *_wrap(verdict.advice, width)]
-    lines += [f"    {first.command}"] if first.command else []  # never wrapped, so that it can be pasted
+    lines += [*_wrap(first.reason, width), *_wrap(first.advice.for_owner, width)]
+    if len(command := first.advice.command) > _LONGEST_COMMAND:
+        lines += _wrap("The command is long. It is in the answer of cq --why.", width)
+    elif command:
+        lines.append(f"    {command}")  # never wrapped, so that it can be pasted
     if answers[1:]:
         lines += _wrap(f"That is about {_ids(first.spans)}. The details differ for the others, such as:", width)
         aim = "".join(

@@ -33,7 +33,21 @@ _ATTRIBUTES = (
     *("GlobalJobId", "JobBatchName", "DAGManJobId", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
     "MedicSince",
 )
-_KEY = ("ClusterId", "JobStatus", "AutoClusterId", "HoldReasonCode", "MedicFault")
+_KEY = ("ClusterId", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode", "MedicFault")
+_OF_HOLD = (
+    *(
+        "HoldReason",
+        "Cmd",
+        "Iwd",
+        "PeriodicHold",
+        "RequestMemory",
+        "MemoryProvisioned",
+        "MemoryUsage",
+        "ResidentSetSize",
+    ),
+    *("RequestDisk", "DiskProvisioned", "DiskUsage", "AllowedExecuteDuration", "AllowedJobDuration", "NumHolds"),
+)
+"""Held jobs in which these are equal too need the same command."""
 _IS_DAG = "JobUniverse == 7"
 
 
@@ -45,6 +59,8 @@ class Queries:
         """Set when the last query has answered. An ad with `JobIds` stands for that group of jobs."""
         self.is_grouped = False
         """The ads are of the whole queue, and not only of the jobs that the listing selects."""
+        self.holds_are_alike = False
+        """Each group of held jobs needs one and the same command."""
         self.has_answer = False
         self._error: Exception | None = None
         self._steps = self._plan()
@@ -95,12 +111,13 @@ class Queries:
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
             constraint = f"{self._wanted} || JobCount > 0"
-            groups = yield self._ask(
-                *everyone, "-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS), attributes=_KEY
-            )
-            if 0 < len(groups) < MAX_GROUPS:
-                self.is_grouped = True
-                return (yield from self._one_of_each(groups, everyone))
+            for key in ((*_KEY, *_OF_HOLD), _KEY):
+                groups = yield self._ask(
+                    *everyone, "-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS), attributes=key
+                )
+                if 0 < len(groups) < MAX_GROUPS:
+                    self.is_grouped, self.holds_are_alike = True, key != _KEY
+                    return (yield from self._one_of_each(groups, everyone))
         return (yield self._ask(*selection))
 
     def _one_of_each(self, groups: Ads, everyone: list[str]) -> Generator[Program, Ads, Ads]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from htcondor_medic.conditions.answers import Target
+from htcondor_medic.commands import Target
 from htcondor_medic.text import counted
 
 from . import batches

@@ -25,7 +25,14 @@ OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked",
 OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
 CONDITIONS = "MedicConditions"
 """On a schedd's ad: its jobs, counted by diagnosis."""
-OF_QUARANTINE = ("MedicQuarantinedUntil", "MedicQuarantine", "MedicQuarantineAsked", "MedicTrialAt", "MedicReopenedAt")
+OF_QUARANTINE = (
+    "MedicQuarantinedUntil",
+    "MedicQuarantine",
+    "MedicQuarantineAsked",
+    "MedicTrialAt",
+    "MedicTrialNotFor",
+    "MedicReopenedAt",
+)
 """Few slots have these, so they are published only where they have a value or must lose one."""
 OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
 URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", *OF_QUARANTINE)

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from htcondor_medic.errors import Busy
 
@@ -30,6 +31,15 @@ def write_atomically(path: Path, text: str, *, inherit_owner: bool = False) -> N
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def nameless_file() -> IO[bytes]:
+    """In memory, so that a full disk is no obstacle, unless this Python was built without that, as conda's is."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("htcondor-medic"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
 
 def give_to_directory_owner(descriptor: int, directory: Path) -> None:

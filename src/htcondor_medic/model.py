@@ -6,8 +6,10 @@ import enum
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from htcondor_medic.attributes import job_order
+from htcondor_medic.commands import Command, from_line, to_line
 
 
 class Status(enum.Enum):
@@ -38,6 +40,37 @@ class Who(enum.Enum):
     OWNER = "Owner"
     UNKNOWN = "Unknown"
     NOBODY = "Nobody"
+
+
+class Advice(NamedTuple):
+    """The next step, for a finding or for a job."""
+
+    who: Who
+    text: str
+    commands: tuple[Command, ...] = ()
+
+    @property
+    def command(self) -> str:
+        return to_line(self.commands)
+
+    @property
+    def addressed(self) -> str:
+        """The text, after who must act if that is known."""
+        return f"{self.who.value}: {self.text}" if self.who in (Who.ADMIN, Who.OWNER) else self.text
+
+    @property
+    def for_owner(self) -> str:
+        """The text as a job's owner is shown it."""
+        return self.addressed if self.who is Who.ADMIN else self.text
+
+    def __str__(self) -> str:
+        """All of it on one line, as ads and JSON have it."""
+        return f"{self.addressed} {self.command}".strip()
+
+    @staticmethod
+    def parse(who: Who, line: str, command: str = "") -> Advice:
+        """The inverse of `str`."""
+        return Advice(who, line.removeprefix(f"{who.value}: ").removesuffix(command).strip(), from_line(command))
 
 
 class Role(enum.Enum):
@@ -94,8 +127,7 @@ class Finding:
     cause: str
     host: str | None
     reason: str
-    advice: str
-    who: Who = Who.ADMIN
+    advice: Advice
     daemon: str | None = None
     severity: Status = Status.WARNING
     schedd: str | None = None
@@ -108,16 +140,16 @@ class Finding:
     resolved: bool = False
     evidence: tuple[Evidence, ...] = ()
 
-    command: str = ""
-    """The part of `advice` that can be run as it is."""
     last_seen: int | None = None
     """In saved logs: the time of its last failure."""
     unmarked_jobs: frozenset[str] = frozenset()
     """Those of `jobs` that have left the queue or run elsewhere, and so get no attributes and no healing."""
-    similar_jobs: tuple[str, ...] = ()
-    """Idle jobs that would fail next. Healing covers them too."""
-    advice_for_jobs: str = ""
-    """Where `advice` changes from pass to pass: the advice for job ads."""
+    to_heal: tuple[str, ...] | None = None
+    """The jobs that healing covers, if those are not `jobs`."""
+    advice_on_jobs: Advice | None = None
+    """What to do with its jobs. That changes from pass to pass and names others' jobs, so no ad has it."""
+    healing: str = ""
+    """Why healing takes no action, as a sentence."""
     reason_without_quote: str = ""
     """Where `reason` quotes a job's own error: the reason for ads that are not that job's."""
     subject: str = ""
@@ -141,6 +173,12 @@ class Finding:
     @property
     def job_count(self) -> int:
         return len(self.jobs) + self.unlisted_jobs
+
+    @property
+    def whole_advice(self) -> Advice:
+        more = self.advice_on_jobs or Advice(self.advice.who, "")
+        text = " ".join(filter(None, [self.healing, self.advice.text, more.text]))
+        return Advice(self.advice.who, text, self.advice.commands + more.commands)
 
     @property
     def key(self) -> str:
@@ -197,14 +235,20 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     )
 
 
+def _commands_of(parts: Iterable[Finding]) -> tuple[Command, ...]:
+    distinct = dict.fromkeys(part.advice.commands for part in parts)
+    return tuple(command for commands in distinct for command in commands)
+
+
 def merge(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each `id`, worst first. It takes its words from the first part that is still open."""
+    """One finding for each `id`, worst first. It has the words of the first open part, and the commands of all."""
     groups: dict[str, list[Finding]] = {}
     for finding in findings:
         groups.setdefault(finding.id, []).append(finding)
     return worst_first(
         replace(
-            min(parts, key=lambda part: part.resolved),
+            (first := min(parts, key=lambda part: part.resolved)),
+            advice=first.advice._replace(commands=_commands_of(parts)),
             severity=max((part.severity for part in parts), key=lambda status: status.rank),
             slots=tuple(sorted({slot for part in parts for slot in part.slots})),
             jobs=tuple(sorted({job for part in parts for job in part.jobs}, key=job_order)),

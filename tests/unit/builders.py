@@ -1,7 +1,7 @@
 """Values that several tests need."""
 
 from htcondor_medic.clock import ClockReading
-from htcondor_medic.model import Finding, Unknown
+from htcondor_medic.model import Advice, Finding, Unknown, Who
 
 T0 = 1_800_000_000
 
@@ -11,7 +11,13 @@ def moment(seconds=0, *, jump=0, boot="boot-1"):
 
 
 def finding(subject="a", fault="OrphanedClaim", cause="Forgotten", **fields):
-    fields = {"host": "ep1.example.org", "reason": "It is so.", "advice": "Admin: act.", "healable": True, **fields}
+    fields = {
+        "host": "ep1.example.org",
+        "reason": "It is so.",
+        "advice": Advice(Who.ADMIN, "Act."),
+        "healable": True,
+        **fields,
+    }
     return Finding(fault, cause, subject=subject, **fields)
 
 

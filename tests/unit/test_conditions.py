@@ -15,13 +15,13 @@ from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, Pool, Queue
-from htcondor_medic.conditions.from_ads import answers_from_ads
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE
 from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.errors import MedicError
-from htcondor_medic.model import Finding, Who
+from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.store.conditions import StoredConditions
+from tests.unit.from_ads import answers_from_ads
 
 NOW = 1_800_000_000
 LONG_AGO = NOW - 5000
@@ -99,13 +99,13 @@ def test_waiting_is_said_to_help_only_on_evidence(job, slot, diagnosis, waiting_
 @pytest.mark.parametrize("last_cycle", [None, LONG_AGO])
 @pytest.mark.parametrize(("job", "slot"), [("", FULL), (f"QDate = {NOW}", "")])
 def test_nobody_is_told_to_wait_without_a_recent_cycle(job, slot, last_cycle):
-    pool = POOL._replace(matchmaking=POOL.matchmaking._replace(last_cycle=last_cycle))
+    pool = POOL._replace(matchmaking=POOL.matchmaking._replace(last_cycle=last_cycle, last_with_schedd=0))
     assert idle(job, slot, pool).waiting_helps is not True
 
 
 def test_where_machines_may_come_too_big_has_no_mark_and_no_command():
     verdict = idle("RequestCpus = 9", pool=POOL._replace(may_grow="pilots join this pool"))
-    assert summary(verdict) == ("TooBig Cpus", None) and not verdict.is_marked and not verdict.commands
+    assert summary(verdict) == ("TooBig Cpus", None) and not verdict.is_marked and not verdict.advice.commands
 
 
 def test_a_quarantined_machine_gives_its_reason():
@@ -114,7 +114,7 @@ def test_a_quarantined_machine_gives_its_reason():
 
 
 def test_a_job_that_names_a_lost_host_is_not_its_owners_problem():
-    gone = [Finding("HostGone", "Silent", "ep2", "ep2 has gone.", "Admin: look.")]
+    gone = [Finding("HostGone", "Silent", "ep2", "ep2 has gone.", Advice(Who.ADMIN, "Look."))]
     assert idle('Requirements = TARGET.Machine == "ep2"', findings=gone).diagnosis == "HostGone"
     assert idle('Requirements = TARGET.Machine == "ep22"', findings=gone).diagnosis == "NoMatch"
     assert idle("RequestCpus = 9", findings=gone).reason.endswith("because they are down: ep2.")
@@ -172,7 +172,7 @@ MISSING_INPUT = {"HoldReasonCode": 13, "HoldReason": "reading from file /home/in
     ],
 )
 def test_a_black_hole_explains_only_the_jobs_that_it_failed(ad, diagnosis):
-    hole = Finding("BlackHole", "Exit", "ep2", "Jobs fail on ep2.", "Admin: close it.", since=NOW - 600)
+    hole = Finding("BlackHole", "Exit", "ep2", "Jobs fail on ep2.", Advice(Who.ADMIN, "Look."), since=NOW - 600)
     ad = {"LastRemoteHost": "slot1_1@ep2", "JobCurrentStartDate": NOW - 60, **ad}
     verdict = answers_from_ads([ad], NOW, [hole])[0].verdict
     assert verdict.diagnosis == diagnosis and (verdict.who is Who.ADMIN) == (diagnosis == "BlackHole")
@@ -220,7 +220,7 @@ def test_a_command_selects_just_the_jobs_of_its_answer(held):
         for at in ((cluster, proc) for cluster in (1, 2, 3) for proc in range(5))
     ]
     (answer,) = (answer for answer in answers_from_ads(queue, NOW) if "/a " in answer.reason)
-    words = shlex.split(answer.command)[1:]
+    words = shlex.split(answer.advice.command)[1:]
 
     def is_selected(ad):
         if words[0] == "-constraint":
@@ -232,7 +232,7 @@ def test_a_command_selects_just_the_jobs_of_its_answer(held):
 
 def test_a_file_name_stays_one_word_of_a_command():
     ad = job(5, HoldReasonCode=6, HoldReason="invalid interpreter (/bin/sh^M)", Cmd="/a/$(reboot); b'.sh")
-    assert shlex.split(answers_from_ads([ad], NOW)[0].command)[3] == ad["Cmd"]
+    assert shlex.split(answers_from_ads([ad], NOW)[0].advice.command)[4] == ad["Cmd"]
 
 
 @given(

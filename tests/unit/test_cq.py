@@ -16,6 +16,7 @@ from htcondor_medic.cli.cq.jobs import judge_jobs
 from htcondor_medic.cli.cq.silence import unresponsive
 from htcondor_medic.cli.cq.table import annotate
 from htcondor_medic.cli.cq.terminal import Style
+from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.errors import MedicError
 
 NOW = 1_800_000_000
@@ -26,7 +27,7 @@ BY_JOB = TITLE + " ID      OWNER   SUBMITTED     RUN_TIME ST PRI SIZE CMD\n"
 
 def job(cluster, proc=0, fault="ClaimFailure", **ad):
     ad = {"ClusterId": cluster, "ProcId": proc, "Owner": "ann", "JobStatus": 1, "MedicFault": fault, **ad}
-    return judge_jobs([ad], None, NOW)[0]
+    return judge_jobs([ad], None, Facts(NOW))[0]
 
 
 def dag(cluster, name):

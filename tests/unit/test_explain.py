@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.from_ads import answers_from_ads
 from htcondor_medic.diagnose.catalog import FAULTS, who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.fault import describe_fault
@@ -13,7 +12,8 @@ from htcondor_medic.explain.inquiry import Inquiry
 from htcondor_medic.explain.jobs import MAX_SECTIONS, explain_jobs
 from htcondor_medic.explain.render import to_text
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES, explain_slots
-from htcondor_medic.model import Evidence, Finding, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Who
+from tests.unit.from_ads import answers_from_ads
 
 NOW = 1_800_000_000
 FAULTY = {"MedicFault": "ClaimFailure", "MedicCause": "Refused", "MedicReason": "Why.", "MedicAdvice": "Admin: fix."}
@@ -82,16 +82,24 @@ def test_a_steered_job_says_where_it_will_not_go():
     ("ad", "who"), [({"MedicStatus": "OK"}, Who.NOBODY), ({"MedicStatus": "Unknown"}, Who.UNKNOWN), ({}, Who.UNKNOWN)]
 )
 def test_a_slot_is_healthy_only_if_its_hook_says_so(ad, who):
-    assert explain_slots([{"Name": "slot1@ep", **ad}], []).sections[0].who is who
+    assert explain_slots([{"Name": "slot1@ep", **ad}], []).sections[0].advice.who is who
 
 
 def test_a_slot_gets_the_evidence_of_its_own_finding():
     findings = [
-        Finding("ClaimFailure", "Refused", "ep", "", "", slots=(name,), evidence=(Evidence("StartLog", 1, name),))
+        Finding(
+            "ClaimFailure",
+            "Refused",
+            "ep",
+            "",
+            Advice(Who.ADMIN, ""),
+            slots=(name,),
+            evidence=(Evidence("StartLog", 1, name),),
+        )
         for name in ("slot1@ep", "slot2@ep")
     ]
     (section,) = explain_slots([{"Name": "slot2@ep", **FAULTY}], findings).sections
-    assert section.evidence == findings[1].evidence and section.who is Who.ADMIN
+    assert section.evidence == findings[1].evidence and section.advice.who is Who.ADMIN
 
 
 @pytest.mark.parametrize("name", FAULTS)

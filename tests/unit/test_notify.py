@@ -115,7 +115,7 @@ def test_blame_that_moves_is_no_recovery(admin):
 def test_a_failed_delivery_is_made_again(admin):
     for view, subject in ((BROKEN, NEW), (MENDED, CLEARED)):
         assert admin.hears(view, "echo no route >&2; exit 4") == []
-        assert admin.problems == [f'"{subject}" will be tried again on the next run: sh exited 4: no route']
+        assert admin.problems == [f'"{subject}" will be tried again: sh exited 4: no route']
         assert admin.hears(view) == [subject]
 
 

@@ -109,7 +109,7 @@ def test_a_new_fault_needs_only_its_declaration(host):
 
     context = host.run(Role.STARTD).context
     result = run_pass(context, State(), faults={fault.name: fault})
-    assert [finding.advice for finding in result.findings] == ["Admin: wait."] * 2
+    assert [str(finding.advice) for finding in result.findings] == ["Admin: wait."] * 2
 
 
 def test_a_rule_that_reads_a_probe_it_has_not_declared_leaves_its_fault_unknown(host):

@@ -1,5 +1,7 @@
 """The faults' rules, on plain values."""
 
+from dataclasses import replace
+
 import classad2
 import pytest
 
@@ -58,7 +60,7 @@ WITH_SHADOW = {"job": RUNNING, "shadow_started": 900}
         pytest.param({**WITH_SHADOW, "starter_died": True}, [("GhostJob", True)], id="its starter died"),
         pytest.param(
             {**WITH_SHADOW, "job": {**RUNNING, "MedicFault": "GhostJob", "MedicCause": "ShadowHung"}},
-            [("GhostJob", True)],
+            [("GhostJob", False)],
             id="the schedd's hook has found its shadow stopped",
         ),
         pytest.param(
@@ -89,9 +91,9 @@ def test_an_idle_claim(changes, expected):
     [
         pytest.param(STOPPED, {}, [("ShadowHung", 0)], id="stopped"),
         pytest.param(ASLEEP, {}, [("ShadowUnaware", 150)], id="asleep, after the time for its retries"),
-        pytest.param(ASLEEP._replace(children=1), {}, [], id="running a hook or a mail program"),
-        pytest.param(ASLEEP._replace(waits_for_lock=True), {}, [], id="waiting for the event log's lock"),
-        pytest.param(ASLEEP._replace(state="D"), {}, [], id="waiting for a file server"),
+        pytest.param(replace(ASLEEP, children=1), {}, [], id="running a hook or a mail program"),
+        pytest.param(replace(ASLEEP, waits_for_lock=True), {}, [], id="waiting for the event log's lock"),
+        pytest.param(replace(ASLEEP, state="D"), {}, [], id="waiting for a file server"),
         pytest.param(ASLEEP, {"TerminationPending": True}, [], id="finishing"),
         pytest.param(ASLEEP, {"JobDisconnectedDate": 1}, [], id="reconnecting"),
     ],
@@ -113,7 +115,7 @@ DAG = {"JobUniverse": 7, "ShadowBday": 1, "Cmd": "/usr/bin/condor_dagman"}
         (SHADOWED, {}, [("ShadowWaiting", True)]),
         (SHADOWED, {"vacate_time": None}, []),
         (SHADOWED, {"vacate_time": None, "process": STOPPED}, [("ShadowHung", False)]),
-        (SHADOWED, {"process": ASLEEP._replace(children=1)}, [("ShadowBusy", False)]),
+        (SHADOWED, {"process": replace(ASLEEP, children=1)}, [("ShadowBusy", False)]),
         ({**SHADOWED, "LeaveJobInQueue": True}, {}, [("ShadowWaiting", False)]),
         ({**SHADOWED, "StageInStart": 1}, {}, [("ShadowWaiting", False)]),
         ({**SHADOWED, "RoutedFromJobId": "1.0"}, {}, [("ShadowWaiting", False)]),
@@ -123,7 +125,7 @@ DAG = {"JobUniverse": 7, "ShadowBday": 1, "Cmd": "/usr/bin/condor_dagman"}
         ({"JobUniverse": 9, "Managed": "External"}, {}, [("GridManager", False)]),
         ({"JobUniverse": 5, "EnteredCurrentStatus": "soon"}, {}, [("Unknown", False)]),
         (DAG, {"has_nodes": True}, []),
-        (DAG, {"process": ASLEEP._replace(children=1)}, []),
+        (DAG, {"process": replace(ASLEEP, children=1)}, []),
         (DAG, {"process": None}, []),
         (DAG, {}, [("DagmanHung", False)]),
     ],
@@ -258,11 +260,11 @@ MASTER = Process(3, "condor_master", "S")
     [
         ({}, None),
         ({"holder": MASTER}, None),
-        ({"holder": MASTER._replace(state="T")}, "MasterStopped"),
+        ({"holder": replace(MASTER, state="T")}, "MasterStopped"),
         ({"holder": Process(4, "backup", "S")}, "ForeignHolder"),
         ({"unopenable": "mode 0600"}, "Unopenable"),
         ({"displaced": MASTER}, "Deleted"),
-        ({"displaced": MASTER, "holder": MASTER._replace(pid=9)}, "TwoMasters"),
+        ({"displaced": MASTER, "holder": replace(MASTER, pid=9)}, "TwoMasters"),
     ],
 )
 def test_the_lock(lock, cause):
@@ -288,9 +290,8 @@ def test_a_host_name_that_looks_like_a_key_stays_whole():
 def test_every_cause_has_its_facts_and_says_who_must_act(fault):
     assert fault.rules
     for cause in fault.causes:
-        found = fault.finding(cause, None, {})
-        assert found.reason.endswith(".") and found.who in (Who.ADMIN, Who.OWNER)
-        assert found.advice.startswith(f"{found.who.value}: ")
+        found = fault.finding(cause, None, {"pid": 7, "name": "schedd"})
+        assert found.reason.endswith(".") and found.advice.who in (Who.ADMIN, Who.OWNER)
 
 
 def test_safe_never_grows():

@@ -24,7 +24,7 @@ from htcondor_medic.pool.reports import Coverage, Reporter
 from htcondor_medic.pool.switches import Kind, Switch, in_force, with_silences
 from htcondor_medic.pool.view import View
 from htcondor_medic.pool.watchers import Machine, Watcher, Watchers, as_watcher_finding
-from htcondor_medic.publish.notify import deliver_news
+from htcondor_medic.publish.notify import Notifications
 from htcondor_medic.store import pause, switches
 from tests.unit.builders import T0, finding, moment
 
@@ -324,9 +324,10 @@ def hears(tmp_path):
         view = View(
             T0 + seconds, groups, unchecked=tuple(Unchecked(one, "why") for one in unchecked), reporters=reporters
         )
-        deliver_news(
-            view, ["sh", "-c", 'cat >> "$0"', str(inbox)], tmp_path / "memory", 30, unknown_after=900, **options
-        )
+        run = Notifications(view, tmp_path / "memory", unknown_after=900)
+        if "delivered_by_leader" in options:
+            run.follow(options["delivered_by_leader"])
+        run.deliver(["sh", "-c", 'cat >> "$0"', str(inbox)], 30)
         return [json.loads(line)["subject"].partition(" (")[0] for line in inbox.read_text().splitlines()]
 
     return subjects

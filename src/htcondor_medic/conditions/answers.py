@@ -4,32 +4,24 @@ from __future__ import annotations
 
 import itertools
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, string
-from htcondor_medic.conditions.groups import Group, Span, joined, selection
+from htcondor_medic.commands import HERE, Target
+from htcondor_medic.conditions.groups import Group, Span, joined
 from htcondor_medic.conditions.job_ad import is_factory
-from htcondor_medic.conditions.verdict import CONDITIONS, JOBS, ONE_JOB, Verdict
-from htcondor_medic.model import Unchecked, Who
-from htcondor_medic.text import printable
+from htcondor_medic.conditions.selection import selection
+from htcondor_medic.conditions.verdict import CONDITIONS, Verdict
+from htcondor_medic.model import Advice, Unchecked, Who
 
 SCHEMA = 1
 MAX_LISTED = 100
 """How many jobs an answer lists in JSON."""
 
-_ASK_THE_POOL = ("condor_status", "condor_userprio")
-
-
-class Target(NamedTuple):
-    """The schedd and the collector that a command must name, if they are not this host's own."""
-
-    schedd: str = ""
-    pool: str = ""
-
-
-HERE = Target()
+_NOT_EXACT = "(No command that selects exactly these jobs is known here. Ask cq --why about them, or about fewer.)"
+_NOT_HERE = "(The command works only on the access point. Ask cq --why there.)"
 
 
 class Answer(NamedTuple):
@@ -39,7 +31,8 @@ class Answer(NamedTuple):
     spans: Sequence[Span]
     reason: str
     """The verdict's, worded for all the jobs."""
-    command: str | None
+    advice: Advice
+    """The verdict's, with its commands filled in for the jobs."""
 
     @property
     def job_count(self) -> int:
@@ -55,8 +48,8 @@ class Answer(NamedTuple):
             "who": verdict.who.value,
             "waiting_helps": verdict.waiting_helps,
             "reason": self.reason,
-            "advice": verdict.advice,
-            "command": self.command,
+            "advice": self.advice.for_owner,
+            "command": self.advice.command or None,
             "evidence": [vars(item) for item in verdict.evidence],
         }
 
@@ -65,8 +58,8 @@ def answers_for(judged: Iterable[tuple[Group, Verdict]], target: Target = HERE) 
     """Worst first."""
     alike: dict[object, list[tuple[Group, Verdict]]] = {}
     for group, verdict in judged:
-        same = (verdict.diagnosis, verdict.cause, verdict.who, verdict.waiting_helps, verdict.commands, verdict.topic)
-        alike.setdefault((string(group.ad, "Owner"), is_factory(group.ad), same), []).append((group, verdict))
+        same = (verdict.diagnosis, verdict.cause, verdict.who, verdict.waiting_helps, verdict.advice.commands)
+        alike.setdefault((string(group.ad, "Owner"), same, verdict.topic), []).append((group, verdict))
     return sorted((_answer(parts, target) for parts in alike.values()), key=_rank)
 
 
@@ -101,15 +94,15 @@ def _answer(parts: list[tuple[Group, Verdict]], target: Target) -> Answer:
         is_uniform = all(other.reason == reason and group.span.size == 1 for group, other in parts)
         subject = "Each job" if is_uniform else f"Job {first_id}"
         reason = re.sub(r"^It(s?) ", lambda match: subject + ("'s " if match[1] else " "), reason)
-    jobs = {JOBS: [verdict.node] if verdict.node else selection(groups), ONE_JOB: [verdict.node or first_id]}
-    command = " && ".join(_command_line(words, jobs, target) for words in verdict.commands)
-    is_usable = command and printable(command) == command
-    return Answer(verdict, first.ad, joined(group.span for group in groups), reason, command if is_usable else None)
+    spans = joined(group.span for group in groups)
+    return Answer(verdict, first.ad, spans, reason, _advice(verdict, groups, target))
 
 
-def _command_line(words: Sequence[str], jobs: dict[str, list[str]], target: Target) -> str:
-    program, *arguments = words
-    asks_schedd = any(word in jobs for word in arguments) and program.startswith("condor_")
-    aim = ["-name", target.schedd] if target.schedd and asks_schedd else []
-    aim += ["-pool", target.pool] if target.pool and (aim or program in _ASK_THE_POOL) else []
-    return shlex.join([program, *aim, *(part for word in arguments for part in jobs.get(word, [word]))])
+def _advice(verdict: Verdict, groups: Sequence[Group], target: Target) -> Advice:
+    who, text, blank = verdict.advice
+    if target.schedd and commands.need_the_access_point(blank):
+        return Advice(who, f"{text} {_NOT_HERE}")
+    jobs = [verdict.node] if verdict.node else selection(groups) if commands.change_jobs(blank) else []
+    if jobs is None:
+        return Advice(who, f"{text} {_NOT_EXACT}")
+    return Advice(who, text, commands.filled(blank, jobs, verdict.node or next(groups[0].span.ids()), target))

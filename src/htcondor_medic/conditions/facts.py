@@ -100,6 +100,31 @@ class Files(NamedTuple):
     rescue_file: str = ""
     dagman_log: tuple[str, ...] = ()
     """The last lines of a DAG's dagman.out."""
+    progress: Mapping[str, object] = {}
+    """The DAG_* attributes as dagman.out has them. The DAG's own ad can be five minutes behind."""
+    last_submission: str = ""
+    """The job as which the DAG's file was last submitted."""
+
+
+class ScheddPolicy(NamedTuple):
+    """What the schedd's configuration lets a job's owner do."""
+
+    protected: frozenset[str] = frozenset()
+    """The job attributes that an owner cannot edit, in lower case."""
+    holds: Sequence[str] = ()
+    """The expressions of SYSTEM_PERIODIC_HOLD."""
+
+    @staticmethod
+    def of(knob: Callable[[str], str]) -> ScheddPolicy:
+        def words(name: str) -> list[str]:
+            return knob(name).replace(",", " ").split()
+
+        holds = [
+            "SYSTEM_PERIODIC_HOLD",
+            *(f"SYSTEM_PERIODIC_HOLD_{one}" for one in words("SYSTEM_PERIODIC_HOLD_NAMES")),
+        ]
+        protected = (name.lower() for kind in ("PROTECTED", "IMMUTABLE") for name in words(f"{kind}_JOB_ATTRS"))
+        return ScheddPolicy(frozenset(protected), list(filter(None, map(knob, holds))))
 
 
 class Facts(NamedTuple):
@@ -119,3 +144,4 @@ class Facts(NamedTuple):
     """By the ids of running jobs: the cores that each uses now, as its slot measures."""
     files: Mapping[str, Files] = {}
     """By job id."""
+    policy: ScheddPolicy = ScheddPolicy()

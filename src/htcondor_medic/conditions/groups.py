@@ -43,6 +43,8 @@ class Group(NamedTuple):
 
     ad: Ad
     span: Span
+    is_alike: bool = True
+    """False if the jobs may differ in something that a command depends on."""
 
     @staticmethod
     def of(ad: Ad) -> Group:
@@ -81,46 +83,3 @@ def is_one_of(jobs: Sequence[JobId]) -> str:
     if len(procs) == 1:
         return f"ProcId == {procs[0]} && {by_id}"
     return f"member(ProcId, {quote(procs)}) && {by_id}" if len(procs) <= 8 else by_id
-
-
-_MOST_IDS, _MOST_SPANS, _MOST_SCATTERED_IDS = 6, 3, 100
-
-
-def selection(groups: Sequence[Group]) -> list[str]:
-    """Arguments with which condor_release, condor_qedit and the like select these jobs, which are of one owner."""
-    if is_factory(groups[0].ad):
-        return sorted({str(group.span.first[0]) for group in groups})
-    spans = joined(group.span for group in groups)
-    if all(span.is_whole for span in spans):
-        sizes = {group.span.first[0]: integer(group.ad, "TotalSubmitProcs") for group in groups}
-        clusters = {span: str(span.first[0]) for span in spans if span.size == sizes[span.first[0]]}
-        words = sum(1 if span in clusters else span.size for span in spans)
-        if words > _MOST_IDS and len(spans) <= _MOST_SPANS:
-            return ["-constraint", " || ".join(map(_is_in, spans))]
-        if words <= _MOST_SCATTERED_IDS:
-            return [word for span in spans for word in ([clusters[span]] if span in clusters else span.ids())]
-    return ["-constraint", _is_like(groups, spans)]
-
-
-def _is_in(span: Span) -> str:
-    return f"ClusterId == {span.first[0]} && ProcId >= {span.first[1]} && ProcId <= {span.last[1]}"
-
-
-def _is_like(groups: Sequence[Group], spans: Sequence[Span]) -> str:
-    """For jobs whose ids are too many to list, or are not all known. It may select more jobs of the same sort."""
-
-    def has_any(name: str, values: Iterable[int]) -> str:
-        distinct = sorted(set(values))
-        return f"{name} == {distinct[0]}" if len(distinct) == 1 else f"member({name}, {quote(distinct)})"
-
-    clusters = {end[0] for span in spans for end in (span.first, span.last)}
-    if (len(clusters) <= 20 or "Owner" not in groups[0].ad) and all(span.first[0] == span.last[0] for span in spans):
-        terms = [has_any("ClusterId", clusters)]
-    else:
-        owner = quote(string(groups[0].ad, "Owner"))
-        terms = [f"Owner == {owner}", f"ClusterId >= {min(clusters)}", f"ClusterId <= {max(clusters)}"]
-    is_held = all("HoldReasonCode" in group.ad for group in groups)
-    for name in ("JobStatus", *(("HoldReasonCode", "HoldReasonSubCode") if is_held else ("AutoClusterId",))):
-        if all(name in group.ad for group in groups):
-            terms.append(has_any(name, (integer(group.ad, name) for group in groups)))
-    return " && ".join(terms)

@@ -17,5 +17,6 @@ OF_TROUBLE = (
     *("ResidentSetSize", "DiskProvisioned", "DiskUsage", "AllowedExecuteDuration", "AllowedJobDuration"),
     *("JobDisconnectedDate", "JobCurrentReconnectAttempt", "JobLeaseDuration", "LastJobLeaseRenewal"),
     *("PeriodicRelease", "DAG_NodesTotal", "DAG_NodesDone", "DAG_Status", "DAG_Address", "Arguments"),
+    *("PeriodicHold", "JobMaterializeNextProcId"),
 )
 """Enough for every condition that `cq` marks from a job's ad alone."""

@@ -11,11 +11,14 @@ from htcondor_medic.attributes import OF_JOBS, Ad, JobStatus, Universe, integer,
 from htcondor_medic.conditions.in_ads import OF_TROUBLE
 from htcondor_medic.condor.classads import to_plain
 
-POLICIES = ("OnExitRemove", "PeriodicRelease")
+POLICIES = ("OnExitRemove", "PeriodicRelease", "PeriodicHold")
 """These are kept as the text of their expressions."""
 
 LEFT_QUEUE = "left the queue"
 """No attribute, but a key that is set to True in the ad of a job from the history."""
+
+ASKS_THE_SAME = "asks the same"
+"""A key that is set to True in the ad of a factory whose jobs all have the same requests and requirements."""
 
 ATTRIBUTES = (
     *OF_TROUBLE,
@@ -27,9 +30,9 @@ ATTRIBUTES = (
     *("TransferQueued", "TransferringInput", "TransferringOutput", "RemoteUserCpu", "RemoteSysCpu", "GPUsUsage"),
     *("JobCurrentStartExecutingDate", "DAGManJobId", "DAGNodeName", "DAG_NodesFailed", "DAG_NodesPrerun"),
     *("DAG_NodesPostrun", "DAG_NodesReady", "DAG_NodesQueued", "DAG_JobsSubmitted", "DAG_AdUpdateTime"),
-    *("DAGMan_MaxJobs", "DAGMan_MaxIdle", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobMaterializeMaxIdle"),
+    *("DAGMan_MaxJobs", "DAGMan_MaxIdle", "JobMaterializeLimit", "JobMaterializeMaxIdle"),
     *("JobMaterializePaused", "JobMaterializePauseReason", "JobFactoryTotalProcs"),
-    *("JobCurrentStartTransferOutputDate", "JobPrio"),
+    *("JobCurrentStartTransferOutputDate", "JobPrio", "InteractiveJob", "Out"),
 )
 
 
@@ -103,6 +106,12 @@ def kind_of(job: Ad) -> tuple[str, int] | None:
 def has_failed(job: Ad) -> bool:
     """Whether its last complete run ended badly. ExitSignal can be left from an eviction, so ExitBySignal decides."""
     return job.get("ExitBySignal") is True or integer(job, "ExitCode") != 0
+
+
+def times_held(job: Ad) -> int:
+    """The schedd counts a hold that ends a run up to three times, so each run that has ended counts for one at most."""
+    ended_runs = integer(job, "NumShadowStarts") - is_active(job)
+    return min(integer(job, "NumHolds"), ended_runs) if ended_runs > 0 else integer(job, "NumHolds")
 
 
 def concurrency_limits(ad: Ad) -> dict[str, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 
 
 class Condition:
@@ -38,12 +38,6 @@ NEVER_MARKED = frozenset(
     }
 )
 
-JOBS, ONE_JOB = "\0jobs", "\0one job"
-"""In a command, these stand for the arguments that select all the jobs of an answer, or one of them."""
-
-Commands = tuple[tuple[str, ...], ...]
-"""Programs with their arguments. Each runs if the one before it succeeds."""
-
 
 class Verdict(NamedTuple):
     """The reason and the advice speak of one job. A reason that describes that job opens with "It" or "Its"."""
@@ -51,11 +45,9 @@ class Verdict(NamedTuple):
     diagnosis: str
     """A condition, or the name of a fault."""
     cause: str
-    who: Who
     waiting_helps: bool | None
     reason: str
-    advice: str
-    commands: Commands = ()
+    advice: Advice
     evidence: tuple[Evidence, ...] = ()
     topic: str = ""
     """Jobs of the same cause share an answer only if this is equal too."""
@@ -63,6 +55,10 @@ class Verdict(NamedTuple):
     """This case gets no mark in `cq`, although others of its diagnosis do."""
     node: str = ""
     """For a DAG that has the diagnosis of one of its nodes: that node's job id."""
+
+    @property
+    def who(self) -> Who:
+        return self.advice.who
 
     @property
     def is_marked(self) -> bool:

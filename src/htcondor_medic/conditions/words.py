@@ -8,11 +8,11 @@ import signal
 
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.model import Evidence
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, date_and_time, duration, safe
 
-WAIT = "Wait."
-NOTHING_TO_DO = "There is nothing to do."
+WAIT = Advice(Who.NOBODY, "Wait.")
+NOTHING_TO_DO = Advice(Who.NOBODY, "There is nothing to do.")
 
 
 def until(moment: float, now: float) -> str:

@@ -5,6 +5,7 @@ Each blocks, so callers run it under a deadline.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -20,6 +21,8 @@ from htcondor_medic.errors import Denied, MedicError, TimedOut
 T = TypeVar("T")
 
 BATCH = 1000
+_NEVER_HUNG = 10 * 365 * 86400
+"""The master kills a program that sends no further keep-alive within so many seconds."""
 
 Values = Sequence[tuple[str, str]]
 """Attributes and the expressions to give them, in order."""
@@ -109,4 +112,4 @@ def report_ready(config: Config) -> None:
     """Until a program in DAEMON_LIST does this, its master is not `IsReady`. The master knows it by its pid."""
     if bindings_fit(config):  # no tool can send it
         with medic_errors():
-            bindings().set_ready_state()
+            bindings().send_alive(pid=os.getpid(), timeout=_NEVER_HUNG)

@@ -6,12 +6,13 @@ import json
 import os
 import signal
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import Any
 
 from htcondor_medic.condor.client import Client, Kind, failure
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.files import nameless_file
 
 _OPTIONS = {"Startd": [], "Submitter": ["-submitters"], "Accounting": ["-subsystem", "accounting"]}
 
@@ -30,6 +31,8 @@ class ByTools(Client):
         limit: int = -1,
         statistics: str = "",
     ) -> list[Any]:
+        if "MedicStatus" in attributes:  # the tool does not print what an attribute refers to
+            attributes = [*attributes, "MedicCheckedAt", "MedicStaleAfter"]
         command = ["condor_status", *_OPTIONS.get(kind, [f"-{kind.lower()}"])]
         command += ["-pool", at] if at else []
         command += ["-statistics", statistics] if statistics else []
@@ -88,8 +91,8 @@ class ByTools(Client):
 
         left = signal.getitimer(signal.ITIMER_REAL)[0]
         # condor_q and condor_qedit take no address, and a name needs a collector. So they get an address file.
-        with _nameless_file() as address:
-            address.write(f"{schedd.address}\n{schedd.version}\n" if schedd else "")
+        with nameless_file() as address:
+            address.write(f"{schedd.address}\n{schedd.version}\n".encode() if schedd else b"")
             address.flush()
             path = f"/proc/self/fd/{address.fileno()}"
             aim = {"ADDRESS_FILE": path, "SUPER_ADDRESS_FILE": path, "DAEMON_AD_FILE": "", "HOST": ""} if schedd else {}
@@ -109,12 +112,3 @@ class ByTools(Client):
         if done.returncode:
             raise failure(f"{tool}: {done.stderr.strip() or done.stdout.strip() or f'exit status {done.returncode}'}")
         return done.stdout
-
-
-def _nameless_file() -> IO[str]:
-    """In memory, so that a full disk is no obstacle, unless this Python was built without that, as conda's is."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("address"), "w")
-    import tempfile
-
-    return tempfile.TemporaryFile("w")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.config import Config, evaluate
 from htcondor_medic.errors import MedicError
 from htcondor_medic.text import safe
@@ -47,6 +48,14 @@ def lasting_number(name: str, ad: Any, target: Any) -> float | None:
                     left.append(other)
     value: float = ad.lookup(name).eval(ad, target)
     return value if type(value) in (int, float) else None
+
+
+def is_true_of(values: Ad, expression: str) -> bool:
+    """Whether an expression is true of an ad that has these plain values. False if it does not parse."""
+    import classad2
+
+    ad = classad2.ClassAd({name: value for name, value in values.items() if type(value) in (bool, int, float, str)})
+    return (term := as_one_term(expression)) is not None and classad2.ExprTree(term).eval(ad) is True
 
 
 def as_one_term(text: str) -> str | None:

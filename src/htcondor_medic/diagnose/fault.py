@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from htcondor_medic.commands import Template
 from htcondor_medic.logs.message import Messages
-from htcondor_medic.model import Blame, Finding, Role, Who
+from htcondor_medic.model import Advice, Blame, Finding, Role, Who
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.text import safe, safe_name
 
@@ -23,11 +24,12 @@ class Cause(NamedTuple):
     reason: str
     advice: str
     who: Who = Who.ADMIN
+    command: Template | None = None
 
-    def outline(self) -> Cause:
-        """With "<host>" and so on where the facts go, for describing the cause in general."""
-        advice = f"{self.who.value}: {self.advice}"
-        return Cause(self.reason.format_map(_Blanks()), advice.format_map(_Blanks()), self.who)
+    def outline(self) -> tuple[str, str]:
+        """The reason and the advice, with "<host>" and so on where the facts go."""
+        advice = " ".join([Advice(self.who, self.advice).addressed, *([self.command.line] if self.command else [])])
+        return self.reason.format_map(_Blanks()), advice.format_map(_Blanks())
 
 
 class Rule(NamedTuple):
@@ -58,6 +60,8 @@ class Remedy(NamedTuple):
     """`MEDIC_HEAL = SAFE` includes it. That list never grows."""
     waits: bool = True
     """For `MEDIC_HEAL_AFTER`. Only a remedy that is cheap to undo does not."""
+    can_fail: bool = True
+    """If not, an action ends early only for outside reasons, such as a pause, so its attempts are not counted."""
 
 
 class Explains(NamedTuple):
@@ -93,7 +97,15 @@ class Fault:
         return register
 
     def finding(
-        self, cause: str, host: str | None, facts: Mapping[str, object], *, quote: str = "", also: str = "", **rest: Any
+        self,
+        cause: str,
+        host: str | None,
+        facts: Mapping[str, object],
+        *,
+        quote: str = "",
+        also: str = "",
+        command: Template | None = None,
+        **rest: Any,
     ) -> Finding:
         """A finding in this fault's words. The facts may come from logs and users.
 
@@ -102,12 +114,13 @@ class Fault:
         known = {"host": host or "the host of this log", **facts}
         filled = _Unknowns({name: _safe(name, str(value)) for name, value in known.items() if value not in (None, "")})
         words = self.causes[cause]
-        reason, advice = words.reason.format_map(filled), f"{words.who.value}: {words.advice.format_map(filled)}"
+        reason, command = words.reason.format_map(filled), command or words.command
+        advice = Advice(words.who, words.advice.format_map(filled), command(**filled) if command else ())
         if also:
             reason = f"{reason[:-1]}; {safe(also, 240)}."
         if quote:
             rest["reason_without_quote"], reason = reason, f'{reason[:-1]}: "{safe(quote, 240)}".'
-        return Finding(self.name, cause, host and safe_name(host), reason, advice, words.who, **rest)
+        return Finding(self.name, cause, host and safe_name(host), reason, advice, **rest)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -27,10 +27,10 @@ def with_pool_rules(faults: Mapping[str, Fault]) -> dict[str, Fault]:
 
 
 def _reported(fault: Fault, seen: Observations) -> Iterator[Finding]:
-    for finding in findings_of(seen[POOL_REPORTS], fault.name, fault.blames, fault.means, seen.now):
-        yield replace(finding, who=fault.causes[finding.cause].who) if finding.cause in fault.causes else finding
+    who = {name: cause.who for name, cause in fault.causes.items()}
+    yield from findings_of(seen[POOL_REPORTS], fault.name, fault.blames, fault.means, seen.now, who)
 
 
 def _not_in(faults: Mapping[str, Fault], seen: Observations) -> Iterator[Finding]:
     for name in sorted({reported.fault for reported in seen[POOL_REPORTS].reports} - set(faults)):
-        yield from findings_of(seen[POOL_REPORTS], name, Blame.HOST, _NEWER, seen.now)
+        yield from findings_of(seen[POOL_REPORTS], name, Blame.HOST, _NEWER, seen.now, {})

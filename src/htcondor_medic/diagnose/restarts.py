@@ -13,7 +13,7 @@ from htcondor_medic.diagnose.fault import Fault
 from htcondor_medic.diagnose.host_failures import HostFailures, live_failures, saved_failures
 from htcondor_medic.logs.attempts import Attempts
 from htcondor_medic.logs.history import LogHistory
-from htcondor_medic.model import Finding, Role, Who
+from htcondor_medic.model import Advice, Finding, Role, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS, restarts_on_errors
@@ -88,11 +88,14 @@ def _blaming_the_host(history: LogHistory, failures: HostFailures, finding: Find
     records = (history.attempts.hosts.get(series.host or "") for series in failures.series)
     is_repaired = any(one and (one.good_start or 0) > failures.last for one in records)
     advice = finding.advice
-    if finding.who is not Who.ADMIN:
-        advice = f"Admin: read the StarterLog on {finding.host} and fix what the error names, or close that host to new"
-        advice += " jobs with START = false."
+    if advice.who is not Who.ADMIN:
+        advice = Advice(
+            Who.ADMIN,
+            f"Read the StarterLog on {finding.host} and fix what the error names, or close that host to new jobs with"
+            " START = false.",
+        )
     reason = f"{finding.reason} Jobs of the same cluster run on other hosts, so the fault is this host's."
-    return replace(finding, reason=reason, advice=advice, who=Who.ADMIN, resolved=finding.resolved and is_repaired)
+    return replace(finding, reason=reason, advice=advice, resolved=finding.resolved and is_repaired)
 
 
 def _by_cluster(

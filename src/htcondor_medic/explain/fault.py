@@ -34,6 +34,5 @@ def describe_fault(fault: Fault, reporters: Sequence[Ad] | MedicError, width: in
     fields = {"Means:": fault.means, "Quiet for:": fault.quiet_for, "Healing:": healing, "In this pool:": now}
     lines = [fault.name, *(line for label, text in fields.items() for line in field(label, [text], width))]
     for name, cause in fault.causes.items():
-        words = cause.outline()
-        lines += ["", f"Cause {name}", paragraph(words.reason, width, "  "), paragraph(words.advice, width, "  ")]
+        lines += ["", f"Cause {name}", *(paragraph(words, width, "  ") for words in cause.outline())]
     return "\n".join(lines)

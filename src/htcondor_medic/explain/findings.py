@@ -10,7 +10,7 @@ from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
-from htcondor_medic.model import Finding, Report, Unchecked, Who
+from htcondor_medic.model import Advice, Finding, Report, Unchecked, Who
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.text import date_and_time
@@ -67,8 +67,7 @@ def _in_outline(item: dict[str, object]) -> Finding:
         string(item, "Cause"),
         host or None,
         reason=f"{fault} is reported{f' on {host}' if host else ''}. {means}".strip(),
-        advice="Admin: for the details, run condor_medic pool.",
-        who=who_acts(fault, string(item, "Cause")),
+        advice=Advice(who_acts(fault, string(item, "Cause")), "For the details, run condor_medic pool."),
         since=int(number(item, "Since")) or None,
         unlisted_jobs=int(number(item, "Jobs")),
     )

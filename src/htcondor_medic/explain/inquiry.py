@@ -9,7 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order, number
-from htcondor_medic.conditions.answers import Answer, Target, answers_for
+from htcondor_medic.commands import Target, change_jobs
+from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
@@ -18,7 +19,7 @@ from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import is_dagman, is_factory
-from htcondor_medic.conditions.rules import judge_all
+from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.conditions.rules.faults import OF_HOSTS
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
@@ -26,14 +27,15 @@ from htcondor_medic.condor.deadline import Budget, attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import job_files
 from htcondor_medic.explain.findings import findings_for, who_acts
-from htcondor_medic.explain.from_hook import verdicts_of_hook
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 
 T = TypeVar("T")
+Judged = list[tuple[Group, Verdict]]
 
 MAX_JOB_BY_JOB = 2000
+MAX_READ_FOR_COMMANDS = 20_000
 MAX_DAG_DEPTH = 20
 _QUEUE_DEADLINE = 600
 """HTCondor's own timeouts end a query to a silent schedd long before this. One that still sends is not cut off."""
@@ -64,9 +66,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
     known = Facts(time.time(), findings, who_acts, faults_checked=not report.unchecked)
-    if not (judged := verdicts_of_hook(source, jobs.groups, known)):
-        judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
-        unchecked = [*gaps, *unchecked]
+    judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
+    unchecked = [*gaps, *unchecked]
     if jobs.unread:
         unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
@@ -98,7 +99,26 @@ def _judge(
         ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
         facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))
     asked = {group.span for group in jobs.groups}
-    return [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked], result.unchecked
+    judged = [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked]
+    return _one_by_one(source, jobs.constraint, judged, facts), result.unchecked
+
+
+def _one_by_one(source: Source, constraint: str, judged: Judged, facts: Facts) -> Judged:
+    """Reads the jobs of each group that a command would change, since a command needs their ids and own verdicts."""
+    result, budget, left = [], Budget(_DEADLINE), MAX_READ_FOR_COMMANDS
+    for group, verdict in judged:
+        is_exact = group.span.size == 1 or (group.is_alike and group.span.is_whole) or is_factory(group.ad)
+        members = None
+        if not is_exact and change_jobs(verdict.advice.commands) and group.span.size <= left:
+            members = attempt(budget.left, partial(job_queries.read_members, source, group, constraint, left))
+        if not isinstance(members, list):
+            result.append((group, verdict))
+            continue
+        left -= len(members)
+        known = {job_id(other.ad) for other, _ in judged if other.span.size == 1}
+        members = [one for one in members if job_id(one.ad) not in known]
+        result += [(one, verdict if group.is_alike else judge(one.ad, facts)) for one in members]
+    return result
 
 
 def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts: set[str]) -> Jobs:

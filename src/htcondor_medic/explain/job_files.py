@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import pwd
+import re
 import stat
 from collections.abc import Sequence
 from functools import partial
@@ -54,12 +54,23 @@ def _of_job(job: Ad) -> Files:
 def _of_dag(dag: Ad) -> Files:
     if not (path := dag_file(dag)):
         return Files()
-    log = _last_lines(f"{path}.dagman.out", _DAGMAN_BYTES)
+    from htcondor_medic.logs.jobs.dagman import Dag
+    from htcondor_medic.logs.line import Line
+
+    submissions = re.findall(r"(?m)^000 \((\d+)\.", "\n".join(_last_lines(f"{path}.dagman.log", _DAGMAN_BYTES)))
+    files = Files(last_submission=f"{int(submissions[-1])}.0" if submissions else "")
+    if files.last_submission not in ("", job_id(dag)):  # the files are now those of the later submission
+        return files
+    log, run = _last_lines(f"{path}.dagman.out", _DAGMAN_BYTES), Dag(path)
     starts = [at for at, line in enumerate(log) if "(CONDOR_DAGMAN) STARTING UP" in line]  # each run adds to the file
-    return Files(
+    log = log[max(starts, default=0) :]
+    for text in log:
+        run.read(Line(text, path, path, None, None, False, None, "dagman"), " ".join(text.split()[2:]))
+    return files._replace(
         has_halt_file=os.path.exists(f"{path}.halt"),
-        rescue_file=max(glob.glob(f"{glob.escape(path)}.rescue[0-9][0-9][0-9]"), default=""),
-        dagman_log=tuple(log[max(starts, default=0) :]),
+        rescue_file=os.path.join(string(dag, "Iwd"), run.rescue_file) if run.rescue_file else "",
+        dagman_log=tuple(log),
+        progress={name: value for name, value in run.record.ad.items() if name.startswith("DAG_")},
     )
 
 

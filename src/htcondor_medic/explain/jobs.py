@@ -41,7 +41,7 @@ def explain_jobs(inquiry: Inquiry, now: float) -> Explanation:
         names = some(list(dict.fromkeys(answer.verdict.diagnosis for answer in left_out)))
         notes.append(f"{counted(len(left_out), 'more answer')} left out ({names}). Give a job's id to ask about it.")
     notes += [
-        f"The schedd reports the fault {finding.fault} ({finding.cause}). {finding.reason} {finding.advice}"
+        f"The schedd reports the fault {finding.fault} ({finding.cause}). {finding.reason} {finding.advice.addressed}"
         for finding in inquiry.findings_of_schedd
         if all(answer.verdict.diagnosis != finding.fault for answer in answers)
     ]
@@ -57,9 +57,7 @@ def _section(answer: Answer, now: float, in_full: bool) -> Section:
     return Section(
         f"{verdict.diagnosis} ({verdict.cause})  {_subject(answer)}",
         [answer.reason, *_also(job, now)],
-        verdict.who,
-        verdict.advice,
-        answer.command,
+        answer.advice,
         _timeline(job) if in_full and answer.job_count == 1 else (),
         evidence,
         details(job, _FOR_TICKET),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from htcondor_medic import __version__
 from htcondor_medic.attributes import Ad
-from htcondor_medic.model import Evidence, Unchecked, Who
+from htcondor_medic.model import Advice, Evidence, Unchecked, Who
 from htcondor_medic.text import date_and_time, duration, safe
 
 _WHO = {Who.ADMIN: "The pool's admin.", Who.OWNER: "The job's owner.", Who.UNKNOWN: "Not known.", Who.NOBODY: "Nobody."}
@@ -20,9 +20,7 @@ _LABEL_WIDTH = 16
 class Section:
     heading: str
     facts: Sequence[str]
-    who: Who
-    advice: str
-    command: str | None = None
+    advice: Advice
     timeline: Sequence[tuple[float, str]] = ()
     evidence: Sequence[Evidence] = ()
     details: Sequence[str] = ()
@@ -51,7 +49,7 @@ def to_text(explanation: Explanation, now: float, width: int = 80) -> str:
     blocks = [_section(section, now, width) for section in explanation.sections]
     blocks += [paragraph(note, width) for note in explanation.notes]
     blocks += [paragraph(f"Not checked: {gap.what}: {gap.why}", width) for gap in explanation.unchecked]
-    if for_admin := [section for section in explanation.sections if section.who in (Who.ADMIN, Who.UNKNOWN)]:
+    if for_admin := [section for section in explanation.sections if section.advice.who in (Who.ADMIN, Who.UNKNOWN)]:
         blocks.append(_ticket(explanation, for_admin, now))
     return "\n\n".join(blocks)
 
@@ -84,11 +82,11 @@ def _section(section: Section, now: float, width: int) -> str:
     lines = [paragraph(section.heading, width), *field("What:", section.facts, width)]
     lines += field("When:", (event(*each) for each in section.timeline), width, hanging=21)
     lines += field("Evidence:", map(_cited, section.evidence), width, hanging=2)
-    lines += field("Who must act:", [_WHO[section.who]], width)
-    lines += field("Next step:", [section.advice], width)
-    if section.command:  # never wrapped, so that it can be pasted
-        is_short = _LABEL_WIDTH + 2 + len(section.command) < width
-        lines.append(" " * (_LABEL_WIDTH + 2 if is_short else 4) + section.command)
+    lines += field("Who must act:", [_WHO[section.advice.who]], width)
+    lines += field("Next step:", [section.advice.text], width)
+    if command := section.advice.command:  # never wrapped, so that it can be pasted
+        is_short = _LABEL_WIDTH + 2 + len(command) < width
+        lines.append(" " * (_LABEL_WIDTH + 2 if is_short else 4) + command)
     return "\n".join(lines)
 
 

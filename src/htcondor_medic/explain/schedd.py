@@ -19,7 +19,7 @@ from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability, probe_port
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.explain.collector import ask_collector
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.text import safe
 
@@ -36,9 +36,8 @@ class ScheddFailure(MedicError):
         super().__init__(reason)
         evidence = (Evidence("query", None, safe(error)),) if error else ()
         self.schedd = schedd
-        self.answer = Answer(
-            Verdict(fault, cause, Who.ADMIN, False, reason, advice, (), evidence), {}, (), reason, None
-        )
+        step = Advice(Who.ADMIN, advice)
+        self.answer = Answer(Verdict(fault, cause, False, reason, step, evidence), {}, (), reason, step)
 
 
 def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
@@ -75,7 +74,7 @@ def schedd_failure(source: Source, error: MedicError, waited: float) -> MedicErr
         f"The schedd {name} accepts connections, and gave no answer in {waited:.0f} s. Its jobs are still in the queue,"
         " but none can start or finish while that lasts."
     )
-    advice = f"Admin: run condor_medic check on the schedd's host. {_KEEP_THE_QUEUE}"
+    advice = f"Run condor_medic check on the schedd's host. {_KEEP_THE_QUEUE}"
     return ScheddFailure(name, "ScheddUnresponsive", "Unknown", reason, advice, str(error))
 
 
@@ -84,7 +83,7 @@ def _down(config: Config, pool: str | None, schedd: str, error: str = "") -> Sch
     is_down = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
     for finding in findings_of_watcher(config, pool):
         if finding.fault in OF_LOST_HOSTS and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
-            reason, advice = f"{is_down} {finding.reason}", f"{_KEEP_THE_QUEUE} {finding.advice}"
+            reason, advice = f"{is_down} {finding.reason}", f"{_KEEP_THE_QUEUE} {finding.advice.text}"
             return ScheddFailure(schedd, finding.fault, finding.cause, reason, advice, error)
-    advice = f"Admin: run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
+    advice = f"Run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
     return ScheddFailure(schedd, "DaemonDown", "NotRunning", is_down, advice, error)

@@ -16,7 +16,7 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
 from htcondor_medic.explain.findings import last_pass
 from htcondor_medic.explain.render import Explanation, Section, details, timeline
-from htcondor_medic.model import Finding, Who
+from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.text import counted
 
 _FOR_TICKET = (
@@ -28,7 +28,7 @@ SLOT_ATTRIBUTES = (
     *("MedicReason", "MedicAdvice", "MedicFaults", "MedicLastActionTime", "EnteredCurrentActivity", "DaemonStartTime"),
     *("ClientMachine", "Draining", "DrainReason", "Start"),
 )
-_CHECK = "Admin: run condor_medic check on its host."
+_CHECK = "Run condor_medic check on its host."
 
 
 def find_slots(client: Client, pool: str | None, name: str) -> list[Ad]:
@@ -54,7 +54,7 @@ def explain_slots(slots: Sequence[Ad], findings: Sequence[Finding]) -> Explanati
         traits = ("MedicFault", "MedicCause") if "MedicFault" in slot else ("State", "Activity", "MedicStatus")
         groups.setdefault(repr([slot.get(name) for name in traits]), []).append(slot)
     sections = [_for_group(group, findings) for group in groups.values()]
-    return Explanation(sorted(sections, key=lambda section: list(Who).index(section.who)))
+    return Explanation(sorted(sections, key=lambda section: list(Who).index(section.advice.who)))
 
 
 def _for_group(slots: Sequence[Ad], findings: Sequence[Finding]) -> Section:
@@ -103,8 +103,7 @@ def _with_fault(slot: Ad, findings: Sequence[Finding]) -> Section:
     return Section(
         f"with the fault {fault}" + (f" ({cause})" if cause else ""),
         facts,
-        who_acts(fault, cause),
-        string(slot, "MedicAdvice") or f"See: condor_medic explain {fault}",
+        Advice.parse(who_acts(fault, cause), string(slot, "MedicAdvice") or f"See: condor_medic explain {fault}"),
         evidence=next((finding.evidence for finding in own), ()),
     )
 
@@ -112,12 +111,14 @@ def _with_fault(slot: Ad, findings: Sequence[Finding]) -> Section:
 def _without_fault(slot: Ad) -> Section:
     status = slot.get("MedicStatus")
     if status == "OK":
-        return Section("with no fault", ["htcondor-medic finds no fault on it."], Who.NOBODY, NOTHING_TO_DO)
+        return Section("with no fault", ["htcondor-medic finds no fault on it."], NOTHING_TO_DO)
     if status is None:
-        advice = "Admin: to have it checked, run condor_medic install and condor_reconfig on its host."
-        return Section("and not checked", ["htcondor-medic's hook does not run on its host."], Who.UNKNOWN, advice)
+        advice = "To have it checked, the admin can run condor_medic install and condor_reconfig on its host."
+        return Section(
+            "and not checked", ["htcondor-medic's hook does not run on its host."], Advice(Who.UNKNOWN, advice)
+        )
     if status != "Unknown":
-        return Section("with no fault of its own", [f"Its host's status is {status}."], Who.ADMIN, _CHECK)
+        return Section("with no fault of its own", [f"Its host's status is {status}."], Advice(Who.ADMIN, _CHECK))
     gaps = string(slot, "MedicUnchecked")
     why = f"htcondor-medic could not check {gaps}" if gaps else "htcondor-medic's hook has stopped on its host."
-    return Section("and its health is unknown", [why], Who.UNKNOWN, _CHECK)
+    return Section("and its health is unknown", [why], Advice(Who.UNKNOWN, _CHECK))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
-from htcondor_medic.attributes import cluster_of, job_order
+from htcondor_medic.attributes import cluster_of
 from htcondor_medic.diagnose.fault import Remedy, Unit
 from htcondor_medic.diagnose.tracker import SymptomAge
 from htcondor_medic.model import Finding
@@ -119,7 +119,7 @@ def plan(
             reason = Reason.UNKNOWN
         elif pending.intersection(names):
             reason = Reason.OUTCOME_PENDING
-        elif any(attempts[name] >= MAX_ATTEMPTS for name in names):
+        elif remedy.can_fail and any(attempts[name] >= MAX_ATTEMPTS for name in names):
             reason = Reason.GAVE_UP
         elif not (situation.by_hand or _is_old_enough(age, settings.heal_after * remedy.waits)):
             reason = Reason.TOO_YOUNG
@@ -143,11 +143,7 @@ def plan(
 
 
 def _with_its_jobs(finding: Finding) -> Finding:
-    if not (finding.unmarked_jobs or finding.similar_jobs):
-        return finding
-    return replace(
-        finding, jobs=tuple(sorted({*finding.jobs} - finding.unmarked_jobs | {*finding.similar_jobs}, key=job_order))
-    )
+    return finding if finding.to_heal is None else replace(finding, jobs=finding.to_heal)
 
 
 def _is_old_enough(age: SymptomAge | None, heal_after: float) -> bool:

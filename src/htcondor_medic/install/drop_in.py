@@ -35,6 +35,7 @@ from htcondor_medic.text import duration
 DROP_IN = "50-medic.conf"
 RELEASE_POLICY = "99-medic-release.conf"
 QUARANTINE_POLICY = "99-medic-quarantine.conf"
+POLICIES = (RELEASE_POLICY, QUARANTINE_POLICY)
 _RETIRING = "zz-medic-retiring.conf"
 
 
@@ -59,9 +60,13 @@ def config_directory(config: Config) -> Path:
 
 
 def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> Iterator[str]:
-    """Yields a line for each thing done. Nothing is written unless the hooks could run."""
+    """Writes the drop-in, these policies and those that are there already. Yields a line for each thing done.
+
+    Nothing is written unless the hooks could run.
+    """
     if why := why_hooks_cannot_run(config, sys.executable):
         raise MedicError(why)
+    policies = [name for name in POLICIES if name in policies or (directory / name).exists()]
     files = {DROP_IN: drop_in(), **{name: shipped(f"optional/{name}") for name in policies}}
     for name, text in files.items():
         path = directory / name
@@ -102,7 +107,7 @@ def _leaves_out_watcher(config: Config) -> bool:
 
 def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> Iterator[str]:
     """Has the running hooks take their attributes back first, since the schedd would keep them."""
-    paths = [directory / name for name in (DROP_IN, RELEASE_POLICY, QUARANTINE_POLICY) if (directory / name).exists()]
+    paths = [directory / name for name in (DROP_IN, *POLICIES) if (directory / name).exists()]
     if not paths:
         yield f"There is no {DROP_IN} in {directory}"
         return

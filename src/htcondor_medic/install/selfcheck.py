@@ -21,6 +21,7 @@ WATCHER_LEFT_OUT = (
     " condor_config_val -v DAEMON_LIST names the file"
 )
 _GUARDS = ("JOB_TRANSFORM_NAMES", "PROTECTED_JOB_ATTRS")
+_POLICIES = {"CONDOR_MEDIC_OWN_JOB": "--quarantine", "CONDOR_MEDIC_RELEASE": "--release-policy"}
 _CAN_RUN = "import htcondor2, htcondor_medic.hooks.__main__, htcondor_medic.hooks.watcher, htcondor_medic.heal.healer"
 
 
@@ -51,6 +52,14 @@ def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
             if not {"MEDIC", "MEDICFAULT"} & {word.upper() for word in daemon.words(knob)}:
                 why = f"{effect}, because a later file sets {knob} without $({knob}); see condor_config_val -v {knob}"
                 yield Unchecked(what, why)
+    for daemon in (daemon for daemon in daemons if daemon.subsystem == "STARTD"):
+        for knob, option in _POLICIES.items():
+            if daemon.get(knob) in daemon.get("START") and daemon.get(knob) and "eval(" not in daemon.get(knob):
+                why = (
+                    "it is that of release 0.2.0, which splits every job's autocluster. Replace the file that sets"
+                    f" {knob}: condor_medic install {option} writes the new one"
+                )
+                yield Unchecked("the policy in START", why)
     if reason := why_hooks_cannot_run(config, python):
         yield Unchecked("the hooks", reason)
     if reason := _why_unwritable(config):

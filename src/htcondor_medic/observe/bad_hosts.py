@@ -32,6 +32,7 @@ _JOB = (
     *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus", "NumShadowStarts"),
     *("ExitCode", "ExitBySignal", "HoldReasonCode", "VacateReasonCode"),
 )
+_QUEUED = ("ClusterId", "ProcId", "User", "JobStatus", "RemoteHost", "LastRemoteHost", "HoldReasonCode")
 _FAILED_START = (*ERRORS.values(), RECONNECT_FAILED, None)
 """Older shadows give no reason for a lost starter."""
 _HISTORY_BYTES = 16 << 20
@@ -52,7 +53,7 @@ class BadHost(NamedTuple):
     queued: Mapping[str, Ad] = {}
     """The failed jobs that are still in the queue."""
     siblings: Sequence[str] = ()
-    """The idle jobs of the clusters that prove it."""
+    """The idle jobs of those users' failing clusters."""
 
     @property
     def cause(self) -> Failure:
@@ -99,9 +100,9 @@ def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
     if not proofs:
         return []
     failed = (attempt.job for host in proofs for attempt in suspects[host].failed)
-    queued = queue.jobs_by_id(context.daemons, ("ClusterId", "ProcId", "JobStatus", "RemoteHost"), failed)
+    queued = queue.jobs_by_id(context.daemons, _QUEUED, failed)
     clusters = sorted({int(cluster) for proof in proofs.values() for cluster in proof["clusters"]})
-    idle = list(map(job_id, queue.idle_jobs(context.daemons, _MAX_SIBLINGS, f"member(ClusterId, {quote(clusters)})")))
+    idle = queue.idle_jobs(context.daemons, _MAX_SIBLINGS, f"member(ClusterId, {quote(clusters)})")
     return [
         BadHost(
             host,
@@ -109,7 +110,11 @@ def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
             attempts.hosts[host].lines,
             proof["users"],
             {attempt.job: queued[attempt.job] for attempt in suspects[host].failed if attempt.job in queued},
-            [job for job in idle if cluster_of(job) in proof["clusters"]],
+            [
+                job_id(ad)
+                for ad in idle
+                if str(ad["ClusterId"]) in proof["clusters"] and ad.get("User") in proof["users"]
+            ],
         )
         for host, proof in proofs.items()
     ]
@@ -210,11 +215,12 @@ class _Judge(NamedTuple):
 
         if not proves(None):
             return None
+        users = sorted(str(user) for user in {kind[0] for kind in compared} if proves(user))
         return _Proof(
             since=suspect.failed[0].time,
             failures=len(suspect.failed),
-            users=sorted(str(user) for user in {kind[0] for kind in compared} if proves(user)),
-            clusters=sorted({cluster_of(job) for job, kind in kinds.items() if kind in ran_well}),
+            users=users,
+            clusters=sorted({cluster_of(job) for job, kind in kinds.items() if kind in ran_well and kind[0] in users}),
         )
 
     def _did_fail(self, name: str, host: str) -> bool:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import NamedTuple, TypedDict
 
 from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, integer
-from htcondor_medic.condor.classads import quote, to_plain
+from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client
+from htcondor_medic.condor.collectors import own_ad
 from htcondor_medic.condor.daemons import local_daemon
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.condor.expressions import expression_in
@@ -43,8 +44,10 @@ class DaemonAds(NamedTuple):
     negotiators: Sequence[Ad] = ()
     expected: str = ""
     """The constraint that chose them."""
-    own_updates: int = 0
-    """How many of this watcher's ads the collector has had since it started."""
+    has_own_ad: bool = False
+    """The collector has this watcher's ad."""
+    started_at: int = 0
+    """The collector's start."""
     restarted: bool = False
     """The collector may have lost its ads since the last pass."""
     listening_since: float = 0
@@ -52,7 +55,7 @@ class DaemonAds(NamedTuple):
 
 
 class _Memory(TypedDict, total=False):
-    own_updates: int
+    started_at: int
     unseen: int
     at: float
     listening_since: float
@@ -66,11 +69,11 @@ def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     ads = within(daemons.budget.up_to(daemons.own_timeout), query)
     ads = ads if slots is None else ads._replace(slots=slots)
     memory: _Memory = context.memory.of("daemon ads")
-    restarted = ads.own_updates <= memory.get("own_updates", 0)
+    restarted = not ads.has_own_ad or ads.started_at != memory.get("started_at", ads.started_at)
     if restarted or not 0 <= now - memory.get("at", 0) <= 3 * context.settings.period + 30:
         memory["listening_since"] = now
-    memory.update({"at": now, "own_updates": ads.own_updates})
-    memory["unseen"] = 0 if ads.own_updates else memory.get("unseen", 0) + 1
+    memory.update({"at": now, "started_at": ads.started_at})
+    memory["unseen"] = 0 if ads.has_own_ad else memory.get("unseen", 0) + 1
     if memory["unseen"] >= _UNSEEN_PASSES:
         why = "the collector does not take it; the CollectorLog says why. The daemons' account needs ALLOW_DAEMON"
         context.mark_unchecked("the watcher's ad", why)
@@ -92,9 +95,8 @@ def _query(client: Client, at: str, expected: str, own_name: str, *, with_slots:
         expected=expected,
     )
     # Last, to see a restart meanwhile. With a limit, the collector answers without forking.
-    found = client.classads("Generic", ("UpdatesTotal",), f"Name is {quote(own_name)}", at, limit=1)
-    own = [to_plain(ad, ("UpdatesTotal",)) for ad in found]
-    return ads._replace(own_updates=max((integer(ad, "UpdatesTotal") for ad in own), default=0))
+    found = client.classads("Generic", ("Name",), f"Name is {quote(own_name)}", at, limit=1)
+    return ads._replace(has_own_ad=bool(found), started_at=integer(own_ad(client, at), "DaemonStartTime"))
 
 
 def _own_collector(context: PassContext, _: Observations) -> str:

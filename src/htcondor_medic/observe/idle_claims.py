@@ -29,7 +29,7 @@ SLACK = 2
 _SCHEDD = ("Name", "CondorVersion", "DaemonStartTime", "MyCurrentTime", "TotalRunningJobs")
 _JOB = (
     *("ClusterId", "ProcId", "JobStatus", "PublicClaimId", "GlobalJobId"),
-    *("ShadowBday", "JobCurrentStartDate", "MedicFault", "MedicCause"),
+    *("ShadowBday", "JobCurrentStartDate", "MedicFault"),
 )
 _WHERE_LISTED: tuple[tuple[Kind, str, str], ...] = (
     ("Schedd", "Name", "MyAddress"),

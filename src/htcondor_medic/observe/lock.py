@@ -6,6 +6,7 @@ import contextlib
 import os
 import pwd
 import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import daemon_account, local_daemon
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe import processes
-from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.processes import Process
 
 _LOCK = re.compile(r"^\d+: (?:POSIX|OFDLCK) +\w+ +\w+ +(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+) ", re.MULTILINE)
+_READ_AGAIN_AFTER = 0.5
 
 
 class Lock(NamedTuple):
@@ -28,6 +31,15 @@ class Lock(NamedTuple):
     account: str = "condor"
     displaced: Process | None = None
     """A running master whose lock is on a file that is no longer at the path."""
+
+
+def _observe(context: PassContext, _: Observations) -> Lock:
+    """The locks and the masters are read one after the other, so a master that starts meanwhile can seem displaced."""
+    lock = _inspect(context.config)
+    if lock.displaced:
+        time.sleep(_READ_AGAIN_AFTER)
+        return _inspect(context.config)
+    return lock
 
 
 def _inspect(config: Config) -> Lock:
@@ -49,7 +61,7 @@ def _inspect(config: Config) -> Lock:
         raise MedicError(f"{path} is held by a process that this account cannot see")
     master = _master(config)
     displaced = master and master.pid not in holders and any(pid == master.pid for pid, _, _ in locks)
-    if holder and master == holder:
+    if holder and master and master.pid == holder.pid:
         master, displaced = _earlier_master(config, holder, {pid for pid, _, _ in locks}), True
     account = daemon_account(config)
     why = _why_unopenable(path, status, account) if account else ""
@@ -68,7 +80,7 @@ def _master(config: Config) -> Process | None:
 
 def _earlier_master(config: Config, holder: Process, locking: set[int]) -> Process | None:
     """Another master of this configuration that is alive and holds some lock."""
-    return next((one for one in _logged_masters(config) if one != holder and one.pid in locking), None)
+    return next((one for one in _logged_masters(config) if one.pid != holder.pid and one.pid in locking), None)
 
 
 def _logged_masters(config: Config) -> list[Process]:
@@ -97,4 +109,4 @@ def _why_unopenable(path: Path, status: os.stat_result | None, account: pwd.stru
     return f"{which} belongs to uid {status.st_uid}, with mode {status.st_mode & 0o777:04o}"
 
 
-INSTANCE_LOCK = Probe("the InstanceLock", lambda context, _: _inspect(context.config))
+INSTANCE_LOCK = Probe("the InstanceLock", _observe)

@@ -13,8 +13,12 @@ MAX_SLOTS = 200
 """A match among so many slots is proof. Without one the job is left alone, so the limit is on the safe side."""
 
 
-def match_elsewhere(daemons: DaemonCalls, avoided: Mapping[str, Collection[str]]) -> set[str]:
-    """Those of these jobs that match a slot on some host other than the ones that each would avoid."""
+def match_elsewhere(daemons: DaemonCalls, avoided: Mapping[str, Collection[str]], silent_after: float) -> set[str]:
+    """Those of these jobs that match a slot on some host other than the ones that each would avoid.
+
+    The collector keeps a dead host's ads for a while, so a slot counts only if it has reported within `silent_after`.
+    """
+    is_there = f'SlotType =!= "Dynamic" && Offline =!= true && time() - LastHeardFrom < {silent_after:.0f}'
 
     def match() -> set[str]:
         slots: dict[str, list[Any]] = {}
@@ -22,7 +26,7 @@ def match_elsewhere(daemons: DaemonCalls, avoided: Mapping[str, Collection[str]]
         for job in daemons.client.job_classads(daemons.own, (), is_job(avoided)):
             name = job_id(job)
             job["MedicAvoidUntil"] = 0
-            others = f'SlotType =!= "Dynamic" && Offline =!= true && !member(Machine, {quote(sorted(avoided[name]))})'
+            others = f"{is_there} && !member(Machine, {quote(sorted(avoided[name]))})"
             if others not in slots:
                 slots[others] = list(map(_as_if_free, daemons.client.classads("Startd", (), others, limit=MAX_SLOTS)))
             if any(job.symmetricMatch(slot) for slot in slots[others]):

@@ -34,6 +34,7 @@ _JOB = (
 )
 _FEW_JOBS, _MANY_JOBS = 1 << 17, 4 << 20
 """Bytes of history, at about 4 kB a job."""
+_BY_TWO_OWNERS = "the jobs of two owners prove it"
 _SENT_BY_STARTER = (9, 15)
 _RECENT, _MOST_READERS = 1200, 200
 """A host reads a schedd's queue only if it has failed 1 in 200 of the jobs that the schedd started in 20 minutes."""
@@ -53,12 +54,17 @@ class Run(NamedTuple):
     program_started: bool
 
 
-class Proof(TypedDict):
+class _Proof(TypedDict):
     since: float
     last_failure: float
     failures: int
     cause: str
     evidence: str
+
+
+class Proof(_Proof, total=False):
+    owners: list[str]
+    """Those whose jobs have failed. It is absent where no job can be the cause."""
 
 
 class NodeFailures(NamedTuple):
@@ -90,7 +96,7 @@ def is_proven(memory: ProbeMemory) -> bool:
 
 
 def has_policy(config: Config) -> bool:
-    """A later `START =` drops its clause."""
+    """Whether the quarantine policy is in force. A later `START =` drops its clause."""
     return "MedicQuarantinedUntil" in config.get("START")
 
 
@@ -117,6 +123,8 @@ def _observe(context: PassContext, seen: Observations) -> NodeFailures:
             cause=found[0],
             evidence=found[1],
         )
+    if (proof := memory.get("proof")) and proof["evidence"] == _BY_TWO_OWNERS:
+        proof["owners"] = sorted({*proof.get("owners", ()), *(run.owner for run in failed)})
     if now - memory.get("reopened_at", now) > KEPT_FOR:
         del memory["reopened_at"]
 
@@ -199,7 +207,7 @@ def _ask(context: PassContext, failed: Sequence[Run]) -> tuple[str, str] | None:
             owners = {_owner(str(user)) for user in list_in(entry, "Users")}
             causes.update({one: string(entry, "Cause") for one in owners if (one, addresses[address]) in repeated})
     known = [cause for cause in causes.values() if cause in tuple(Failure)]
-    return (min(known), "the jobs of two owners prove it") if len(known) > 1 else None
+    return (min(known), _BY_TWO_OWNERS) if len(known) > 1 else None
 
 
 def _bad_hosts(client: Client, address: str, failures: int) -> list[Ad]:

@@ -28,6 +28,8 @@ class PoolQuery(NamedTuple):
     timeout: float = 30
     of_first_slots: Sequence[str] = ()
     """Attributes that another probe needs. They come along, since each query makes the collector read every slot."""
+    is_chosen: bool = False
+    """`collector` is one of this pool's own, chosen so that all the queries go to the same."""
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:

@@ -6,25 +6,28 @@ import contextlib
 import os
 import re
 from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from htcondor_medic.condor.address import master_of
 
 _RECENT_LOG = 8 << 20
 
 
-class Process(NamedTuple):
+@dataclass(frozen=True)
+class Process:
+    """Two readings of one process are equal, whatever it was doing at each."""
+
     pid: int
-    name: str
-    state: str
+    name: str = field(compare=False)
+    state: str = field(compare=False)
     """As `ps` has it: T is stopped, and D is waiting for a disk or a file server."""
-    children: int = 0
-    waits_for_lock: bool = False
+    children: int = field(default=0, compare=False)
+    waits_for_lock: bool = field(default=False, compare=False)
 
     @property
     def stopped(self) -> bool:
-        return self.state in ("T", "t")
+        return self.state == "T"  # "t" is a tracer's, and lasts for an instant under strace
 
     @property
     def at_work(self) -> bool:
@@ -81,8 +84,8 @@ class ScheddProcesses:
                 first = re.search(r"^\S*(?:condor_shadow (?:-\S+ )*|condor_scheduniv_exec\.)(\d+\.\d+)", line)
                 if first:
                     job = switched.get(str(child.pid), str(first[1]))
-                    self._by_job[job] = child._replace(
-                        children=self._child_counts[child.pid], waits_for_lock=child.pid in waiting
+                    self._by_job[job] = replace(
+                        child, children=self._child_counts[child.pid], waits_for_lock=child.pid in waiting
                     )
         return self._by_job
 

@@ -11,7 +11,9 @@ from htcondor_medic.pool.watchers import Watchers
 
 def _read(context: PassContext, seen: Observations) -> Watchers:
     query = seen[POOL_QUERY]
-    return read_watchers(context.config, min(query.timeout, context.daemons.timeout), query.collector)
+    return read_watchers(
+        context.config, min(query.timeout, context.daemons.timeout), None if query.is_chosen else query.collector
+    )
 
 
 WATCHERS = Probe("the watchers", _read, needs=[POOL_QUERY])

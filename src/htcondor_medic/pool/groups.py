@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.model import Blame, Finding
+from htcondor_medic.model import Advice, Blame, Finding, Who
 from htcondor_medic.pool.blame import Root, roots_of
 from htcondor_medic.pool.reports import PoolReports, ReportedFault, Reporter, Slot
 
@@ -52,9 +52,11 @@ class PoolFinding(Finding):
         return loss_of([self])
 
 
-def findings_of(pool: PoolReports, fault: str, blames: Blame, means: str, now: float) -> list[PoolFinding]:
-    """`means` is the reason where no ad gives one."""
-    return [_finding(root, seen, pool, blames, means, now) for root, seen in roots_of(pool, fault, blames).items()]
+def findings_of(
+    pool: PoolReports, fault: str, blames: Blame, means: str, now: float, who: Mapping[str, Who]
+) -> list[PoolFinding]:
+    """`means` is the reason where no ad gives one. `who` is by cause."""
+    return [_finding(root, seen, pool, blames, means, now, who) for root, seen in roots_of(pool, fault, blames).items()]
 
 
 def by_cause(groups: Iterable[PoolFinding]) -> list[list[PoolFinding]]:
@@ -95,7 +97,13 @@ def worst_pool_finding_first(group: PoolFinding) -> tuple[bool, int, int, float,
 
 
 def _finding(
-    root: Root, seen: Sequence[ReportedFault], pool: PoolReports, blames: Blame, means: str, now: float
+    root: Root,
+    seen: Sequence[ReportedFault],
+    pool: PoolReports,
+    blames: Blame,
+    means: str,
+    now: float,
+    who: Mapping[str, Who],
 ) -> PoolFinding:
     votes = Counter(reported.cause for reported in seen if reported.cause and reported.cause != "Unknown")
     cause = min(votes, key=lambda name: (-votes[name], name), default="Unknown")
@@ -124,7 +132,7 @@ def _finding(
         cause,
         host,
         reason,
-        advice,
+        Advice.parse(who.get(cause, Who.ADMIN), advice),
         daemon=daemon,
         severity=max((reported.severity for reported in seen), key=lambda status: status.rank),
         schedd=min(schedds) if len(schedds) == 1 else None,
@@ -157,7 +165,7 @@ def _words(root: Root, cause: str, seen: Sequence[ReportedFault], means: str) ->
             reason = f"The {first.reporter.key} reports: {reason}"
     else:
         reason, advice = means, ""
-    advice = advice or f"Admin: run condor_medic check on {min(s.reporter.host for s in seen)} for the details."
+    advice = advice or f"Run condor_medic check on {min(s.reporter.host for s in seen)} for the details."
 
     hosts = {reported.host for reported in seen if reported.host}
     schedds = {reported.schedd for reported in seen if reported.schedd}

@@ -26,7 +26,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, integer, string
-from htcondor_medic.model import Finding, Status, Unchecked, Who
+from htcondor_medic.model import Advice, Finding, Status, Unchecked, Who
 from htcondor_medic.pool.blame import Root
 from htcondor_medic.pool.groups import PoolFinding
 from htcondor_medic.pool.reports import Coverage, ReportedFault, Reporter, Slot
@@ -36,7 +36,7 @@ from htcondor_medic.text import safe, safe_name, some
 ATTRIBUTES = (
     *("Machine", "MedicVersion", "MedicCheckedAt", "MedicStatus", "MedicUnchecked", "MedicStaleAfter"),
     *("MedicWatchingSince", "MedicNotifies", "MedicFindings", "MedicNumFindings", "MedicOff"),
-    *("MedicSwitches", "MedicPause", "MedicAnnounced"),
+    *("MedicSwitches", "MedicPause", "MedicAnnounced", "MedicNotifyFailedAt"),
 )
 WITHOUT_A_WATCHER = (
     "No watcher runs on the central manager, so a host that has gone, a daemon that is down and stalled matchmaking"
@@ -63,7 +63,7 @@ class WatcherFinding(PoolFinding):
     def id(self) -> str:
         """It does not change with the number of hosts."""
         root = replace(self.root, kind="host", name=self.host or "") if self.root.kind == "hosts" else self.root
-        return PoolFinding(self.fault, self.cause, self.host, "", "", root=root).id
+        return PoolFinding(self.fault, self.cause, self.host, "", self.advice, root=root).id
 
 
 def as_watcher_finding(finding: Finding, now: float, machines: Sequence[Machine] = ()) -> WatcherFinding:
@@ -104,6 +104,7 @@ class Watcher:
     """Since when each startd that was turned off on purpose has been off."""
     switches: Sequence[Switch] = ()
     announced: frozenset[str] = frozenset()
+    notifier_failed_at: int = 0
 
     @property
     def seniority(self) -> tuple[bool, int, str]:
@@ -200,8 +201,8 @@ def _entry(finding: WatcherFinding) -> dict[str, object]:
         "Since": finding.since,
         "Jobs": finding.job_count,
         "Reason": finding.reason,
-        "Advice": finding.advice,
-        "Command": finding.command,
+        "Advice": str(finding.advice),
+        "Command": finding.advice.command,
         "Silenced": finding.silenced,
         "Machines": [{"Name": one.name, "Cpus": one.cores, "GPUs": one.gpus} for one in finding.machines],
     }
@@ -225,6 +226,7 @@ def _watcher(ad: Ad, now: float) -> Watcher:
         off={_name(entry, "Host"): integer(entry, "Since") for entry in _entries(ad, "MedicOff")},
         switches=[switch for switch in switches if switch],
         announced=frozenset(map(str, announced if isinstance(announced, list) else ())),
+        notifier_failed_at=integer(ad, "MedicNotifyFailedAt"),
     )
 
 
@@ -235,14 +237,12 @@ def _finding(entry: Ad, now: float) -> WatcherFinding:
         safe(string(entry, "Cause"), 60) or "Unknown",
         _name(entry, "Host") or None,
         safe(string(entry, "Reason"), 700),
-        safe(string(entry, "Advice"), 700),
-        Who.ADMIN,
+        Advice.parse(Who.ADMIN, safe(string(entry, "Advice"), 700), string(entry, "Command")),
         daemon=safe(string(entry, "Daemon"), 60) or None,
         severity=Status.CRITICAL if entry.get("Severity") == Status.CRITICAL.value else Status.WARNING,
         schedd=_name(entry, "Schedd") or None,
         unlisted_jobs=max(0, integer(entry, "Jobs")),
         since=integer(entry, "Since") if 0 < integer(entry, "Since") < 2**33 else None,
-        command=safe(string(entry, "Command"), 700),
     )
     machines = [
         Machine(_name(one, "Name"), max(0, integer(one, "Cpus")), max(0, integer(one, "GPUs")))

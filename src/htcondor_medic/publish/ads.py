@@ -6,7 +6,7 @@ An attribute that is left out is kept by the daemon, so every one is given on ev
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from htcondor_medic import __version__
@@ -22,7 +22,7 @@ from htcondor_medic.attributes import (
     number,
 )
 from htcondor_medic.condor.classads import Expression, literal, plain
-from htcondor_medic.model import Finding, Report, Status, Unchecked, merge, worst_first
+from htcondor_medic.model import Advice, Finding, Report, Status, Unchecked, merge, worst_first
 
 Attributes = dict[str, object]
 
@@ -60,9 +60,14 @@ def of_findings(findings: Iterable[Finding], *, on_job: bool) -> Attributes:
         return dict.fromkeys(OF_FINDINGS)
     worst = ranked[0]
     reason = worst.reason if on_job else worst.reason_without_quote or worst.reason
-    advice = (on_job and worst.advice_for_jobs) or worst.advice
+    advice = _in_full(replace(worst, advice_on_jobs=None).whole_advice)
     faults = list(dict.fromkeys(finding.fault for finding in ranked))
     return dict(zip(OF_FINDINGS, (worst.since, worst.cause, plain(reason), plain(advice), faults, worst.fault)))
+
+
+def _in_full(advice: Advice) -> str:
+    """A command is left out unless an ad can hold it unchanged."""
+    return str(advice) if plain(str(advice)) == str(advice) else advice.addressed
 
 
 def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:

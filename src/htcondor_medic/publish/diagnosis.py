@@ -15,8 +15,6 @@ from htcondor_medic.store.report_json import to_dict
 from htcondor_medic.text import counted, some
 
 _MOST_SHOWN = 30
-_LONGEST_COMMAND = 2000
-"""Where the input names no owner, a command has to list every cluster."""
 _NEEDS = {Who.OWNER: "for the owner", Who.ADMIN: "for the admin", Who.UNKNOWN: "to look into"}
 _WORTH_A_WORD = {
     Condition.REMOVED: "removed",
@@ -69,8 +67,7 @@ def _has_no_id(answer: Answer) -> bool:
 
 
 def _command(answer: Answer) -> str | None:
-    is_too_long = len(answer.command or "") > _LONGEST_COMMAND
-    return None if is_too_long or (_has_no_id(answer) and not answer.verdict.node) else answer.command
+    return None if _has_no_id(answer) and not answer.verdict.node else answer.advice.command or None
 
 
 def _to_dict(answer: Answer) -> dict[str, Any]:
@@ -85,7 +82,7 @@ def _answer_to_text(answer: Answer, width: int) -> str:
     if verdict.who is Who.NOBODY and verdict.diagnosis in (Condition.SUCCEEDED, Condition.RUNNING):
         return "\n".join([heading, reports.wrap(answer.reason, width)])
     heading += f", {_NEEDS[verdict.who]}" if verdict.who in (Who.OWNER, Who.ADMIN) else ""
-    lines = [heading, reports.wrap(answer.reason, width), reports.wrap(verdict.advice, width)]
+    lines = [heading, reports.wrap(answer.reason, width), reports.wrap(answer.advice.text, width)]
     return "\n".join(
         [*lines, *([f"    {command}"] if command else []), *map(reports.evidence_to_text, verdict.evidence)]
     )

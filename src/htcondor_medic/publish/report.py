@@ -77,10 +77,8 @@ def evidence_to_text(item: Evidence) -> str:
 
 def advice_to_text(finding: Finding, width: int) -> str:
     """A command stands on a line of its own, so that it can be pasted."""
-    if not finding.command:
-        return wrap(finding.advice, width)
-    before, command, after = finding.advice.partition(finding.command)
-    return "\n".join(filter(str.strip, [wrap(before, width), _tame(f"    {command}"), wrap(after.strip(), width)]))
+    advice = finding.whole_advice
+    return wrap(advice.addressed, width) + (f"\n    {advice.command}" if advice.command else "")
 
 
 def since_phrase(since: float, now: float) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from htcondor_medic.attributes import HEALING
 from htcondor_medic.diagnose.faults import black_hole
-from htcondor_medic.model import Finding, Role
+from htcondor_medic.model import Role
 from htcondor_medic.observe.own_failures import OWN_FAILURES
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.run.pool_pause import follow_pool_pause, healing_state
@@ -45,7 +45,7 @@ def heal(directory: Path, result: PassResult, *, can_store: bool) -> None:
             decision = healer.dry_run(decision, state.dry_runs)
         if decision.step in (Step.HOLD, Step.DRY_RUN):
             remarks.update(dict.fromkeys((finding.key for finding in decision.findings), decision.sentence))
-    result.findings = [_with_remark(one, remarks[one.key]) if one.key in remarks else one for one in result.findings]
+    result.findings = [replace(one, healing=remarks[one.key]) if one.key in remarks else one for one in result.findings]
     result.last_action = healer.last_action
     if context.role is Role.STARTD:
         _release_claims(result, healer)
@@ -72,8 +72,3 @@ def _quarantine(result: PassResult, healer: Healer, obstacle: str | None) -> Non
         if name not in settings.heal - settings.disabled or settings.dry_run or (node and not node.may_close):
             obstacle = "the configuration no longer asks for it"
         result.attributes.update(keep_closed(context, intent, node, obstacle or healer.obstacle()))
-
-
-def _with_remark(finding: Finding, remark: str) -> Finding:
-    for_jobs = finding.advice_for_jobs and f"{finding.advice_for_jobs} {remark}"
-    return replace(finding, advice=f"{finding.advice} {remark}", advice_for_jobs=for_jobs)

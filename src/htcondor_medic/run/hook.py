@@ -22,6 +22,7 @@ from htcondor_medic.store import state as state_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.store.state import Damaged, State
+from htcondor_medic.store.unsaved import Unsaved
 
 
 def run_hook_pass(config: Config, settings: Settings, at_least_after: float = 0) -> str:
@@ -40,7 +41,7 @@ def run_hook_pass(config: Config, settings: Settings, at_least_after: float = 0)
             return ""
         except OSError as error:
             problems.append(Unchecked("the state directory", describe(error)))
-        state, can_store = load_state(directory, problems, can_store=not problems)
+        state, can_store = load_state(directory, problems, Unsaved(), can_store=not problems)
         context = new_context(role_of(config), config, state, by_hand=False, settings=settings)
         if context.elapsed is not None and context.elapsed < at_least_after:
             return ""
@@ -71,12 +72,14 @@ def retire(config: Config) -> str:
     return ads.cleared(HOOKS[context.role].own_attributes)
 
 
-def load_state(directory: HookDirectory, problems: list[Unchecked], *, can_store: bool) -> tuple[State, bool]:
+def load_state(
+    directory: HookDirectory, problems: list[Unchecked], unsaved: Unsaved, *, can_store: bool
+) -> tuple[State, bool]:
     """The state, and whether it may be written back."""
     what = f"the state file {directory.state}"
     try:
         try:
-            return state_file.load(directory.state), can_store
+            return state_file.load(directory.state, unsaved), can_store
         except Damaged:
             directory.state.replace(directory.state.with_suffix(".damaged"))
             problems.append(Unchecked(what, "it was damaged, and is kept as state.damaged; findings start again"))

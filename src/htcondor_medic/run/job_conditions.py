@@ -93,8 +93,6 @@ def _judge_queue(
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
     stored.counts = _counts(judged, jobs.unread)
     stored.marks, stored.unconfirmed = _marks(judged, set(last.unconfirmed))
-    if result.slots_read > SLOTS_PER_PASS and not stored.unchecked:
-        stored.large_pool_read_at, stored.busy = result.facts.now, _busy(judged)
     stored.set_host_findings([*of_hosts, *result.facts.findings])
     queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
@@ -142,11 +140,3 @@ def _marks(judged: Sequence[tuple[Group, Verdict]], unexplained_before: set[str]
         alike.setdefault((*where, verdict.diagnosis, verdict.cause, verdict.topic), (verdict, []))[1].append(group.span)
     marks = [Mark.of(verdict, *key[:3], joined(spans)) for key, (verdict, spans) in alike.items()]
     return marks, sorted(unexplained)
-
-
-def _busy(judged: Sequence[tuple[Group, Verdict]]) -> list[Mark]:
-    return [
-        Mark.of(verdict, string(group.ad, "Owner"), status_of(group.ad), kind[1], [group.span])
-        for group, verdict in judged
-        if (verdict.diagnosis, verdict.cause) == (Condition.BUSY, "MachinesInUse") and (kind := kind_of(group.ad))
-    ]

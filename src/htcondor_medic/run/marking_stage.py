@@ -31,7 +31,8 @@ def mark_jobs(result: PassResult) -> None:
         from htcondor_medic.heal.remedies import steer
 
         with context.checking("the steered jobs"):
-            steer.restore(context, time.time(), everything=False)
+            bad_hosts = {finding.host for finding in result.findings if finding.host and finding.daemon == "startd"}
+            steer.restore(context, time.time(), bad_hosts, everything=False)
     jobs.publish(context, result.findings, current, result.unknown.faults)
     list_bad_hosts(result, current)
 

@@ -1,31 +1,38 @@
-"""The watcher's stage that hands the news to MEDIC_NOTIFY."""
+"""The watcher's stage that sends notifications to MEDIC_NOTIFY."""
 
 from __future__ import annotations
 
-from htcondor_medic.publish.notify import deliver_news, program_in
+from htcondor_medic.errors import MedicError
+from htcondor_medic.publish.notifier import program_in
+from htcondor_medic.publish.notify import Notifications
 from htcondor_medic.run.watcher_pass import WatcherPass
 from htcondor_medic.settings import NOTIFY
 
 _TIMEOUT = 30
 _UNKNOWN_PERIODS = 15
-"""What could not be checked for this long is news."""
+"""What could not be checked for this long is announced."""
 _MAX_ANNOUNCED = 500
 
 
 def send_news(this: WatcherPass) -> None:
-    """A watcher that does not lead notes what the leader has delivered, so that it can take over without repeats."""
+    """The leader sends them, unless its notifier has failed more recently than another watcher's."""
     context = this.context
-    if not (program := context.config.get(NOTIFY.name)):
+    if not (text := context.config.get(NOTIFY.name)):
         return
-    leader = None if this.leads else this.others.leader
-    problems, announced = deliver_news(
-        this.view,
-        program_in(program),
-        this.directory / "notify.json",
-        _TIMEOUT,
-        unknown_after=max(_UNKNOWN_PERIODS * context.settings.period, context.settings.grace),
-        delivered_by_leader=leader.announced if leader else None,
-    )
-    this.attributes["MedicAnnounced"] = announced[:_MAX_ANNOUNCED]
-    for problem in problems[:3]:
+    unknown_after = max(_UNKNOWN_PERIODS * context.settings.period, context.settings.grace)
+    run = Notifications(this.view, this.directory / "notify.json", this.unsaved, unknown_after)
+    try:
+        program = program_in(text)
+    except MedicError as error:
+        program = [text]
+        run.problems.append(str(error))
+    failed_at = int(run.memory.failure["at"]) if run.memory.failure else 0
+    others = [one for one in this.others.all if one.is_fresh and one.notifies]
+    other = min(others, key=lambda one: (one.notifier_failed_at, one.seniority), default=None)
+    if other and (other.notifier_failed_at, this.leads) < (failed_at, not this.leads):
+        run.follow(other.announced)
+    run.deliver(program, _TIMEOUT, backs_off=True)
+    this.attributes["MedicAnnounced"] = run.announced[:_MAX_ANNOUNCED]
+    this.attributes["MedicNotifyFailedAt"] = int(run.memory.failure["at"]) if run.memory.failure else None
+    for problem in run.problems[:3]:
         context.mark_unchecked(f"the delivery to {NOTIFY.name}", problem)

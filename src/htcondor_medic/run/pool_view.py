@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from htcondor_medic.condor.collectors import choose_collector
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.diagnose.catalog import FAULTS
@@ -21,6 +22,7 @@ from htcondor_medic.pool.census import census_of
 from htcondor_medic.pool.groups import PoolFinding
 from htcondor_medic.pool.reports import PoolReports
 from htcondor_medic.pool.switches import with_silences
+from htcondor_medic.pool.values import host_in
 from htcondor_medic.pool.view import View, view_of
 from htcondor_medic.pool.watchers import as_watcher_finding
 from htcondor_medic.run.loop import new_context, run_pass
@@ -32,14 +34,16 @@ from htcondor_medic.store.state import State
 
 def survey(config: Config, query: PoolQuery) -> View:
     """The knobs of the host that asks play no part."""
-    return view_from(new_context(Role.POOL, config, State(), by_hand=True, settings=Settings()), {POOL_QUERY: query})
+    context = new_context(Role.POOL, config, State(), by_hand=True, settings=Settings())
+    chosen = query.collector or choose_collector(context.daemons.client, config)
+    return view_from(context, {POOL_QUERY: query._replace(collector=chosen, is_chosen=not query.collector)})
 
 
 def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
     result, now = run_pass(context, State(), faults=with_pool_rules(FAULTS), given=given), context.now.wall
     pool, query = result.probes.value(POOL_REPORTS), result.probes.value(POOL_QUERY) or PoolQuery()
     if not pool:
-        findings = () if query.collector else _found_on_this_host(context.config, now)
+        findings = () if query.collector and not query.is_chosen else _found_on_this_host(context.config, now)
         return replace(view_of(PoolReports(), findings, context.unchecked, now, query.group_by), hosts=())
     watchers, ads = result.probes.value(WATCHERS), result.probes.value(POOL_CENSUS)
     found = {one.id: one for one in (*result.findings, *(watchers.findings if watchers else ()))}
@@ -51,6 +55,11 @@ def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
         return view
     down = {host.name for host in view.hosts if any(group.fault == "DaemonDown" for group in host.groups)}
     off = watchers.leader.off if watchers and watchers.leader else {}
+    lost = {group.host for group in view.groups if group.fault in ("HostGone", "CollectorUnreachable")}
+    ads = ads._replace(
+        collectors=[ad for ad in ads.collectors if host_in(ad) not in lost],
+        negotiators=[ad for ad in ads.negotiators if host_in(ad) not in lost],
+    )
     return replace(view, census=census_of(ads, {host.name for host in view.hosts}, now, off=off, down=down))
 
 

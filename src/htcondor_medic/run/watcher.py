@@ -40,6 +40,7 @@ from htcondor_medic.store import state as state_file
 from htcondor_medic.store import switches as switch_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
+from htcondor_medic.store.unsaved import Unsaved
 
 STAGES: list[WatcherStage] = [
     WatcherStage("the history", keep_history),
@@ -49,7 +50,7 @@ STAGES: list[WatcherStage] = [
 """They run on every watcher, in this order, before the state is saved and the ad is sent."""
 
 
-def run_watcher_pass(config: Config, settings: Settings) -> str | None:
+def run_watcher_pass(config: Config, settings: Settings, unsaved: Unsaved) -> str | None:
     """`config` is as the watcher sees it. Gives the watcher's state as its master has it, if that is known."""
     directory, problems = HookDirectory(config), []
     with contextlib.ExitStack() as stack:
@@ -61,7 +62,7 @@ def run_watcher_pass(config: Config, settings: Settings) -> str | None:
             return None
         except OSError as error:
             problems.append(Unchecked("the state directory", describe(error)))
-        state, can_store = load_state(directory, problems, can_store=not problems)
+        state, can_store = load_state(directory, problems, unsaved, can_store=True)
         context = new_context(Role.WATCHER, config, state, by_hand=False, settings=settings)
         for problem in problems:
             context.mark_unchecked(problem.what, problem.why)
@@ -70,13 +71,13 @@ def run_watcher_pass(config: Config, settings: Settings) -> str | None:
         switches = _switches(context, directory, watchers)
 
         def finish(result: PassResult) -> None:
-            this = WatcherPass(result, directory.path, watchers, switches)
+            this = WatcherPass(result, directory.path, watchers, switches, unsaved)
             for stage in STAGES:
                 with context.checking(stage.what):
                     stage.run(this)
             if can_store:
                 with context.checking("the state directory"):
-                    state_file.save(directory.state, state)
+                    unsaved.write(directory.state, state_file.encode(state))
             _publish(directory, this)
 
         given = _given(context, switches, collector_answers=seen is not None)

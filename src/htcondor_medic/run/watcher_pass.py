@@ -27,6 +27,7 @@ from htcondor_medic.pool.watchers import (
 )
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.settings import NOTIFY
+from htcondor_medic.store.unsaved import Unsaved
 
 _MAX_OFF = 1000
 
@@ -36,7 +37,10 @@ class _Memory(TypedDict, total=False):
 
 
 class WatcherPass:
-    def __init__(self, result: PassResult, directory: Path, watchers: Watchers, switches: Sequence[Switch]) -> None:
+    def __init__(
+        self, result: PassResult, directory: Path, watchers: Watchers, switches: Sequence[Switch], unsaved: Unsaved
+    ) -> None:
+        self.unsaved = unsaved
         self.context, self.probes, self.unknown = result.context, result.probes, result.unknown
         self.attributes = result.attributes
         """What the stages want in the watcher's ad. Each pass replaces the whole ad."""

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 FILE_NAME = "conditions.json"
 
-_OF_VERDICT = ("diagnosis", "cause", "waiting_helps", "reason", "advice", "topic")
-_OF_FINDING = ("fault", "cause", "host", "daemon", "since", "reason", "advice")
+_OF_VERDICT = ("diagnosis", "cause", "waiting_helps", "reason", "topic")
+_OF_FINDING = ("fault", "cause", "host", "daemon", "since", "reason")
 
 
 class Mark:
@@ -42,17 +42,20 @@ class Mark:
         words = {name: getattr(verdict, name) for name in _OF_VERDICT}
         jobs = [{"first": span.first, "last": span.last} for span in spans]
         about = {"owner": owner, "job_status": status, "autocluster": autocluster, "jobs": jobs}
-        return Mark({**about, **words, "who": verdict.who.value, "commands": verdict.commands})
+        who, text, commands = verdict.advice
+        return Mark({**about, **words, "who": who.value, "advice": text, "commands": commands})
 
     def has(self, job: tuple[int, int]) -> bool:
         return any(first <= job <= last for first, last in self.ranges)
 
     def verdict(self) -> Verdict:
+        from htcondor_medic.commands import Command
         from htcondor_medic.conditions.verdict import Verdict
-        from htcondor_medic.model import Who
+        from htcondor_medic.model import Advice, Who
 
-        words = {name: self.data[name] for name in _OF_VERDICT}
-        return Verdict(who=Who(self.data["who"]), commands=tuple(map(tuple, self.data["commands"])), **words)
+        words, commands = {name: self.data[name] for name in _OF_VERDICT}, map(tuple, self.data["commands"])
+        advice = Advice.parse(Who(self.data["who"]), self.data["advice"])
+        return Verdict(advice=advice._replace(commands=tuple(map(Command, commands))), **words)
 
 
 class StoredConditions:
@@ -64,10 +67,6 @@ class StoredConditions:
         self.unchecked: list[str] = []
         """Each says what could not be checked, and why."""
         self.marks: list[Mark] = []
-        self.large_pool_read_at = 0.0
-        """When the jobs were compared with the machines. 0 for a pool that is quick to read again."""
-        self.busy: list[Mark] = []
-        """In a large pool, the jobs whose machines are all in use. They get no mark."""
         self.host_findings: list[dict[str, Any]] = []
         """The findings that explain a job by the host that it runs on, or last ran on."""
         self.passes_to_skip = 0
@@ -80,12 +79,25 @@ class StoredConditions:
         return abs(now - self.checked_at) <= self.stale_after
 
     def set_host_findings(self, findings: Sequence[Finding]) -> None:
-        self.host_findings = [{name: getattr(finding, name) for name in _OF_FINDING} for finding in findings]
+        self.host_findings = [
+            {
+                **{name: getattr(one, name) for name in _OF_FINDING},
+                "advice": str(one.advice),
+                "command": one.advice.command,
+            }
+            for one in findings
+        ]
 
     def findings(self) -> list[Finding]:
-        from htcondor_medic.model import Finding
+        from htcondor_medic.model import Advice, Finding, Who
 
-        return [Finding(**{name: data[name] for name in _OF_FINDING}) for data in self.host_findings]
+        return [
+            Finding(
+                advice=Advice.parse(Who.ADMIN, data["advice"], data.get("command", "")),
+                **{name: data[name] for name in _OF_FINDING},
+            )
+            for data in self.host_findings
+        ]
 
     def write(self, path: Path) -> None:
         from htcondor_medic.files import write_atomically
@@ -97,8 +109,6 @@ class StoredConditions:
             "counts": self.counts,
             "unchecked": self.unchecked,
             "marks": [mark.data for mark in self.marks],
-            "large_pool_read_at": self.large_pool_read_at,
-            "busy": [mark.data for mark in self.busy],
             "host_findings": self.host_findings,
             "passes_to_skip": self.passes_to_skip,
             "finding_ids": self.finding_ids,
@@ -118,7 +128,6 @@ class StoredConditions:
             stored.counts = None if data["counts"] is None else dict(data["counts"])
             stored.unchecked = list(map(str, data["unchecked"]))
             stored.marks = list(map(Mark, data["marks"]))
-            stored.large_pool_read_at, stored.busy = float(data["large_pool_read_at"]), list(map(Mark, data["busy"]))
             stored.host_findings = list(map(dict, data["host_findings"]))
             stored.passes_to_skip = int(data["passes_to_skip"])
             stored.finding_ids, stored.unconfirmed = list(data["finding_ids"]), list(data["unconfirmed"])

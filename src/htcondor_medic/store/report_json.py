@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from htcondor_medic.model import Evidence, Finding, Report, Status, Unchecked, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Report, Status, Unchecked, Who
 from htcondor_medic.store.layout import Layout
 
 SCHEMA = 1
@@ -33,10 +33,10 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
         "count": finding.count,
         "resolved": finding.resolved,
         "reason": finding.reason,
-        "advice": finding.advice,
+        "advice": str(finding.whole_advice),
         "evidence": list(map(EVIDENCE.write, finding.evidence)),
-        "who": finding.who.value,
-        "command": finding.command or None,
+        "who": finding.advice.who.value,
+        "command": finding.whole_advice.command or None,
         "silenced": finding.silenced,
     }
 
@@ -48,8 +48,7 @@ def finding_from_dict(data: Mapping[str, Any]) -> Finding:
         cause=data["cause"],
         host=data["host"],
         reason=data["reason"],
-        advice=data["advice"],
-        who=Who(data.get("who", "Unknown")),
+        advice=Advice.parse(Who(data.get("who", "Unknown")), data["advice"], data.get("command") or ""),
         daemon=data["daemon"],
         severity=Status(data["severity"]),
         schedd=data["schedd"],
@@ -60,7 +59,6 @@ def finding_from_dict(data: Mapping[str, Any]) -> Finding:
         count=data["count"],
         resolved=data["resolved"],
         evidence=tuple(map(EVIDENCE.read, data["evidence"])),
-        command=data.get("command") or "",
         silenced=data.get("silenced", False),
     )
 

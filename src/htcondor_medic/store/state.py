@@ -20,6 +20,7 @@ from htcondor_medic.logs.tail import Position
 from htcondor_medic.observe.context import ProbeMemory
 from htcondor_medic.store import log_history
 from htcondor_medic.store.layout import Layout
+from htcondor_medic.store.unsaved import Unsaved
 
 FORMAT = 2
 
@@ -54,9 +55,9 @@ class State:
     """The keys of the findings whose dry run is in the journal."""
 
 
-def load(path: Path) -> State:
+def load(path: Path, unsaved: Unsaved | None = None) -> State:
     try:
-        return decode(path.read_bytes())
+        return decode((unsaved or Unsaved()).read(path))
     except (FileNotFoundError, NotADirectoryError):
         return State()
 

@@ -28,6 +28,8 @@ def fit_of(job: Any, slots: Slots) -> Fit:
         mismatch = find_mismatch(job, clauses, slots) if slots.awake else None
         if isinstance(mismatch, Shortfall) and mismatch.is_of_broken_machines:
             fit = fit._replace(with_fault=_broken_machine(job, clauses, mismatch, slots))
+        if isinstance(mismatch, Shortfall) and mismatch.enough:
+            mismatch = mismatch._replace(enough=_request_that_starts(job, mismatch.resource, mismatch.enough, slots))
         return fit._replace(mismatch=mismatch)
     willing = fitting & policy.accepting(job, slots)
     if not willing:
@@ -49,6 +51,17 @@ def fit_of(job: Any, slots: Slots) -> Fit:
         return fit
     places = _places(job, clauses, willing, slots.empty, slots)
     return fit._replace(places=places, free_places=_places(job, clauses, with_room, slots.now, slots))
+
+
+def _request_that_starts(job: Any, resource: str, most: float, slots: Slots) -> int | None:
+    """A request with which a machine would take the job. A consumption policy may round it up, past `most`."""
+    edited = type(job)(repr(job))
+    for amount in dict.fromkeys(int(most) // step * step for step in (1, 2, 4, 8, 128, 256, 512, 1024, 2048, 4096)):
+        edited[f"Request{resource}"] = amount
+        fitting = meeting_all(clauses_for(edited, slots), edited, slots.empty) & slots.awake
+        if amount and fitting and fitting & policy.accepting(edited, slots):
+            return amount
+    return None
 
 
 def _broken_machine(job: Any, clauses: Sequence[Clause], short: Shortfall, slots: Slots) -> Ad | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
@@ -18,8 +20,18 @@ MAX_KINDS = 3000
 MAX_SINGLES = 1000
 """How many of a long queue's unusual jobs are read one by one."""
 
-_KEY = ("JobStatus", "AutoClusterId", "User", "AccountingGroup", "NumShadowStarts", "HoldReasonCode")
+_KEY = (
+    "JobStatus",
+    "AutoClusterId",
+    "User",
+    "AccountingGroup",
+    "NumShadowStarts",
+    "HoldReasonCode",
+    "HoldReasonSubCode",
+)
 """Jobs in which these and `MedicFault` are equal are judged together."""
+_DIGEST = "JobMaterializeDigestFile"
+_REQUEST_VARIES = re.compile(r"(?im)^[\w.+]*(?:request|require|gpus_)[\w.]*(?:@=|=.*\$)")
 _UNUSUAL = (
     f"JobUniverse == {Universe.SCHEDULER.value} || JobUniverse == {Universe.LOCAL.value}"
     " || JobCoolDownExpiration > time() || JobDisconnectedDate isnt undefined"
@@ -34,6 +46,8 @@ class Jobs(NamedTuple):
     """For each kind of idle job: one job's whole ad as text, and the ids of the groups that it stands for."""
     is_job_by_job: bool = True
     unread: int = 0
+    constraint: str = "true"
+    """It chose the jobs of a long queue."""
 
 
 def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
@@ -75,11 +89,24 @@ def read_in_groups(
     speakers += _by_id(source, [spans[key].last for key in largest if key not in spoken_for and spans[key].size])
     for job, ad in sorted(speakers, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
         if (own := spans.pop(key_of(job), None)) and own.size:
-            read.append((Group(job, own), ad))
+            read.append((Group(job, own, job_ad.needs_a_slot(job) and "AutoClusterId" in job), ad))
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
     groups = sorted((group for group, _ in read), key=lambda group: group.span)
-    return Jobs(groups, _to_match(alike), False, total - sum(group.span.size for group in groups))
+    return Jobs(groups, _to_match(alike), False, total - sum(group.span.size for group in groups), constraint)
+
+
+def read_members(source: Source, group: Group, constraint: str, limit: int) -> list[Group] | None:
+    """The jobs of one of `read_in_groups`'s groups. None if there are more than the limit.
+
+    Jobs that are alike keep the group's ad, so only their ids are read.
+    """
+    same = " && ".join(f"{name} =?= {quote(group.ad.get(name))}" for name in (*_KEY, "MedicFault"))
+    names = ("ClusterId", "ProcId", "TotalSubmitProcs") if group.is_alike else job_ad.ATTRIBUTES
+    ads = source.client.job_classads(source.schedd, names, f"({constraint}) && {same}", limit + 1)
+    if len(ads) > limit:
+        return None
+    return [Group.of({**group.ad, **to_plain(ad, names)} if group.is_alike else job_ad.from_classad(ad)) for ad in ads]
 
 
 def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
@@ -103,9 +130,22 @@ def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
 
 def read_factories(source: Source, constraint: str = "true") -> list[Group]:
     """The jobs that factories have yet to make."""
-    attributes = [name for name in job_ad.ATTRIBUTES if name != "ProcId"]
-    ads = map(job_ad.from_classad, source.client.factory_classads(source.schedd, attributes, constraint))
+    attributes = [_DIGEST, *(name for name in job_ad.ATTRIBUTES if name != "ProcId")]
+    ads = [
+        {**job_ad.from_classad(ad), job_ad.ASKS_THE_SAME: _asks_the_same(source, to_plain(ad, [_DIGEST]))}
+        for ad in source.client.factory_classads(source.schedd, attributes, constraint)
+    ]
     return [group for ad in ads if job_ad.is_factory(ad) and (group := Group.of(ad)).span.size]
+
+
+def _asks_the_same(source: Source, factory: Ad) -> bool:
+    """The schedd's copy of the submit file still has the macros that differ from job to job."""
+    digest, spool = Path(string(factory, _DIGEST)), source.config.of("schedd").path("SPOOL")
+    try:
+        is_readable = source.is_local and spool and digest.resolve().is_relative_to(spool.resolve())
+        return bool(is_readable) and not _REQUEST_VARIES.search(digest.read_text(errors="replace"))
+    except OSError:
+        return False
 
 
 def _read_groups(

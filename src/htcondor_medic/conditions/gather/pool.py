@@ -15,6 +15,7 @@ from htcondor_medic.conditions.job_ad import concurrency_limits
 from htcondor_medic.conditions.rules.faults import BLACK_HOLE, finding_on_slot
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Kind
+from htcondor_medic.condor.collectors import age_of
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Finding
@@ -51,7 +52,6 @@ def read_central_manager(source: Source) -> CentralManager:
         negotiator = answer[0]
         failed = _only_here(source, re.findall(r"[^\s,]+", string(negotiator, _FAILED)))
     accounting = _ads(source, "Accounting", _ACCOUNTING)
-    collectors = _ads(source, "Collector", ["StatsLifetime", "StatsLastUpdateTime"])
     is_listed = bool(_ads(source, "Schedd", ["Name"], f"Name == {quote(source.schedd.name)}"))
 
     # The accounting ads carry the collector's clock, which is the negotiator's too unless they are on two hosts.
@@ -64,14 +64,8 @@ def read_central_manager(source: Source) -> CentralManager:
         address,
         {string(ad, "Name").lower(): ad for ad in accounting},
         is_listed,
-        max(map(_age, collectors), default=0),
+        age_of(source.client, source.collector),
     )
-
-
-def _age(collector: Ad) -> float:
-    """Its statistics stand still while no daemon sends it an update."""
-    counted_at = number(collector, "StatsLastUpdateTime")
-    return number(collector, "StatsLifetime") + (max(0, time.time() - counted_at) if counted_at else 0)
 
 
 def _only_here(source: Source, submitters: Sequence[str]) -> set[str]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Offers
+from htcondor_medic.conditions.facts import Offers, ScheddPolicy
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
@@ -20,6 +20,7 @@ _SCHEDD = (
     *("TotalSchedulerJobsRunning", "TotalLocalJobsRunning", "EffectiveFlockList", "TotalFlockedJobs"),
     *(f"TransferQueue{name}" for way in ("Up", "Down") for name in (f"Max{way}loading", f"Num{way}loading")),
     *("TransferQueueNumWaitingToUpload", "TransferQueueNumWaitingToDownload", "JobsUnmaterialized"),
+    "CondorVersion",
 )
 _OF_SAME_KIND = (
     *("ClusterId", "ProcId", "User", "AutoClusterId", "JobStatus", "JobUniverse", "JobCurrentStartDate"),
@@ -48,6 +49,12 @@ def offers_per_cycle(source: Source, schedd: Ad) -> Offers | None:
         knob = "MAX_CONCURRENT_UPLOADS_PER_USER"
         limits.append(Offers(int(config.number(knob, config.number("MAX_CONCURRENT_UPLOADS", 100) / 5)), knob))
     return min((limit for limit in limits if limit.jobs > 0), default=None)
+
+
+def read_policy(source: Source) -> ScheddPolicy:
+    if source.is_local:
+        return ScheddPolicy.of(source.config.of("schedd").get)
+    return ScheddPolicy.of(lambda name: source.tools.knob(source.schedd.address, name) or "")
 
 
 def read_submitters(source: Source) -> dict[str, Ad]:

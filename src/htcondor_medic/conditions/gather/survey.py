@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Facts, Outage, Pool, Queue
+from htcondor_medic.conditions.facts import Facts, Outage, Pool, Queue, ScheddPolicy
 from htcondor_medic.conditions.gather import pool, queue
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
+from htcondor_medic.condor.collectors import choose_collector
 from htcondor_medic.condor.deadline import Budget, gather
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.model import Unchecked
@@ -25,7 +26,7 @@ from htcondor_medic.text import duration, safe
 _SCHEDD, _SUBMITTERS, _ENDED_NODES = "the schedd's limits", "the owners' limits", "the DAGs' history"
 _CENTRAL_MANAGER, _MACHINES, _CPUS = "matchmaking", "which machines fit", "the running jobs' use of CPU"
 _SAME_KIND, _CONCURRENCY, _STARTS = "similar jobs", "concurrency limits", "the machines' latest jobs"
-_BLACK_HOLES = "the machines on which the jobs failed"
+_BLACK_HOLES, _POLICY = "the machines on which the jobs failed", "the schedd's policy"
 """What is asked for, in the words that report a failure."""
 
 _MAX_DAGS, _MAX_RUNNING, _MAX_HOSTS = 50, 100, 300
@@ -43,6 +44,8 @@ class Survey(NamedTuple):
 def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False, ask_pool: bool = True) -> Survey:
     """A `thorough` survey is for someone who asked: it reads every DAG's history, and the CPU use on the slots."""
     ads = [group.ad for group in jobs.groups]
+    if ask_pool and jobs.to_match and not source.collector:
+        source = source._replace(collector=choose_collector(source.client, source.config))
     idle = [job for job in ads if job_ad.needs_a_slot(job)]
     results, unchecked = _ask(budget.left * _FIRST_ROUND, _first_round(source, jobs, ads, thorough, ask_pool))
     manager, machines = results.get(_CENTRAL_MANAGER), results.get(_MACHINES)
@@ -69,6 +72,7 @@ def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False
         outage=_outage(source, unchecked.get(_CENTRAL_MANAGER), negotiated),
         fits=machines.fits if manager and machines else {},
         cpus_in_use={job_id(job): cpus[name] for job in ads if (name := string(job, "GlobalJobId")) in cpus},
+        policy=results.get(_POLICY, ScheddPolicy()),
     )
     gaps = [] if facts.outage else [Unchecked(what, safe(str(error))) for what, error in unchecked.items()]
     return Survey(facts, gaps, machines.slots_read if machines else 0)
@@ -88,8 +92,10 @@ def _first_round(
 ) -> dict[str, Callable[[], Any]]:
     calls: dict[str, Callable[[], Any]] = {}
     waiting = [job for job in ads if job_ad.status_of(job) == JobStatus.IDLE or job.get("TransferQueued") is True]
-    if waiting:
+    if waiting or any(map(job_ad.is_dagman, ads)):
         calls[_SCHEDD] = partial(queue.read_schedd, source)
+    if any(job_ad.status_of(job) in (JobStatus.IDLE, JobStatus.HELD) or "NumHolds" in job for job in ads):
+        calls[_POLICY] = partial(queue.read_policy, source)
     if any(map(job_ad.runs_on_access_point, waiting)):
         calls[_SUBMITTERS] = partial(queue.read_submitters, source)
     if dags := [job for job in ads if job_ad.is_dagman(job) and (thorough or queue.may_have_failed_nodes(job))]:

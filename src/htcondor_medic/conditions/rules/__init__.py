@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from htcondor_medic.attributes import Ad
+from htcondor_medic.commands import edited_attribute
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.rules import (
@@ -27,21 +28,26 @@ from htcondor_medic.conditions.rules import (
     waiting,
 )
 from htcondor_medic.conditions.verdict import Verdict
+from htcondor_medic.model import Advice, Who
 
 Rule = Callable[[Ad, Facts], "Verdict | None"]
 
 
 def judge(job: Ad, facts: Facts) -> Verdict:
-    for rule in RULES:
-        if verdict := rule(job, facts):
-            return verdict
-    return unexplained.remaining(job, facts)
+    verdict = next(filter(None, (rule(job, facts) for rule in RULES)), None) or unexplained.remaining(job, facts)
+    attribute = edited_attribute(verdict.advice.commands)
+    if attribute.lower() in facts.policy.protected:
+        advice = Advice(
+            Who.ADMIN, f"The site does not let owners change {attribute}. Change it, if the job may have that."
+        )
+        return verdict._replace(advice=advice)
+    return verdict
 
 
 def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdict]]:
-    """Also compares the jobs with each other."""
+    """Judges each group, and then corrects the verdicts by comparing the jobs with each other."""
     judged = [(group, judge(group.ad, facts)) for group in groups if group.span.size]
-    return offers.find_jobs_behind(one_host.doubt_owners(judged), facts)
+    return factories.with_unmade_jobs(offers.find_jobs_behind(one_host.doubt_owners(judged), facts), facts)
 
 
 RULES: tuple[Rule, ...] = (

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.answers import severity
 from htcondor_medic.conditions.facts import Facts, Files
@@ -15,18 +16,21 @@ from htcondor_medic.conditions.job_ad import dag_file, has_failed, is_active, is
 from htcondor_medic.conditions.rules.ended import error_output
 from htcondor_medic.conditions.rules.restarting import OFTEN
 from htcondor_medic.conditions.rules.running import as_checked
-from htcondor_medic.conditions.verdict import ONE_JOB, Commands, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import NOTHING_TO_DO, WAIT, cite, ending, quoted, times
-from htcondor_medic.model import Who
+from htcondor_medic.condor.daemons import release_in
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe, some
 
 HALTED = 6
 _ENDINGS = {3: "A node's ABORT-DAG-ON stopped it.", 5: "Its nodes form a cycle.", HALTED: "It was halted."}
 """By DAG_Status."""
 _SCRIPT_TAKES_LONG = 1800
-_AD_IS_UPDATED_WITHIN = 150
-"""DAGMan updates its job's ad every DAGMAN_QUEUE_UPDATE_INTERVAL, which is 2 minutes by default."""
+_AD_IS_UPDATED_WITHIN = 330
+"""DAGMan updates its job's ad every DAGMAN_QUEUE_UPDATE_INTERVAL, which is 5 minutes by default."""
+_TAKES_THROTTLE_COMMANDS = (25, 10, 1)
 
+_IGNORES_RESCUE_FILE = r"(?i)-AutoRescue (?:0|false)|-DoRescueFrom [1-9]|-load_save|-RescueFile"
 _ERROR = re.compile(r"ERROR\b|[Ee]rror:|could not open submit file|Failed to submit")
 _NAMES_NO_CAUSE = re.compile(r"submit attempt failed|Job submit failed|the following|STATUS_ERROR|Running: | setting: ")
 
@@ -52,24 +56,31 @@ def ended(dag: Ad, facts: Facts) -> Verdict | None:
         reason += f" {counted(failed, 'node')} failed{f': {some(named)}' if named else ''}." if failed else ""
         reason += _last_error(files)
     reason += f" {_ENDINGS[status]}" if (status := integer(dag, "DAG_Status")) in _ENDINGS else ""
-    path = dag_file(dag)
-    if files.rescue_file:
-        advice = f"Fix that, and submit the DAG again. The rescue file {safe(files.rescue_file)} skips what is done."
-    else:
-        advice = (
-            f"{_log_name(dag)} has the details. Fix that, and submit the DAG again: its rescue file skips what is done."
-        )
-    commands: Commands = ()
-    if files.rescue_file and len(re.findall(r"-Dag ", string(dag, "Arguments"))) == 1:
-        commands = (("cd", string(dag, "Iwd")), ("condor_submit_dag", os.path.relpath(path, string(dag, "Iwd"))))
     evidence = cite(dag, "DAG_Status", "DAG_NodesFailed")
     cause = "NodeFailed" if failed or failures else "DagFailed"
-    return Verdict(Condition.FAILED, cause, Who.OWNER, False, reason, advice, commands, evidence, job_id(dag))
+    return Verdict(Condition.FAILED, cause, False, reason, _after_failure(dag, files), evidence, job_id(dag))
+
+
+def _after_failure(dag: Ad, files: Files) -> Advice:
+    """A rescue file stays when the DAG has since succeeded, and would then make finished nodes run again."""
+    if files.last_submission not in ("", job_id(dag)):
+        return Advice(Who.NOBODY, f"It has been submitted again since, as job {files.last_submission}. Ask about that.")
+    if not files.rescue_file:
+        return Advice(Who.OWNER, f"{_log_name(dag)} has the details. Fix that, and submit the DAG again as before.")
+    text = f"Fix that, and submit the DAG again. The rescue file {safe(files.rescue_file)} skips what is done."
+    if not files.last_submission or re.search(_IGNORES_RESCUE_FILE, string(dag, "Arguments")):
+        return Advice(Who.OWNER, text)
+    directory = string(dag, "Iwd")
+    submit = commands.SUBMIT_DAG_AGAIN(
+        directory=directory, dag_file=os.path.join(".", os.path.relpath(dag_file(dag), directory))
+    )
+    return Advice(Who.OWNER, text, submit)
 
 
 def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
     if not (is_dagman(dag) and is_active(dag)):
         return None
+    dag = {**dag, **_files(dag, facts).progress}
     if (verdict := _halted(dag, facts)) or not facts.queue:
         return verdict
     nodes = [(node, judge(node, facts)) for node in facts.queue.members.get(integer(dag, "ClusterId"), ())]
@@ -80,22 +91,21 @@ def running(dag: Ad, facts: Facts, judge: Judge) -> Verdict | None:
         _blocked_by(dag, [pair for pair in stuck if pair[1].diagnosis not in _ENDED])
         or _cannot_submit(dag, facts)
         or _retrying(dag, facts)
-        or (will_move and _throttled(dag, [node for node, _ in nodes]))
+        or (will_move and _throttled(dag, [node for node, _ in nodes], facts))
         or _with_nodes(dag, nodes, facts)
         or _without_nodes(dag, facts)
     )
     failed = integer(dag, "DAG_NodesFailed")
     if verdict is None and not failed:
         return None
-    verdict = verdict or Verdict(Condition.RUNNING, "Dag", Who.NOBODY, None, "The DAG is running.", NOTHING_TO_DO)
+    verdict = verdict or Verdict(Condition.RUNNING, "Dag", None, "The DAG is running.", NOTHING_TO_DO)
     if failed:
         reason = f"{verdict.reason} {counted(failed, 'node')} failed, so the DAG will end with an error."
         if any("submit failed after" in line for line in _files(dag, facts).dagman_log):
             reason += _last_error(_files(dag, facts))
-        advice = verdict.advice if verdict.commands else f"{_log_name(dag)} says which nodes failed, and why."
-        verdict = verdict._replace(
-            reason=reason, advice=advice, who=Who.ADMIN if verdict.who is Who.ADMIN else Who.OWNER
-        )
+        who, text, to_run = verdict.advice
+        text = text if to_run else f"{_log_name(dag)} says which nodes failed, and why."
+        verdict = verdict._replace(reason=reason, advice=Advice(who if who is Who.ADMIN else Who.OWNER, text, to_run))
     return verdict._replace(topic=job_id(dag))
 
 
@@ -105,13 +115,19 @@ _ENDED = (Condition.SUCCEEDED, Condition.FAILED, Condition.REMOVED)
 def _halted(dag: Ad, facts: Facts) -> Verdict | None:
     if integer(dag, "DAG_Status") != HALTED and not _files(dag, facts).has_halt_file:
         return None
-    commands: Commands = (("rm", "-f", f"{path}.halt"),) if (path := dag_file(dag)) else ()
+    resume = commands.REMOVE_HALT_FILE(dag_file=path) if os.path.isabs(path := dag_file(dag)) else ()
     if "DAG_Address" in dag:  # a DAGMan that takes commands stays halted when the file goes
-        commands += (("htcondor", "dag", "resume", ONE_JOB),)
+        resume += commands.RESUME_DAG(cluster=integer(dag, "ClusterId"))
     reason = f"The DAG is halted, so it starts no more nodes, and exits when those in the queue end. {_progress(dag)}"
     evidence = cite(dag, "DAG_Status")
     return Verdict(
-        Condition.PAUSED, "DagHalted", Who.OWNER, False, reason, "To resume it:", commands, evidence, job_id(dag)
+        Condition.PAUSED,
+        "DagHalted",
+        False,
+        reason,
+        Advice(Who.OWNER, "Resume it:" if resume else "Remove its halt file.", resume),
+        evidence,
+        job_id(dag),
     )
 
 
@@ -134,7 +150,9 @@ def _cannot_submit(dag: Ad, facts: Facts) -> Verdict | None:
     if not (submits and "Job submit try" in submits[-1]):
         return None
     reason = f"The DAG cannot submit a node, and keeps trying.{_last_error(files)}"
-    return Verdict(Condition.RESTARTING, "NodeSubmitFails", Who.OWNER, False, reason, "Fix that node's submit file.")
+    return Verdict(
+        Condition.RESTARTING, "NodeSubmitFails", False, reason, Advice(Who.OWNER, "Fix that node's submit file.")
+    )
 
 
 def _retrying(dag: Ad, facts: Facts) -> Verdict | None:
@@ -156,10 +174,10 @@ def _retrying(dag: Ad, facts: Facts) -> Verdict | None:
     reason = f"The DAG's node {safe(name, 80)} has failed {times(count)}, and DAGMan retries it each time{of}."
     reason += f" Its last job, {job_id(job)}, {how}.{output}"
     advice = "Fix that node. Each retry reads its submit file again."
-    return Verdict(Condition.RESTARTING, "NodeRetries", Who.OWNER, False, reason, advice, (), evidence)
+    return Verdict(Condition.RESTARTING, "NodeRetries", False, reason, Advice(Who.OWNER, advice), evidence)
 
 
-def _throttled(dag: Ad, nodes: Sequence[Ad]) -> Verdict | None:
+def _throttled(dag: Ad, nodes: Sequence[Ad], facts: Facts) -> Verdict | None:
     ready, idle = integer(dag, "DAG_NodesReady"), sum(not is_active(node) for node in nodes)
     queued = max(len({integer(node, "ClusterId") for node in nodes}), integer(dag, "DAG_NodesQueued") if nodes else 0)
     for option, attribute, used, what in (
@@ -168,20 +186,31 @@ def _throttled(dag: Ad, nodes: Sequence[Ad]) -> Verdict | None:
     ):
         if ready and 0 < (allowed := integer(dag, attribute)) <= used:
             reason = f"The DAG has {counted(ready, 'node')} ready, but {option} allows only {allowed:,} {what} at once."
-            advice = f"Wait, or raise {attribute} with condor_qedit."
+            advice = _raise_throttle(dag, attribute.removeprefix("DAGMan_Max"), allowed, facts)
             evidence = cite(dag, attribute, "DAG_NodesReady")
             return Verdict(
                 Condition.LIMIT,
                 "DagThrottle",
-                Who.NOBODY,
                 True,
                 f"{reason} {_progress(dag)}",
                 advice,
-                (),
                 evidence,
                 quiet=True,
             )
     return None
+
+
+def _raise_throttle(dag: Ad, what: str, allowed: int, facts: Facts) -> Advice:
+    """Only a throttle that the owner has set is the owner's to raise."""
+    release = release_in(string(facts.queue.schedd, "CondorVersion")) if facts.queue else ()
+    if not (release and re.search(rf"(?i)-Max{what} {allowed}\b", string(dag, "Arguments"))):
+        return WAIT
+    if release < _TAKES_THROTTLE_COMMANDS:
+        text = "Wait, or allow twice as many. DAGMan reads this within 5 minutes:"
+        return Advice(Who.NOBODY, text, commands.THROTTLE_OLD_DAG(what=what, most=2 * allowed))
+    option = "nodes" if what == "Jobs" else "idle"
+    throttle = commands.THROTTLE_DAG(cluster=integer(dag, "ClusterId"), what=option, most=2 * allowed)
+    return Advice(Who.NOBODY, "Wait, or allow twice as many:", throttle)
 
 
 def _with_nodes(dag: Ad, nodes: Sequence[tuple[Ad, Verdict]], facts: Facts) -> Verdict | None:
@@ -191,7 +220,7 @@ def _with_nodes(dag: Ad, nodes: Sequence[tuple[Ad, Verdict]], facts: Facts) -> V
     reason = f"The DAG is running. {_progress(dag)} Node jobs running: {running:,} of {len(nodes):,} in the queue."
     if ready := integer(dag, "DAG_NodesReady"):
         reason += f" Ready and not yet submitted, perhaps because of a category's MAXJOBS: {ready:,}."
-    return as_checked(Verdict(Condition.RUNNING, "Dag", Who.NOBODY, True, reason, NOTHING_TO_DO), facts)
+    return as_checked(Verdict(Condition.RUNNING, "Dag", True, reason, NOTHING_TO_DO), facts)
 
 
 def _without_nodes(dag: Ad, facts: Facts) -> Verdict | None:
@@ -207,7 +236,9 @@ def _without_nodes(dag: Ad, facts: Facts) -> Verdict | None:
         advice = "HTCondor sets no time limit on scripts. If it should have ended, look at it on the access point."
         diagnosis = Condition.UNEXPLAINED if ran > _SCRIPT_TAKES_LONG else Condition.RUNNING
         evidence = cite(dag, "DAG_NodesPrerun", "DAG_NodesPostrun")
-        return Verdict(diagnosis, "DagScript", Who.OWNER, None, f"{reason} on the access point.", advice, (), evidence)
+        return Verdict(
+            diagnosis, "DagScript", None, f"{reason} on the access point.", Advice(Who.OWNER, advice), evidence
+        )
     latest = [number(job, "EnteredCurrentStatus") for job in _ended_nodes(dag, facts)[:1]]
     idle = facts.now - max(number(dag, "JobCurrentStartDate"), number(dag, "EnteredCurrentStatus"), *latest)
     if idle < _AD_IS_UPDATED_WITHIN:
@@ -215,13 +246,14 @@ def _without_nodes(dag: Ad, facts: Facts) -> Verdict | None:
         return Verdict(
             Condition.NEW,
             "BetweenNodes",
-            Who.NOBODY,
             True if idle < 30 else None,
             reason,
-            WAIT if idle < 30 else f"If that lasts, read {_log_name(dag)}.",
+            WAIT if idle < 30 else Advice(Who.NOBODY, f"If that lasts, read {_log_name(dag)}."),
         )
     reason = f"The DAG has had no node in the queue for {duration(idle)}, and runs no script. {_progress(dag)}"
-    return Verdict(Condition.UNEXPLAINED, "DagIdle", Who.UNKNOWN, None, reason, f"Read the end of {_log_name(dag)}.")
+    return Verdict(
+        Condition.UNEXPLAINED, "DagIdle", None, reason, Advice(Who.UNKNOWN, f"Read the end of {_log_name(dag)}.")
+    )
 
 
 def _running_script(files: Files) -> tuple[str, str, float] | None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.facts import Facts, Files
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, status_of
 from htcondor_medic.conditions.rules import usage
-from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import (
     NOTHING_TO_DO,
     amount,
@@ -20,7 +21,7 @@ from htcondor_medic.conditions.words import (
     times,
     without_numbers,
 )
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import duration, safe
 
 
@@ -29,7 +30,9 @@ def completed(job: Ad, facts: Facts) -> Verdict | None:
         return None
     if "ExitCode" not in job and job.get("ExitBySignal") is not True:
         reason = "It has completed, and how it ended was not recorded."
-        return Verdict(Condition.UNEXPLAINED, "NoExitCode", Who.UNKNOWN, None, reason, "Check its output.", quiet=True)
+        return Verdict(
+            Condition.UNEXPLAINED, "NoExitCode", None, reason, Advice(Who.UNKNOWN, "Check its output."), quiet=True
+        )
     starts = integer(job, "NumJobStarts")
     reason = f"It {ending(job)}{on_host(job)}" + (f", after it was started {times(starts)}." if starts > 1 else ".")
     evidence = cite(job, "ExitBySignal", "ExitSignal" if job.get("ExitBySignal") is True else "ExitCode")
@@ -37,19 +40,19 @@ def completed(job: Ad, facts: Facts) -> Verdict | None:
         output, lines = error_output(job, facts)
         cause = "Signal" if job.get("ExitBySignal") is True else "ExitCode"
         advice = "Fix the error, and submit the job again."
-        verdict = Verdict(Condition.FAILED, cause, Who.OWNER, False, reason + output, advice, (), (*evidence, *lines))
+        verdict = Verdict(
+            Condition.FAILED, cause, False, reason + output, Advice(Who.OWNER, advice), (*evidence, *lines)
+        )
         verdict = verdict._replace(topic=ending(job))
     else:
-        verdict = Verdict(Condition.SUCCEEDED, "ExitCode", Who.NOBODY, None, reason, NOTHING_TO_DO, (), evidence)
+        verdict = Verdict(Condition.SUCCEEDED, "ExitCode", None, reason, NOTHING_TO_DO, evidence)
     if "StageInFinish" not in job or has_left_queue(job):
         return verdict
     return verdict._replace(
         cause="OutputInSpool",
-        who=Who.OWNER,
         waiting_helps=False,
         reason=f"{reason} Its files were spooled, so it stays in the queue until its output is fetched.",
-        advice="Fetch its output:",
-        commands=(("condor_transfer_data", JOBS),),
+        advice=Advice(Who.OWNER, "Fetch its output:", commands.FETCH_OUTPUT()),
     )
 
 
@@ -103,4 +106,4 @@ def removed(job: Ad, facts: Facts) -> Verdict | None:
     if action := string(job, "MedicLastAction"):
         reason += f" What healing last did: {quoted(action)}"
     evidence = cite(job, "RemoveReason")
-    return Verdict(Condition.REMOVED, cause, who, False, reason, advice, (), evidence, without_numbers(why))
+    return Verdict(Condition.REMOVED, cause, False, reason, Advice(who, advice), evidence, without_numbers(why))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.analysis.results import Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_active, kind_of, needs_a_slot, status_of
 from htcondor_medic.conditions.rules import held
-from htcondor_medic.conditions.verdict import JOBS, Verdict
+from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.conditions.words import cite, ending, last_host
-from htcondor_medic.model import Finding, Status, Who
+from htcondor_medic.model import Advice, Finding, Status, Who
 from htcondor_medic.text import safe, safe_name
 
 STALLED, NO_COLLECTOR, BLACK_HOLE = "MatchmakingStalled", "CollectorUnreachable", "BlackHole"
@@ -38,10 +39,11 @@ def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         fault,
         cause,
-        facts.who_acts(fault, cause),
         waiting_helps=False,
         reason=safe(reason, 800) or "No reason was recorded.",
-        advice=safe(string(job, "MedicAdvice"), 800) or f"See: condor_medic explain {fault}",
+        advice=Advice.parse(
+            facts.who_acts(fault, cause), safe(string(job, "MedicAdvice"), 800) or f"See: condor_medic explain {fault}"
+        ),
         evidence=next((finding.evidence for finding in own), cite(job, "MedicFault", "MedicCause")),
         topic=reason,
     )
@@ -115,7 +117,15 @@ def finding_on_slot(slot: Ad) -> Finding:
     """All faults of a machine are the admin's."""
     fault, cause, host = (safe_name(string(slot, name)) for name in ("MedicFault", "MedicCause", "Machine"))
     reason, advice = (safe(string(slot, name), 800) for name in ("MedicReason", "MedicAdvice"))
-    return Finding(fault, cause, host.lower(), reason, advice, daemon="startd", since=integer(slot, "MedicSince"))
+    return Finding(
+        fault,
+        cause,
+        host.lower(),
+        reason,
+        Advice.parse(Who.ADMIN, advice),
+        daemon="startd",
+        since=integer(slot, "MedicSince"),
+    )
 
 
 def has_failed_on_a_host(job: Ad) -> bool:
@@ -136,10 +146,9 @@ def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
             story = f"It was held after it failed on {host}. " if is_held else f"It {ending(job)} on {host}. "
             verdict = _as_verdict(finding, story)
             retry = "release it" if is_held else "submit it again"
+            advice = f"{finding.advice.text} The job's owner can {retry} once {host} is fixed or closed."
             return verdict._replace(
-                who=Who.ADMIN,
-                advice=f"The job is not at fault: {retry} once {host} is fixed or closed. {verdict.advice}",
-                commands=(("condor_release", JOBS),) if is_held else (),
+                advice=Advice(Who.ADMIN, advice, commands.RELEASE() if is_held else ()),
                 evidence=(*cite(job, "LastRemoteHost", "HoldReason"), *verdict.evidence),
                 quiet=not is_held,
             )
@@ -158,7 +167,6 @@ def _as_verdict(finding: Finding, opening: str) -> Verdict:
     return Verdict(
         finding.fault,
         finding.cause,
-        finding.who,
         waiting_helps=False,
         reason=opening + (finding.reason_without_quote or finding.reason),
         advice=finding.advice,

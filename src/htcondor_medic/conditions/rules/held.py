@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import os
 import re
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
+from htcondor_medic.commands import Command
 from htcondor_medic.conditions.facts import Facts, Files
-from htcondor_medic.conditions.job_ad import status_of
+from htcondor_medic.conditions.job_ad import status_of, times_held
 from htcondor_medic.conditions.rules import transfer_holds, usage
-from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
-from htcondor_medic.conditions.words import amount, cite, on_host, path_of, quoted, times, without_numbers
-from htcondor_medic.model import Who
+from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.words import WAIT, amount, cite, on_host, path_of, quoted, times, without_numbers
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
 
 SPOOLING = 16
-_BY_HAND, _SUBMITTED_ON_HOLD, _CANNOT_EXECUTE = 1, 15, 6
+_BY_HAND, _SUBMITTED_ON_HOLD, _CANNOT_EXECUTE, _OWN_POLICY = 1, 15, 6, 3
 _POLICIES = (3, 21, 26, 34)
 _TIME_LIMITS = {
-    46: ("AllowedJobDuration", "allowed_job_duration"),
-    47: ("AllowedExecuteDuration", "allowed_execute_duration"),
+    46: "Job",
+    47: "Execute",
 }
-_RELEASE = (("condor_release", JOBS),)
 _SPOOLED_WITHIN = 600
 
 _FIX_PATH = "Fix that path or its permissions, then release the job:"
-_ASK_ADMIN = "Ask the admin to fix that. Then release the job:"
+_ASK_ADMIN = "Fix that. The job can then be released:"
 _BY_CODE = {
     (3, 5): ("JobPolicy", Who.OWNER, "by its own policy", "Fix the job or that expression, then release the job:"),
     (21, 26): ("SitePolicy", Who.OWNER, "by a policy of the site", "Bring the job within that rule, then release it:"),
@@ -61,8 +63,8 @@ _BY_CODE = {
 def held(job: Ad, facts: Facts) -> Verdict | None:
     if status_of(job) != JobStatus.HELD:
         return None
-    verdict, holds = why_held(job, facts), integer(job, "NumHolds")
-    if holds > 2 and ("ReleaseReason" in job or "LastReleaseReason" in job):  # a busy schedd can count one hold again
+    verdict, holds = why_held(job, facts), times_held(job)
+    if holds > 2 and ("ReleaseReason" in job or "LastReleaseReason" in job):
         return verdict._replace(reason=f"{verdict.reason} It has been held {times(holds)}.")
     return verdict
 
@@ -93,7 +95,7 @@ def _on_request(job: Ad, facts: Facts) -> Verdict | None:
         user = re.search(r"\(by user ([^\s@)]+)[^\s)]*\)$", why)
         if user and "Owner" in job and user[1] != string(job, "Owner"):
             reason = f"It was held by {safe(user[1], 60)}, who does not own it: {quoted(why)}"
-            return _held("ByAdmin", Who.ADMIN, reason, "Ask that person why. Then, to let it run:")._replace(topic=why)
+            return _held("ByAdmin", Who.ADMIN, reason, "When that no longer holds, release it:")._replace(topic=why)
         return _held("ByOwner", Who.OWNER, f"It was held on request: {quoted(why)}", "To let it run:")._replace(
             topic=why
         )
@@ -102,10 +104,10 @@ def _on_request(job: Ad, facts: Facts) -> Verdict | None:
     waited = facts.now - (number(job, "EnteredCurrentStatus") or facts.now)
     if waited < _SPOOLED_WITHIN:
         reason = "Its input files are being copied to the access point. It is released when they are there."
-        return Verdict(Condition.HELD, "Spooling", Who.NOBODY, True, reason, "Wait.", quiet=True)
+        return Verdict(Condition.HELD, "Spooling", True, reason, WAIT, quiet=True)
     reason = f"It has waited {duration(waited)} for its input files to be copied to the access point."
     advice = "If its condor_submit no longer runs, remove the job and submit it again."
-    return Verdict(Condition.HELD, "Spooling", Who.OWNER, None, reason, advice)
+    return Verdict(Condition.HELD, "Spooling", None, reason, Advice(Who.OWNER, advice))
 
 
 def _over_limit(job: Ad, facts: Facts) -> Verdict | None:
@@ -115,17 +117,43 @@ def _over_limit(job: Ad, facts: Facts) -> Verdict | None:
     if not (excess := usage.excess_in(job, string(job, "HoldReason"), subcode)):
         return None
     resource, cause = excess.resource, f"Over{excess.resource}"
+    why = string(job, "HoldReason")
+    if not (excess.is_of_request or _larger_request_helps(job, excess, facts)):
+        is_own = _code(job) == _OWN_POLICY
+        reason = (
+            f"{excess.sentence} It was held by {'its own policy' if is_own else 'a policy of the site'}: {quoted(why)}"
+        )
+        advice = f"That limit may not depend on its request. Make it use less {resource.lower()}, or "
+        advice += "change its periodic_hold." if is_own else "ask the admin."
+        return Verdict(Condition.HELD, cause, False, reason, Advice(Who.OWNER, advice), topic=without_numbers(why))
     if not excess.enough:
         return _held(cause, Who.OWNER, excess.sentence, f"Raise Request{resource} with condor_qedit, then release it:")
     advice = f"Ask for more, such as {amount(resource, excess.enough, named=False)}, and release it:"
-    edit = ("condor_qedit", JOBS, f"Request{resource}", str(excess.enough))
-    return _held(cause, Who.OWNER, excess.sentence, advice)._replace(commands=(edit, *_RELEASE))
+    return _held(
+        cause, Who.OWNER, excess.sentence, advice, commands.SET_REQUEST(resource=resource, amount=excess.enough)
+    )
+
+
+def _larger_request_helps(job: Ad, excess: usage.Excess, facts: Facts) -> bool:
+    """Whether the policy that held the job would let it run with the larger request."""
+    from htcondor_medic.condor.expressions import is_true_of
+
+    quoted_policy = re.search(r"expression '(.*)' evaluated to TRUE", string(job, "HoldReason"))
+    own = [string(job, "PeriodicHold")] if _code(job) == _OWN_POLICY else facts.policy.holds
+    policies, resource = [quoted_policy[1]] if quoted_policy else own, excess.resource
+
+    def would_hold(request: float) -> bool:
+        sizes = {f"Request{resource}": request, f"{resource}Provisioned": request, f"{resource}Usage": excess.used}
+        return any(is_true_of({**job, **sizes, "JobStatus": JobStatus.RUNNING.value}, policy) for policy in policies)
+
+    return would_hold(excess.asked) and not would_hold(excess.enough)
 
 
 def _over_time(job: Ad, facts: Facts) -> Verdict | None:
     if _code(job) not in _TIME_LIMITS:
         return None
-    attribute, keyword = _TIME_LIMITS[_code(job)]
+    phase = _TIME_LIMITS[_code(job)]
+    attribute, keyword = f"Allowed{phase}Duration", f"allowed_{phase.lower()}_duration"
     allowed, started = integer(job, attribute), number(job, "JobCurrentStartDate")
     if not allowed:
         reason = f"It ran for longer than its {keyword}: {quoted(string(job, 'HoldReason'))}"
@@ -133,8 +161,8 @@ def _over_time(job: Ad, facts: Facts) -> Verdict | None:
     ran = number(job, "EnteredCurrentStatus") - started
     used = f"ran for {duration(ran)}, which is longer" if started and ran >= allowed else "ran for longer"
     reason = f"It {used} than its {keyword} of {duration(allowed)}."
-    verdict = _held("OverTime", Who.OWNER, reason, "Allow it more time, such as twice as much, and release it:")
-    return verdict._replace(commands=(("condor_qedit", JOBS, attribute, str(2 * allowed)), *_RELEASE))
+    advice = "Allow it more time, such as twice as much, and release it:"
+    return _held("OverTime", Who.OWNER, reason, advice, commands.SET_TIME_LIMIT(phase=phase, seconds=2 * allowed))
 
 
 def _cannot_execute(job: Ad, facts: Facts) -> Verdict | None:
@@ -146,8 +174,10 @@ def _cannot_execute(job: Ad, facts: Facts) -> Verdict | None:
         r"invalid interpreter \(.*(\r|\^M)", why
     ):
         reason = f"{program} has DOS line endings (CRLF), so its first line names no interpreter that exists."
-        verdict = _held("DosLineEndings", Who.OWNER, reason, "Convert it, and release the job:")
-        return verdict._replace(commands=(("sed", "-i", r"s/\r$//", path), *_RELEASE)) if path else verdict
+        if not os.path.isabs(path):
+            return _held("DosLineEndings", Who.OWNER, reason, "Convert it to LF. Then release the job:")
+        convert = commands.CONVERT_LINE_ENDINGS(path=path)
+        return _held("DosLineEndings", Who.OWNER, reason, "Convert it, and release the job:", convert)
     reason = f"{program} could not be started{on_host(job)}: {quoted(why)}"
     if "invalid interpreter" in why:
         advice = "Check its first line, and that it has no DOS line endings (CRLF). Then release the job:"
@@ -173,5 +203,6 @@ def _code(job: Ad) -> int:
     return integer(job, "HoldReasonCode")
 
 
-def _held(cause: str, who: Who, reason: str, advice: str) -> Verdict:
-    return Verdict(Condition.HELD, cause, who, False, reason, advice, _RELEASE)
+def _held(cause: str, who: Who, reason: str, advice: str, first: tuple[Command, ...] = ()) -> Verdict:
+    """Its commands are `first`, and then the release."""
+    return Verdict(Condition.HELD, cause, False, reason, Advice(who, advice, first + commands.RELEASE()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
 from htcondor_medic.conditions.facts import Facts, Usage
 from htcondor_medic.conditions.job_ad import (
@@ -18,7 +19,7 @@ from htcondor_medic.conditions.job_ad import (
 )
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import cite, figure
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, safe
 
 
@@ -69,8 +70,13 @@ def of_schedd(job: Ad, facts: Facts) -> Verdict | None:
         return _limit("MaxJobsRunning", reason, _wait_or_raise("MAX_JOBS_RUNNING"), evidence, allows_any=allowed > 0)
     if schedd.get("CurbMatchmaking") is True:
         reason = "Its schedd takes no new matches while CURB_MATCHMAKING is true, which by default means overload."
-        verdict = _limit("Curbed", reason, "If this lasts, ask the admin to look at the access point's load.")
-        return verdict._replace(who=Who.ADMIN, waiting_helps=None)
+        return Verdict(
+            Condition.LIMIT,
+            "Curbed",
+            None,
+            reason,
+            Advice(Who.ADMIN, "If this lasts, look at the access point's load."),
+        )
     return None
 
 
@@ -149,8 +155,8 @@ def ceiling(job: Ad, facts: Facts) -> Verdict | None:
     is_skipped = facts.pool and facts.now - number(job, "LastRejMatchTime") > facts.pool.matchmaking.time_to_start
     if is_skipped and fit and fit.free and allowed - used < (weight := fit.free.smallest_weight):
         reason += f" The negotiator gives it nothing, because the smallest free slot counts as {figure(weight)}."
-        advice = f"Admin: raise the ceiling to at least {figure(used + weight)} with condor_userprio -setceiling."
-        return _limit("CeilingBelowSlot", reason, advice, evidence)._replace(who=Who.ADMIN, waiting_helps=False)
+        advice = f"Raise the ceiling to at least {figure(used + weight)} with condor_userprio -setceiling."
+        return Verdict(Condition.LIMIT, "CeilingBelowSlot", False, reason, Advice(Who.ADMIN, advice), evidence)
     return None
 
 
@@ -158,8 +164,8 @@ def fair_share(job: Ad, facts: Facts) -> Verdict | None:
     if not needs_a_slot(job) or last_rejection(job, facts) != "submitter limit exceeded":
         return None
     reason = "Its submitter has used up its share of the pool, so the negotiator gives it no more slots."
-    verdict = _limit("FairShare", reason, "It can start when the share grows, or when the submitter's other jobs end.")
-    return verdict._replace(waiting_helps=None, commands=(("condor_userprio",),))
+    advice = "It can start when the share grows, or when the submitter's other jobs end. To see the shares:"
+    return Verdict(Condition.LIMIT, "FairShare", None, reason, Advice(Who.NOBODY, advice, commands.LIST_PRIORITIES()))
 
 
 def last_rejection(job: Ad, facts: Facts) -> str:
@@ -179,7 +185,7 @@ def _limit(
     cause: str, reason: str, advice: str, evidence: tuple[Evidence, ...] = (), allows_any: bool = True
 ) -> Verdict:
     if not allows_any:
-        advice = "It can never start under this limit. Ask the admin to raise it."
+        advice = "Raise this limit. The job can never start under it."
     return Verdict(
-        Condition.LIMIT, cause, Who.NOBODY if allows_any else Who.ADMIN, allows_any, reason, advice, (), evidence
+        Condition.LIMIT, cause, allows_any, reason, Advice(Who.NOBODY if allows_any else Who.ADMIN, advice), evidence
     )

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, integer, job_id, number
+from htcondor_medic.commands import Command
 from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.rules.faults import lost_hosts
-from htcondor_medic.conditions.verdict import JOBS, Commands, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import amount, cite, figure
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, date_and_time, safe, some
 
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
@@ -33,25 +35,29 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
         reason = f"It needs {counted(nodes, 'slot')} at once; the dedicated machines that fit it hold {fit.places:,}."
         advice = f"Submit it again with a machine_count of {fit.places:,} or less."
         return for_machines_seen(
-            Verdict(Condition.TOO_BIG, "MachineCount", Who.OWNER, False, reason, advice), fit, facts
+            Verdict(Condition.TOO_BIG, "MachineCount", False, reason, Advice(Who.OWNER, advice)), fit, facts
         )
     if not (fit and isinstance(short := fit.mismatch, Shortfall)):
         return None
     resource = short.resource
     if short.is_of_broken_machines:
         reason = f"It fits only machines that offer no {resource.lower()}: their EXECUTE is full, or a slot is broken."
-        advice = "Admin: check EXECUTE and the StartLog there. To see what the machines offer:"
-        commands: Commands = (("condor_status", "-af:h", "Name", "Cpus", "Memory", "Disk"),)
-        verdict = Verdict(Condition.MACHINES_CLOSED, "NoResources", Who.ADMIN, False, reason, advice, commands)
+        advice = "Check EXECUTE and the StartLog there. To see what the machines offer:"
+        verdict = Verdict(
+            Condition.MACHINES_CLOSED,
+            "NoResources",
+            False,
+            reason,
+            Advice(Who.ADMIN, advice, commands.LIST_RESOURCES()),
+        )
         return for_machines_seen(verdict, fit, facts)
     asked, largest = amount(resource, short.asked), amount(resource, short.largest, named=False)
     given = safe(" and ".join(short.given), 400)
     machine = f"machine that also meets {given}" if given else "machine"
     has = f"the largest {machine} has {largest}" if short.largest else f"no {machine} has any"
-    commands = ()
+    edit = commands.SET_REQUEST(resource=resource, amount=short.enough) if short.enough else ()
     if short.enough:
         advice = f"Ask for {amount(resource, short.enough, named=False)} or less."
-        commands = (("condor_qedit", JOBS, f"Request{resource}", str(short.enough)),)
     elif short.largest:
         advice = f"Ask for {largest} or less. That alone is not enough: other requirements rule out the machines too."
     elif short.similar_resource:
@@ -62,11 +68,9 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
     verdict = Verdict(
         Condition.TOO_BIG if is_size else Condition.NO_MATCH,
         (resource if resource in _STANDARD else "CustomResource") if is_size else "Conflict",
-        Who.OWNER,
         waiting_helps=False,
         reason=f"It asks for {asked}; {has}.",
-        advice=advice,
-        commands=commands,
+        advice=Advice(Who.OWNER, advice, edit),
         evidence=(Evidence("job ad", None, safe(f"Request{resource} = {figure(short.asked).replace(',', '')}")),),
         topic=f"{resource} {given}",
     )
@@ -102,7 +106,7 @@ def for_machines_seen(verdict: Verdict, fit: Fit, facts: Facts) -> Verdict:
         return verdict
     advice = "If it does not start, check its requests, and ask the admin whether such machines exist."
     return verdict._replace(
-        who=Who.UNKNOWN, waiting_helps=None, reason=f"{verdict.reason} {doubt}", advice=advice, commands=(), quiet=True
+        waiting_helps=None, reason=f"{verdict.reason} {doubt}", advice=Advice(Who.UNKNOWN, advice), quiet=True
     )
 
 
@@ -139,9 +143,7 @@ def _lacks_feature(job: Ad, unmet: Unmet) -> Verdict | None:
     if "availablegpus" in offered:
         reason = "It asks for GPUs with properties that no machine's GPUs have (require_gpus, gpus_minimum_*)."
         advice = "Compare them with the pool's GPUs, and submit the job again."
-        listing = ("condor_status", "-constraint", "TotalGPUs > 0", "-af:h", "Machine", "GPUs_DeviceName")
-        commands = ((*listing, "GPUs_Capability", "GPUs_GlobalMemoryMb"),)
-        return _no_match("GpuProperties", reason, advice)._replace(commands=commands)
+        return _no_match("GpuProperties", reason, advice, commands.LIST_GPUS())
     return None
 
 
@@ -160,16 +162,16 @@ def _unmet_clause(job: Ad, unmet: Unmet) -> Verdict:
     reason += f" The machines have {safe('; '.join(offers), 400)}." if offers else ""
     if any(map(_CHANGING.fullmatch, unmet.attributes)):
         advice = "That can change. If it does not, fix the job's requirements."
-        return _no_match("NotNow", reason, advice)._replace(who=Who.UNKNOWN, waiting_helps=None, quiet=True)
+        return Verdict(Condition.NO_MATCH, "NotNow", None, reason, Advice(Who.UNKNOWN, advice), quiet=True)
     cause = "UnknownAttribute" if unknown else "Requirement"
     if not unmet.correction:
         return _no_match(cause, reason, fix)
     question = f"Did you mean {safe(unmet.correction[1], 100)}?"
     if not unmet.corrected_requirements or "\\" in unmet.corrected_requirements:  # condor_qedit reads the old syntax
         return _no_match(cause, reason, f"{question} {fix}")
-    commands = (("condor_qedit", JOBS, "Requirements", unmet.corrected_requirements),)
-    return _no_match(cause, reason, f"{question} With that, it fits a machine.")._replace(commands=commands)
+    edit = commands.SET_REQUIREMENTS(requirements=unmet.corrected_requirements)
+    return _no_match(cause, reason, f"{question} With that, it fits a machine.", edit)
 
 
-def _no_match(cause: str, reason: str, advice: str) -> Verdict:
-    return Verdict(Condition.NO_MATCH, cause, Who.OWNER, False, reason, advice)
+def _no_match(cause: str, reason: str, advice: str, to_run: tuple[Command, ...] = ()) -> Verdict:
+    return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.OWNER, advice, to_run))

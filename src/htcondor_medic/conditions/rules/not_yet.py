@@ -7,7 +7,6 @@ from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import is_active, status_of
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT, cite, quoted, until
-from htcondor_medic.model import Who
 
 
 def deferred(job: Ad, facts: Facts) -> Verdict | None:
@@ -19,7 +18,7 @@ def deferred(job: Ad, facts: Facts) -> Verdict | None:
     if fit and fit.mismatch:  # it will not start then either
         return None
     reason = f"It asks not to start before {until(start, facts.now)}, by deferral_time or its cron settings."
-    return Verdict(Condition.DEFERRED, "DeferralTime", Who.NOBODY, True, reason, WAIT, (), cite(job, "DeferralTime"))
+    return Verdict(Condition.DEFERRED, "DeferralTime", True, reason, WAIT, cite(job, "DeferralTime"))
 
 
 def cooling_down(job: Ad, facts: Facts) -> Verdict | None:
@@ -29,4 +28,4 @@ def cooling_down(job: Ad, facts: Facts) -> Verdict | None:
     reason = f"Its last run ended early, so the schedd will not match it before {until(end, facts.now)}."
     reason += f" HTCondor's reason: {quoted(why)}" if (why := string(job, "VacateReason")) else ""
     evidence = cite(job, "JobCoolDownExpiration")
-    return Verdict(Condition.COOLING_DOWN, "AfterEviction", Who.NOBODY, True, reason, WAIT, (), evidence)
+    return Verdict(Condition.COOLING_DOWN, "AfterEviction", True, reason, WAIT, evidence)

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import integer, number
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.job_ad import needs_a_slot, submitter_of
 from htcondor_medic.conditions.rules.limits import last_rejection
-from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
-from htcondor_medic.model import Who
+from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import some
 
 Judged = list[tuple[Group, Verdict]]
@@ -55,10 +56,12 @@ def _behind(group: Group, verdict: Verdict, offered: Sequence[tuple[Group, Verdi
     return Verdict(
         Condition.LIMIT,
         "BehindOtherJobs",
-        Who.OWNER,
         waiting_helps=False if all(its.waiting_helps is False for _, its in ahead) else None,
         reason=f"It is never offered for a match. The schedd offers only the first {offers.jobs:,} of a submitter's"
         f" idle jobs ({offers.knob}), and those do not start: cluster {clusters} ({diagnoses}).",
-        advice="Fix, hold or remove those jobs, or put this one before them:",
-        commands=(("condor_qedit", JOBS, "JobPrio", str(priority)),),
+        advice=Advice(
+            Who.OWNER,
+            "Fix, hold or remove those jobs, or put this one before them:",
+            commands.SET_PRIORITY(priority=priority),
+        ),
     )

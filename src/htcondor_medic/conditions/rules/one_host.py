@@ -8,7 +8,7 @@ from htcondor_medic.conditions.job_ad import status_of
 from htcondor_medic.conditions.rules.held import follows_a_run
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import last_host
-from htcondor_medic.model import Who
+from htcondor_medic.model import Advice, Who
 
 _MANY = 3
 
@@ -43,8 +43,12 @@ def _has_failed(group: Group, verdict: Verdict) -> bool:
 
 def _in_doubt(verdict: Verdict, hosts: list[str]) -> Verdict:
     return verdict._replace(
-        who=Who.UNKNOWN,
         reason=f"{verdict.reason} All {len(hosts):,} failures of its cluster were on {hosts[0]}, and its other jobs"
         " run on other machines. So the fault may be that machine's.",
-        advice=f"If nothing sets these jobs apart from the others, ask the admin to check {hosts[0]}. {verdict.advice}",
+        advice=Advice(
+            Who.UNKNOWN,
+            f"If nothing sets these jobs apart from the others, ask the admin to check {hosts[0]}."
+            f" {verdict.advice.text}",
+            verdict.advice.commands,
+        ),
     )

@@ -9,15 +9,15 @@ from htcondor_medic.conditions.rules.faults import all_closed
 from htcondor_medic.conditions.rules.mismatch import for_machines_seen
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import quoted, until
-from htcondor_medic.model import Evidence, Who
+from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, safe, some
 
 _ADVICE = {
-    Closure.DRAINING: "It can start when a machine takes jobs again. Admin: to end a drain, run condor_drain -cancel.",
-    Closure.QUARANTINED: "Admin: fix what makes jobs fail there. Then run condor_medic reopen on that machine.",
-    Closure.UNHEALTHY: "Admin: fix what the health check reports.",
+    Closure.DRAINING: "It can start when a machine takes jobs again. To end a drain early, use condor_drain -cancel.",
+    Closure.QUARANTINED: "Fix what makes jobs fail there. Then run condor_medic reopen on that machine.",
+    Closure.UNHEALTHY: "Fix what the health check reports.",
     Closure.OWNER: "It can start when the machine's owner stops using it.",
-    Closure.POLICY: "It can start when START allows jobs again. If that is not expected soon, ask the admin.",
+    Closure.POLICY: "It can start when START allows jobs again. If that is not expected soon, change START.",
 }
 _EVIDENCE: dict[Closure | None, str] = {
     Closure.DRAINING: "Draining = true",
@@ -36,16 +36,20 @@ def machines_closed(job: Ad, facts: Facts) -> Verdict | None:
     verdict = Verdict(
         Condition.MACHINES_CLOSED,
         closure.value,
-        Who.NOBODY if closure is Closure.OWNER else Who.ADMIN,
         waiting_helps=False if all(refusal.closure in _BROKEN for refusal in closed) else None,
         reason=f"{_fits(fit)}, but none takes it now. {stories}{others}",
-        advice=_ADVICE[closure],
+        advice=Advice(Who.NOBODY if closure is Closure.OWNER else Who.ADMIN, _ADVICE[closure]),
         evidence=_evidence(closed[0]),
         topic=f"{closed[0].clause} {closed[0].reason}",
     )
     if finding := all_closed(facts):
         reason = f"{verdict.reason} No other machine of the pool takes jobs either."
-        verdict = verdict._replace(diagnosis=finding.fault, cause=finding.cause, who=finding.who, reason=reason)
+        verdict = verdict._replace(
+            diagnosis=finding.fault,
+            cause=finding.cause,
+            reason=reason,
+            advice=verdict.advice._replace(who=finding.advice.who),
+        )
     return for_machines_seen(verdict, fit, facts)
 
 
@@ -63,7 +67,7 @@ def refused_by_policy(job: Ad, facts: Facts) -> Verdict | None:
     else:
         advice = "Change the job so that the clause is true. If the job should be allowed as it is, ask the admin."
     cause = "MissingAttribute" if missing else "Start"
-    verdict = Verdict(Condition.REFUSED_BY_POLICY, cause, Who.OWNER, False, reason, advice)
+    verdict = Verdict(Condition.REFUSED_BY_POLICY, cause, False, reason, Advice(Who.OWNER, advice))
     return for_machines_seen(verdict._replace(evidence=_evidence(refusal), topic=refusal.clause), fit, facts)
 
 

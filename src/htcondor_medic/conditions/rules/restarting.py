@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
 from htcondor_medic.conditions.facts import Facts
-from htcondor_medic.conditions.job_ad import has_failed, is_active, runs_on_access_point, status_of
+from htcondor_medic.conditions.job_ad import has_failed, is_active, runs_on_access_point, status_of, times_held
 from htcondor_medic.conditions.rules import held
 from htcondor_medic.conditions.rules.ended import error_output
-from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import amount, cite, ending, on_host, quoted, times
-from htcondor_medic.model import Who
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
 
 OFTEN = 3
 _RELEASED_WITHIN = 150
 """A schedd evaluates release policies about once a minute."""
-_STOP = (("condor_hold", JOBS),)
 _EVICTIONS = {
     1000: ("JobPolicyVacate", Who.OWNER, "its own periodic_vacate"),
     1001: ("SystemPolicyVacate", Who.ADMIN, "the schedd's SYSTEM_PERIODIC_VACATE"),
@@ -34,7 +34,7 @@ _EVICTIONS = {
 
 
 def held_and_released(job: Ad, facts: Facts) -> Verdict | None:
-    holds, release = integer(job, "NumHolds"), string(job, "ReleaseReason") or string(job, "LastReleaseReason")
+    holds, release = times_held(job), string(job, "ReleaseReason") or string(job, "LastReleaseReason")
     policy = re.search(r"PeriodicRelease|SYSTEM_PERIODIC_RELEASE\w*", release)
     if holds < OFTEN or not policy:
         return None
@@ -52,11 +52,13 @@ def held_and_released(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         Condition.RESTARTING,
         "HeldAndReleased",
-        hold.who,
         waiting_helps=False,
         reason=f"It has been held {times(holds)}, and {by} releases it each time. The last hold: {hold.reason}",
-        advice=f"{hold.advice.rstrip(':.')}. Until then, stop it: a hold by its owner is not released by policy.",
-        commands=_STOP,
+        advice=Advice(
+            hold.who,
+            "Stop it until the cause is fixed. No policy releases a hold by hand:",
+            commands.HOLD(),
+        ),
         evidence=(*cite(job, "NumHolds"), *hold.evidence),
         topic=hold.cause,
     )
@@ -75,12 +77,14 @@ def reruns(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         Condition.RESTARTING,
         "FailsAndReruns" if has_failed(job) else "SucceedsAndReruns",
-        Who.OWNER,
         waiting_helps=False,
         reason=f"It has run to its end {times(runs)}, and {policy} makes it run again. Its last run {ending(job)}."
         + output,
-        advice=f"Fix {'the error' if has_failed(job) else 'that policy, if this is a mistake'}. Until then, stop it:",
-        commands=_STOP,
+        advice=Advice(
+            Who.OWNER,
+            f"Fix {'the error' if has_failed(job) else 'that policy, if this is a mistake'}. Until then, stop it:",
+            commands.HOLD(),
+        ),
         evidence=(*cite(job, "NumJobCompletions", "ExitCode"), *evidence),
     )
 
@@ -107,14 +111,19 @@ def evicted(job: Ad, facts: Facts) -> Verdict | None:
         if (used := number(job, "MemoryUsage")) >= number(job, "RequestMemory") > 0:
             reason += f" It used {amount('Memory', used)}, which is all that it asked for, so check that first."
     advice = "Make the job shorter or smaller, or let it save checkpoints (checkpoint_exit_code)."
-    advice += " If it should be allowed to finish as it is, ask the admin." if who is not Who.OWNER else ""
+    advice += " If it should be allowed to finish as it is, ask the admin." if who is Who.UNKNOWN else ""
+    if who is Who.ADMIN:
+        advice = (
+            "Let it finish, if it may. If not, its owner must make it shorter, or let it save checkpoints"
+            " (checkpoint_exit_code)."
+        )
     evidence = cite(job, "NumJobStarts", "NumShadowStarts", "NumVacatesByReason", "VacateReason")
-    return Verdict(Condition.RESTARTING, "Evicted", who, False, reason, advice, (), evidence, topic=by)
+    return Verdict(Condition.RESTARTING, "Evicted", False, reason, Advice(who, advice), evidence, topic=by)
 
 
 def never_starts(job: Ad, facts: Facts) -> Verdict | None:
     """Each try makes the job new again, so without this it would be told to wait."""
-    tries = integer(job, "NumShadowStarts") - integer(job, "NumHolds")
+    tries = integer(job, "NumShadowStarts") - times_held(job)
     if tries <= OFTEN or integer(job, "NumJobStarts") or status_of(job) != JobStatus.IDLE:
         return None
     reason = f"It has been given a slot {times(tries)}, and its program has never started."
@@ -122,12 +131,12 @@ def never_starts(job: Ad, facts: Facts) -> Verdict | None:
     reason += f" HTCondor's last reason: {quoted(why)}" if (why := string(job, "VacateReason")) else ""
     advice = "Read its event log. If that names nothing of yours, ask the admin to read the ShadowLog."
     evidence = cite(job, "NumShadowStarts", "NumJobStarts", "VacateReason")
-    return Verdict(Condition.RESTARTING, "NeverStarts", Who.UNKNOWN, False, reason, advice, (), evidence)
+    return Verdict(Condition.RESTARTING, "NeverStarts", False, reason, Advice(Who.UNKNOWN, advice), evidence)
 
 
 def _evictions(job: Ad) -> int:
     """Before HTCondor 24.12 there is no NumVacates. NumShadowStarts counts reconnections too, so it is not used."""
-    others = integer(job, "NumHolds") + integer(job, "NumJobCompletions")
+    others = times_held(job) + integer(job, "NumJobCompletions")
     if "NumVacates" in job:
         return min(integer(job, "NumVacates"), _starts(job) - others)
     return integer(job, "NumJobStarts") - others - (integer(job, "NumJobStarts") >= _starts(job) and is_active(job))

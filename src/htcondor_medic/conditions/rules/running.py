@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import is_active, runs_in_other_system, runs_on_access_point, status_of
-from htcondor_medic.conditions.verdict import JOBS, ONE_JOB, Condition, Verdict
-from htcondor_medic.conditions.words import NOTHING_TO_DO, WAIT, cite, last_host, on_host
-from htcondor_medic.model import Who
+from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.words import NOTHING_TO_DO, WAIT, cite, last_host, on_host, path_of
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
 NO_CPU_AFTER = 240
@@ -24,12 +25,14 @@ def suspended(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         Condition.PAUSED,
         "Suspended",
-        Who.UNKNOWN,
         waiting_helps=None,
         reason=f"It has been suspended{on_host(job)}{_for(job, 'EnteredCurrentStatus', facts)}, by that machine's"
         " SUSPEND policy or by condor_suspend.",
-        advice="The machine resumes or evicts it when its policy says so. If it was suspended by hand, resume it:",
-        commands=(("condor_continue", JOBS),),
+        advice=Advice(
+            Who.UNKNOWN,
+            "The machine resumes or evicts it when its policy says so. If it was suspended by hand, resume it:",
+            commands.CONTINUE(),
+        ),
         evidence=cite(job, "JobStatus"),
     )
 
@@ -42,12 +45,12 @@ def disconnected(job: Ad, facts: Facts) -> Verdict | None:
     lease_end = number(job, "LastJobLeaseRenewal") + number(job, "JobLeaseDuration")
     reason += f" Its lease ends in {duration(lease_end - facts.now)}." if lease_end > facts.now else ""
     advice = (
-        "It goes on if contact returns before the lease ends. If not, it starts again from the beginning."
-        f" Admin: check {last_host(job) or 'its machine'} and the network to it."
+        f"Check {last_host(job) or 'its machine'} and the network to it. The job goes on if contact returns before"
+        " the lease ends. If not, it starts again from the beginning."
     )
     evidence = cite(job, "JobDisconnectedDate", "JobCurrentReconnectAttempt")
     return Verdict(
-        Condition.DISCONNECTED, "Reconnecting", Who.ADMIN, None, reason, advice, (), evidence, last_host(job)
+        Condition.DISCONNECTED, "Reconnecting", None, reason, Advice(Who.ADMIN, advice), evidence, last_host(job)
     )
 
 
@@ -55,7 +58,8 @@ def may_use_no_cpu(job: Ad, now: float) -> bool:
     """By its ad, which can be 20 minutes behind."""
     started = number(job, "JobCurrentStartExecutingDate")
     is_executing = is_active(job) and started >= number(job, "JobCurrentStartDate") > 0 and not _transfers(job)
-    if not is_executing or runs_on_access_point(job) or runs_in_other_system(job) or number(job, "GPUsUsage") > 0.01:
+    may_rightly_idle = job.get("InteractiveJob") is True or number(job, "GPUsUsage") > 0.01
+    if not is_executing or runs_on_access_point(job) or runs_in_other_system(job) or may_rightly_idle:
         return False
     return now - started >= NO_CPU_AFTER and _cpu_time(job) < _NEXT_TO_NO_CPU * (now - started)
 
@@ -69,14 +73,21 @@ def no_cpu(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         Condition.NO_CPU,
         "Idle",
-        Who.OWNER,
         waiting_helps=None,
         reason=f"It has run{on_host(job)} for {duration(ran)} with {counted(integer(job, 'RequestCpus') or 1, 'core')},"
         f" and has used next to no CPU ({duration(_cpu_time(job))}). It may wait for input, a lock or the network.",
-        advice="If it should be computing, look at its output so far:",
-        commands=(("condor_tail", "-stderr", ONE_JOB),),
+        advice=_look_at_output(job),
         evidence=cite(job, "RemoteUserCpu", "RemoteSysCpu"),
     )
+
+
+def _look_at_output(job: Ad) -> Advice:
+    for name, stream in (("Err", "stderr"), ("Out", "stdout")):
+        if path_of(job, name):
+            return Advice(
+                Who.OWNER, "If it should be computing, look at its output so far:", commands.TAIL(stream=stream)
+            )
+    return Advice(Who.OWNER, "If it should be computing, find out what it waits for. It keeps no output or error file.")
 
 
 def running(job: Ad, facts: Facts) -> Verdict | None:
@@ -90,14 +101,16 @@ def running(job: Ad, facts: Facts) -> Verdict | None:
         cause, reason = "TransferringOutput", f"It has finished{where}, and its output files are being transferred."
     else:
         cause, reason = "Executing", f"It has been running{where}{_for(job, 'JobCurrentStartDate', facts)}."
-    verdict = Verdict(Condition.RUNNING, cause, Who.NOBODY, True, reason, NOTHING_TO_DO)
+    verdict = Verdict(Condition.RUNNING, cause, True, reason, NOTHING_TO_DO)
     began = number(job, "JobCurrentStartDate" if cause == "TransferringInput" else "JobCurrentStartTransferOutputDate")
     if _transfers(job) and began and facts.now - began > _TRANSFER_TAKES_LONG:
         verdict = verdict._replace(
-            who=Who.UNKNOWN,
             waiting_helps=None,
             reason=f"{reason} That has taken {duration(facts.now - began)} so far.",
-            advice="If the files are not that large, a URL or a file server may hang. Check those, or ask the admin.",
+            advice=Advice(
+                Who.UNKNOWN,
+                "If the files are not that large, a URL or a file server may hang. Check those, or ask the admin.",
+            ),
         )
     return as_checked(verdict, facts)
 
@@ -108,7 +121,7 @@ def as_checked(verdict: Verdict, facts: Facts) -> Verdict:
         return verdict
     reason = f"{verdict.reason} A fault of the pool could not be ruled out."
     return verdict._replace(
-        who=Who.UNKNOWN, waiting_helps=None, reason=reason, advice="If it seems stuck, ask the admin."
+        waiting_helps=None, reason=reason, advice=Advice(Who.UNKNOWN, "If it seems stuck, ask the admin.")
     )
 
 
@@ -122,9 +135,11 @@ def being_prepared(job: Ad, facts: Facts) -> Verdict | None:
     waited = facts.now - (number(job, "EnteredCurrentStatus") or facts.now)
     if waited < (_TRANSFER_TAKES_LONG if status_of(job) == JobStatus.BLOCKED else _PREPARED_WITHIN):
         diagnosis = Condition.RUNNING if status_of(job) == JobStatus.BLOCKED else Condition.NEW
-        return Verdict(diagnosis, cause, Who.NOBODY, True, reason, WAIT)
+        return Verdict(diagnosis, cause, True, reason, WAIT)
     reason = f"It has been {cause.lower()} (JobStatus {status_of(job)}) for {duration(waited)}."
-    return Verdict(Condition.UNEXPLAINED, cause, Who.UNKNOWN, None, reason, "Ask the admin to look in the SchedLog.")
+    return Verdict(
+        Condition.UNEXPLAINED, cause, None, reason, Advice(Who.UNKNOWN, "Ask the admin to look in the SchedLog.")
+    )
 
 
 def _transfers(job: Ad) -> bool:

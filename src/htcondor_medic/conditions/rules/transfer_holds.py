@@ -6,13 +6,14 @@ import errno
 import os
 import re
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed
 from htcondor_medic.conditions.rules.ended import error_output
-from htcondor_medic.conditions.verdict import JOBS, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import ending, last_host, on_host, quoted, without_numbers
-from htcondor_medic.model import Who
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import safe
 
 _OUTPUT, _INPUT = 12, 13
@@ -50,7 +51,7 @@ def failed_transfer(job: Ad, facts: Facts) -> Verdict | None:
             return _held(
                 "OverDisk", Who.UNKNOWN, reason, "Check its request_disk, or ask the admin. To try again:", host
             )
-        advice = f"Admin: check the disk that holds EXECUTE on {host}. Then release the job:"
+        advice = f"Check the disk that holds EXECUTE on {host}. Then release the job:"
         return _held(
             "ExecuteDisk",
             Who.ADMIN if number in (*_FULL, errno.EROFS, errno.EIO) else Who.UNKNOWN,
@@ -88,5 +89,6 @@ def _unreadable_output(job: Ad, facts: Facts, path: str, number: int, error: str
 
 
 def _held(cause: str, who: Who, reason: str, advice: str, topic: str) -> Verdict:
-    commands = (("condor_release", JOBS),)
-    return Verdict(Condition.HELD, cause, who, False, reason, advice, commands, topic=without_numbers(topic))
+    return Verdict(
+        Condition.HELD, cause, False, reason, Advice(who, advice, commands.RELEASE()), topic=without_numbers(topic)
+    )

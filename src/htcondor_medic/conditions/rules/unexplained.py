@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
+from htcondor_medic.commands import Command
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import runs_in_other_system, runs_on_access_point, status_of, waiting_since
 from htcondor_medic.conditions.rules.matchmaking import is_alive
-from htcondor_medic.conditions.verdict import ONE_JOB, Condition, Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import cite, quoted
-from htcondor_medic.model import Who
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
 NOT_CHECKED = "NotChecked"
-_ANALYZE = (("condor_q", "-better-analyze", ONE_JOB),)
 
 
 def remaining(job: Ad, facts: Facts) -> Verdict:
@@ -29,16 +30,18 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
     if runs_on_access_point(job) and facts.queue:
         reason = f"{idle}, although it needs no slot, and none of the schedd's limits on such jobs is reached."
         advice = "Check its requirements, which must be true of the schedd's ad. If they are, ask the admin."
-        return _unexplained("NotStarted", reason, advice)._replace(commands=_ANALYZE)
+        return _unexplained("NotStarted", reason, advice, commands.ANALYZE())
     pool, fit = facts.pool, facts.fits.get(job_id(job))
     said = string(job, "LastRejMatchReason").strip()
     negotiator = f" The negotiator last said: {quoted(said)}" if said else ""
     if not (pool and fit and fit.willing and is_alive(pool, facts.now)):
         unseen = "Whether the negotiator works" if fit and fit.willing else "Whether any machine would take it"
         why = f" {pool.incomplete}" if pool and pool.incomplete else ""
+        if pool and fit and fit.willing and (last := pool.matchmaking.last_cycle):
+            why += f" It has finished no cycle for {duration(facts.now - last)}, and may be in a long one."
         reason = f"{idle}. {unseen} could not be checked.{why}{negotiator}"
-        verdict = _unexplained(NOT_CHECKED, reason, "To compare it with the pool's machines:")
-        return verdict._replace(commands=_ANALYZE, quiet=True)
+        verdict = _unexplained(NOT_CHECKED, reason, "To compare it with the pool's machines:", commands.ANALYZE())
+        return verdict._replace(quiet=True)
     room = f"{safe(fit.free.name, 200)} is free and matches it" if fit.free else "no job uses the machines that fit it"
     was_matched = number(job, "LastMatchTime") >= max(since, number(job, "LastRejMatchTime"))
     if was_matched:
@@ -55,9 +58,11 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
         "Ask the admin to look for it in the SchedLog and the NegotiatorLog, and to check START_VANILLA_UNIVERSE,"
         " limits on its user, and the negotiator's constraints on jobs and slots."
     )
-    verdict = _unexplained("MatchedNotStarted" if was_matched else "NotMatched", reason + negotiator, advice)
-    return verdict._replace(commands=_ANALYZE, evidence=cite(job, "LastRejMatchReason", "LastRejMatchTime"))
+    verdict = _unexplained(
+        "MatchedNotStarted" if was_matched else "NotMatched", reason + negotiator, advice, commands.ANALYZE()
+    )
+    return verdict._replace(evidence=cite(job, "LastRejMatchReason", "LastRejMatchTime"))
 
 
-def _unexplained(cause: str, reason: str, advice: str) -> Verdict:
-    return Verdict(Condition.UNEXPLAINED, cause, Who.UNKNOWN, None, reason, advice)
+def _unexplained(cause: str, reason: str, advice: str, to_run: tuple[Command, ...] = ()) -> Verdict:
+    return Verdict(Condition.UNEXPLAINED, cause, None, reason, Advice(Who.UNKNOWN, advice, to_run))

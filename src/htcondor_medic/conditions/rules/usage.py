@@ -17,6 +17,8 @@ class Excess(NamedTuple):
     asked: float
     used: float
     """0 where a figure is not known."""
+    is_of_request: bool = False
+    """HTCondor's own limit stopped it, which is the request."""
 
     @property
     def sentence(self) -> str:
@@ -70,5 +72,5 @@ def excess_in(job: Ad, message: str, subcode: int = 0) -> Excess | None:
             rf"(?i)gone over .*{pattern}|exceeded allocated {pattern}|out-of-{pattern} event", message
         )
         if is_certain or (re.search(f"(?i){pattern}", message) and excess.used > excess.asked > 0):
-            return excess
+            return excess._replace(is_of_request=bool(is_certain))
     return None

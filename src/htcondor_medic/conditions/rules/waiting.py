@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, found_no_room, integer, job_id, number
 from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.facts import Facts, Pool
@@ -17,7 +18,7 @@ from htcondor_medic.conditions.rules.limits import last_rejection
 from htcondor_medic.conditions.rules.matchmaking import is_alive
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT, amount, figure
-from htcondor_medic.model import Who
+from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
 _CYCLES_OF_STARVING = 10
@@ -42,13 +43,15 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
     return Verdict(
         Condition.FRAGMENTED,
         crowding.resource if crowding.resource in ("Cpus", "Memory", "Disk", "GPUs") else "CustomResource",
-        Who.ADMIN,
         waiting_helps=False,
         reason=f"It needs {amount(crowding.resource, crowding.asked)} on one machine, and has waited"
         f" {duration(facts.now - since)}. Smaller jobs keep starting on the {counted(fit.willing, 'machine')} that"
         f" could run it, and take whatever comes free: the most that is free now is {free}.",
-        advice="Admin: make room for large jobs, with condor_drain on one machine or with the condor_defrag daemon."
-        " The owner can also ask for less.",
+        advice=Advice(
+            Who.ADMIN,
+            "Make room for large jobs, with condor_drain on one machine or with the condor_defrag daemon."
+            " The owner can also ask for less.",
+        ),
     )
 
 
@@ -59,26 +62,27 @@ def busy(job: Ad, facts: Facts) -> Verdict | None:
     machines = f"It can run on {counted(fit.willing, 'machine')}"
     if fit.places and fit.in_use and fit.free_places < (nodes := integer(job, "MinHosts")):
         reason = f"It needs {counted(nodes, 'slot')} at once, and other jobs leave room for {fit.free_places:,}."
-        return Verdict(Condition.BUSY, "Parallel", Who.NOBODY, True, reason, WAIT)
+        return Verdict(Condition.BUSY, "Parallel", True, reason, WAIT)
     if fit.free and _kind_starts(job, facts, pool):
-        return Verdict(
-            Condition.BUSY, "Starting", Who.NOBODY, True, f"{machines}, and jobs like it are starting.", WAIT
-        )
+        return Verdict(Condition.BUSY, "Starting", True, f"{machines}, and jobs like it are starting.", WAIT)
     if not fit.in_use or (fit.free and not _has_just_come_free(fit, pool, facts.now)):
         return None
     reason = f"{machines}, and other jobs are using {'it' if fit.willing == 1 else 'them'}.{_standing(job, pool)}"
     advice = "Wait. To see who is ahead:"
-    verdict = Verdict(Condition.BUSY, "MachinesInUse", Who.NOBODY, True, reason, advice, (("condor_userprio",),))
+    verdict = Verdict(
+        Condition.BUSY, "MachinesInUse", True, reason, Advice(Who.NOBODY, advice, commands.LIST_PRIORITIES())
+    )
     is_new = facts.now - waiting_since(job, facts.now) < pool.matchmaking.time_to_start
     if not fit.free or is_new or (fit.free.is_time_known and _found_no_room(job, facts)):
         return verdict
     return verdict._replace(
         cause="LittleRoom",
-        who=Who.UNKNOWN,
         waiting_helps=None,
         reason=f"{reason} {safe(fit.free.name, 200)} has room for it, which may have only just come free.",
-        advice=f"If it is idle beside free room in {duration(pool.matchmaking.time_to_start)} too, ask the admin.",
-        commands=(),
+        advice=Advice(
+            Who.UNKNOWN,
+            f"If it is idle beside free room in {duration(pool.matchmaking.time_to_start)} too, ask the admin.",
+        ),
     )
 
 
@@ -144,4 +148,4 @@ def _standing(job: Ad, pool: Pool) -> str:
 
 
 def _new(cause: str, reason: str) -> Verdict:
-    return Verdict(Condition.NEW, cause, Who.NOBODY, True, reason, WAIT)
+    return Verdict(Condition.NEW, cause, True, reason, WAIT)

@@ -28,26 +28,26 @@ FAULT = Fault(
     causes={
         "BadToken": Cause(
             "The {who} keeps refusing {host}, which has no token that it accepts.",
-            "compare condor_token_list on {host} with this pool's TRUST_DOMAIN and signing key, and issue a new token"
+            "Compare condor_token_list on {host} with this pool's TRUST_DOMAIN and signing key, and issue a new token"
             " with condor_token_create.",
         ),
         "NoCredential": Cause(
             "The {who} keeps refusing {host}, which cannot authenticate by any method that they share.",
-            "run condor_ping -verbose from {host}, and give it a token or another credential that"
+            "Run condor_ping -verbose from {host}, and give it a token or another credential that"
             " SEC_DEFAULT_AUTHENTICATION_METHODS allows.",
         ),
         "NotAllowed": Cause(
             "The {who} keeps refusing {identity} from {host} at the access level {level}.",
-            "if that peer should have this access, add {identity} to ALLOW_{level} and check DENY_{level}.",
+            "If that peer should have this access, add {identity} to ALLOW_{level} and check DENY_{level}.",
         ),
         "DeniedByPeer": Cause(
             "The {who} authenticates as {identity}, and {peer} then denies it access.",
-            "that daemon's log names the level after PERMISSION DENIED; add {identity} to the ALLOW_ setting of that"
+            "That daemon's log names the level after PERMISSION DENIED; add {identity} to the ALLOW_ setting of that"
             " level there (for a collector, ALLOW_ADVERTISE_STARTD or similar).",
         ),
         "RefusedByPeer": Cause(
             "The {who} cannot authenticate to {peer} by any method.",
-            "check with condor_token_list that it has a token for that pool's TRUST_DOMAIN and signing key, and"
+            "Check with condor_token_list that it has a token for that pool's TRUST_DOMAIN and signing key, and"
             " compare SEC_DEFAULT_AUTHENTICATION_METHODS on both sides.",
         ),
     },

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from htcondor_medic.attributes import JobStatus, job_order
+from htcondor_medic import commands
+from htcondor_medic.attributes import Ad, JobStatus, job_order, string
+from htcondor_medic.commands import Command
+from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.diagnose.faults import lost_starter, shadow_exception
 from htcondor_medic.logs import odds
 from htcondor_medic.logs.attempts import FailedAttempt, Failure
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.routine import ERROR_HOLDS
-from htcondor_medic.model import Blame, Finding, Role, Status
+from htcondor_medic.model import Advice, Blame, Finding, Role, Status, Who
 from htcondor_medic.observe.bad_hosts import BAD_HOSTS, BadHost
 from htcondor_medic.observe.own_failures import OWN_FAILURES
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.quarantine_requests import QUARANTINE_GRANTS
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD
-from htcondor_medic.text import job_ranges, some
+from htcondor_medic.text import counted, job_ranges, some
 
-_CLOSE = "close {host} to new jobs with START = false"
+_MOST_RELEASED = 1000
+
+_CLOSE = "Close {host} to new jobs with START = false"
 _DETAILS = """\
 A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
 the failures since a job last started well on the host count. Like jobs are those of one cluster, or single jobs of one
@@ -57,7 +61,9 @@ FAULT = Fault(
     explains=Explains(_explains, takes_jobs=True),
     remedies={
         Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB),
-        Role.STARTD: Remedy("quarantine", "closes the host to new jobs, given `install --quarantine`", waits=False),
+        Role.STARTD: Remedy(
+            "quarantine", "closes the host to new jobs, given `install --quarantine`", waits=False, can_fail=False
+        ),
     },
     details=_DETAILS,
     causes={
@@ -87,7 +93,7 @@ FAULT = Fault(
         ),
         "CommonCause": Cause(
             "Jobs fail at once on {hosts}, which is more than may be closed. The cause is probably a common one.",
-            "check what these machines share: a file server, an image, or a change to their configuration.",
+            "Check what these machines share: a file server, an image, or a change to their configuration.",
         ),
     },
 )
@@ -101,13 +107,14 @@ def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Finding]:
         waiting = {job for job, ad in bad.queued.items() if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.HELD)}
         waiting |= {job for job, ad in bad.queued.items() if str(ad.get("RemoteHost")).endswith(f"@{bad.host}")}
         jobs = {attempt.job for attempt in bad.failed}
+        to_heal = {*bad.siblings, *(job for job in waiting if bad.queued[job].get("User") in bad.users)}
         yield _finding(
             bad,
             schedd.address,
             schedd=schedd.name,
             unmarked_jobs=frozenset(jobs - waiting),
-            similar_jobs=tuple(bad.siblings),
-            healable=bool(waiting or bad.siblings),
+            to_heal=tuple(sorted(to_heal, key=job_order)),
+            healable=bool(to_heal),
         )
 
 
@@ -127,7 +134,7 @@ def _fails_everyones_jobs(seen: Observations) -> Iterator[Finding]:
             healable=seen[OWN_FAILURES].may_close,
         )
         more = "condor_medic check on the access points lists the jobs. Once it is fixed, run condor_medic reopen here."
-        yield replace(finding, advice=f"{finding.advice} {more}")
+        yield replace(finding, advice_on_jobs=Advice(Who.ADMIN, more))
 
 
 @FAULT.rule(Role.WATCHER, needs=[QUARANTINE_GRANTS], tracked=False)
@@ -178,17 +185,23 @@ def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
         subject=f"{bad.host} startd",
         **fields,
     )
-    command = _release_command(bad.host, since) if Failure.HELD in last_way.values() else ""
-    release = f" When it is fixed, release the jobs that it held: {command}" if command else ""
+    return replace(finding, advice_on_jobs=_on_jobs(bad, last_way, finding.schedd))
+
+
+def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) -> Advice | None:
+    """The command names its schedd, since a finding is also read on other hosts."""
     ended = [job for job, how in last_way.items() if how is Failure.EXIT and job not in bad.queued]
-    again = f" These jobs must be submitted again: {some(job_ranges(ended), 12)}." if ended else ""
-    advice = finding.advice
-    return replace(finding, advice=advice + again + release, advice_for_jobs=advice + release, command=command)
+    held = sorted((job for job, ad in bad.queued.items() if _was_held_by(bad.host, ad)), key=job_order)
+    steps = [f"These jobs must be submitted again: {some(job_ranges(ended), 12)}."] if ended else []
+    release: tuple[Command, ...] = ()
+    if schedd and 0 < len(held) <= _MOST_RELEASED:
+        steps.append(f"When it is fixed, release the {counted(len(held), 'job')} that it held:")
+        release = commands.filled(commands.RELEASE(), held, "", commands.Target(schedd))
+    elif held or Failure.HELD in last_way.values():
+        steps.append("When it is fixed, release the jobs that it held.")
+    return Advice(Who.ADMIN, " ".join(steps), release) if steps else None
 
 
-def _release_command(host: str, since: int) -> str:
-    if not re.fullmatch(r"[\w.:-]+", host):
-        return ""
-    held_there = f'stringListIMember("{host}", LastRemoteHost, "@") && EnteredCurrentStatus >= {since}'
-    codes = ",".join(map(str, sorted(ERROR_HOLDS)))
-    return f"condor_release -constraint '{held_there} && member(HoldReasonCode, {{{codes}}})'"
+def _was_held_by(host: str, job: Ad) -> bool:
+    is_held = job.get("JobStatus") == JobStatus.HELD and job.get("HoldReasonCode") in ERROR_HOLDS
+    return is_held and host_of(string(job, "LastRemoteHost")) == host

@@ -44,72 +44,72 @@ FAULT = Fault(
     causes={
         "Denied": Cause(
             "Jobs match slots on {host}, but its startd denies the schedd permission to claim them.",
-            "the StartLog on {host} gives the reason after PERMISSION DENIED; add the schedd's identity to"
+            "The StartLog on {host} gives the reason after PERMISSION DENIED; add the schedd's identity to"
             " ALLOW_DAEMON there, or give the schedd a token that the startd accepts.",
         ),
         "WrongAddress": Cause(
             "Jobs match slots on {host}, but its startd advertises {address}, which the schedd cannot reach, while"
             " the host's name resolves to {real_address}.",
-            f"make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}. If {{address}} is"
+            f"Make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}. If {{address}} is"
             " the right one, have the firewall let {own_address} reach it.",
         ),
         "NoRoute": Cause(
             "Jobs match slots on {host}, but there is no route from {own_address} to {address}, which it advertises.",
-            f"see whether {{host}} is up. If it is, it advertises the wrong address: fix {_ADDRESS_KNOBS}.",
+            f"See whether {{host}} is up. If it is, it advertises the wrong address: fix {_ADDRESS_KNOBS}.",
         ),
         "Reset": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} is refused.",
-            "if the startd listens there, have the firewall let {own_address} reach {address}. If it does not, start"
+            "If the startd listens there, have the firewall let {own_address} reach {address}. If it does not, start"
             f" it, or fix {_ADDRESS_KNOBS}.",
         ),
         "Dropped": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} times out.",
-            "if {host} is up, have the firewall let {own_address} reach {address}. If that is not the host's address,"
+            "If {host} is up, have the firewall let {own_address} reach {address}. If that is not the host's address,"
             f" fix {_ADDRESS_KNOBS}.",
         ),
         "BrokerFailed": Cause(
             "Jobs match slots on {host}, which is behind CCB, but it does not connect back to the schedd.",
-            "check that {host} is registered with its CCB_ADDRESS and may connect out to {own_address}.",
+            "Check that {host} is registered with its CCB_ADDRESS and may connect out to {own_address}.",
         ),
         "CutShort": Cause(
             "Jobs match slots on {host}, but only a part of each claim request gets from the schedd to the startd.",
-            "look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets. If the"
+            "Look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets. If the"
             " MasterLog there shows the startd restarting, it dies on the request.",
         ),
         "ProtocolMismatch": Cause(
             "The startd on {host} receives each claim request, but cannot read the end of it.",
-            "compare the HTCondor versions of the schedd and of {host}, and upgrade the older. If they are the same,"
+            "Compare the HTCondor versions of the schedd and of {host}, and upgrade the older. If they are the same,"
             " look for a firewall between them.",
         ),
         "StartdHung": Cause(
             "Jobs match slots on {host}, but its startd accepts the connection at {address} and never answers.",
-            "see whether condor_startd on {host} is stopped or waiting for a disk, and restart it if so. If it"
+            "See whether condor_startd on {host} is stopped or waiting for a disk, and restart it if so. If it"
             " answers condor_status -direct there, its answers are lost on the way to the schedd.",
         ),
         "NoAnswer": Cause(
             "Jobs match slots on {host}, whose startd keeps updating the collector but does not answer the schedd.",
-            "either packets from {host} to {own_address} are lost, or the startd is overloaded. If its StartLog has"
+            "Either packets from {host} to {own_address} are lost, or the startd is overloaded. If its StartLog has"
             " long gaps, it is overloaded; if not, check the firewall and the MTU.",
         ),
         "ActivationRefused": Cause(
             "The startd on {host} grants claims, then refuses to start the jobs on them.",
-            "the StartLog on {host} says why. Check for a broken slot, and for a START that becomes false once the"
+            "The StartLog on {host} says why. Check for a broken slot, and for a START that becomes false once the"
             " slot is claimed.",
         ),
         "ActivationFailed": Cause(
             "The startd on {host} grants claims, but the shadows then cannot activate them.",
-            "read the ShadowLog around ACTIVATE_CLAIM. Either the shadows cannot reach {host}, or the last job's"
+            "Read the ShadowLog around ACTIVATE_CLAIM. Either the shadows cannot reach {host}, or the last job's"
             " starter there does not exit.",
         ),
         "Refused": Cause(
             "Jobs match slots on {host}, but its startd refuses each claim.",
-            "the StartLog on {host} says why. Most often START is true at matchmaking but false when the slot is"
+            "The StartLog on {host} says why. Most often START is true at matchmaking but false when the slot is"
             " claimed, and condor_config_val -v START shows where it is set. Otherwise the job's own Requirements are"
             " false then, or the slot cannot be split to fit the job.",
         ),
         "Unknown": Cause(
             "Jobs match slots on {host}, but the schedd's claim requests to it fail.",
-            "read the SchedLog around REQUEST_CLAIM, and the StartLog on {host} at the same time.",
+            "Read the SchedLog around REQUEST_CLAIM, and the StartLog on {host} at the same time.",
         ),
     },
 )
@@ -224,7 +224,9 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
     for failures in saved_failures(seen[SAVED_LOGS], FAULT):
         if all(one.cause == "CutShort" and one.count == 1 and one.log.endswith(":startd") for one in failures.series):
             continue  # a startd also says this when a shadow is killed in the middle of any other command
-        if not _only_refusals(failures) or any(series.conclusive for series in failures.series):
+        # A host that closes refuses one more job on each of its claims.
+        is_closing = failures.cause == "ActivationRefused" and all(one.times == 1 for one in failures.jobs.values())
+        if not _only_refusals(failures) or (not is_closing and any(series.conclusive for series in failures.series)):
             facts = failures.facts
             yield failures.finding(also="; ".join(filter(None, [_startds_reason(facts), _flocked(facts.get("pool"))])))
 

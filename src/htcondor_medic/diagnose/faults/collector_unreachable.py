@@ -31,24 +31,24 @@ FAULT = Fault(
     causes={
         "Down": Cause(
             "The {who}'s updates fail, because no collector answers at {collector}.",
-            "start the collector on {host}, or fix COLLECTOR_HOST. If it runs, a firewall resets the connections.",
+            "Start the collector on {host}, or fix COLLECTOR_HOST. If it runs, a firewall resets the connections.",
         ),
         "Hung": Cause(
             "The {who}'s updates fail, because the collector at {collector} accepts connections and does not answer.",
-            "see whether condor_collector on {host} is stopped or overloaded.",
+            "See whether condor_collector on {host} is stopped or overloaded.",
         ),
         "Unreachable": Cause(
             "The {who}'s updates fail, because {collector} cannot be reached.",
-            "see whether {host} is up, whether its name resolves, and whether a firewall or an MTU mismatch drops"
+            "See whether {host} is up, whether its name resolves, and whether a firewall or an MTU mismatch drops"
             " packets on the way.",
         ),
         "QueryFails": Cause(
             "A tool such as condor_status got no answer from the collector at {collector}.",
-            "see whether the collector runs there and is overloaded, and check COLLECTOR_HOST and the firewall.",
+            "See whether the collector runs there and is overloaded, and check COLLECTOR_HOST and the firewall.",
         ),
         "Unknown": Cause(
             "The {who}'s updates to the collector at {collector} fail.",
-            "try condor_status from that host, and check COLLECTOR_HOST and the firewall.",
+            "Try condor_status from that host, and check COLLECTOR_HOST and the firewall.",
         ),
     },
 )

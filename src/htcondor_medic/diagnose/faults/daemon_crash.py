@@ -13,7 +13,7 @@ from htcondor_medic.logs.failures import FailureSeries, Quote
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.scanner import words_of
-from htcondor_medic.model import Finding, Role, Status, Who
+from htcondor_medic.model import Advice, Finding, Role, Status, Who
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS, log_of
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_LOGS
@@ -34,28 +34,28 @@ FAULT = Fault(
     causes={
         "CorruptQueue": Cause(
             "The {name} on {host} aborts on a corrupt record in its job_queue.log.",
-            "make a copy of job_queue.log, look for a full or failing disk, and repair the one record that the log"
+            "Make a copy of job_queue.log, look for a full or failing disk, and repair the one record that the log"
             " names. Deleting the file would lose every job.",
         ),
         "Aborted": Cause(
             "The {name} on {host} aborted with an error: {error}.",
-            "read the lines before this error in the {name}'s log, and fix the file, disk or setting that they name.",
+            "Read the lines before this error in the {name}'s log, and fix the file, disk or setting that they name.",
         ),
         "Signal": Cause(
             "The {name} on {host} died on signal {signal}.",
-            "keep the stack dump from the {name}'s log, and look for it in HTCondor's release notes or report it.",
+            "Keep the stack dump from the {name}'s log, and look for it in HTCondor's release notes or report it.",
         ),
         "Killed": Cause(
             "The {name} on {host} was killed by signal 9.",
-            "look in the kernel's log on {host} for the out-of-memory killer. If it is not there, someone killed it.",
+            "Look in the kernel's log on {host} for the out-of-memory killer. If it is not there, someone killed it.",
         ),
         "Hung": Cause(
             "The {name} on {host} stopped responding, and the master killed it.",
-            "the last lines of the {name}'s log before the kill show what it was doing.",
+            "The last lines of the {name}'s log before the kill show what it was doing.",
         ),
         "Exited": Cause(
             "The {name} on {host} exited unexpectedly, with status {status}.",
-            "the last lines before the exit in the {name}'s log on {host} say why.",
+            "The last lines before the exit in the {name}'s log on {host} say why.",
         ),
     },
 )
@@ -63,7 +63,7 @@ FAULT = Fault(
 _LOOP = 3
 _DAGMAN = "dagman"
 _FOR_A_DAGS_OWNER = (
-    "Owner: read the lines before this in dagman.out, and fix the node, the submit file or the event log that they"
+    "Read the lines before this in dagman.out, and fix the node, the submit file or the event log that they"
     " name. The schedd starts DAGMan again, so remove the DAG if that keeps failing."
 )
 _ONE_JOB_EACH = ("shadow", "starter")
@@ -104,7 +104,7 @@ def _dagman_aborts(seen: Observations) -> Iterator[Finding]:
                 severity=Status.CRITICAL,
                 resolved=bool(dag and dag.record.ad.get("ExitCode") == 0),
             )
-            yield replace(finding, who=Who.OWNER, advice=_FOR_A_DAGS_OWNER)
+            yield replace(finding, advice=Advice(Who.OWNER, _FOR_A_DAGS_OWNER))
 
 
 def _finding(failures: HostFailures, *, again: bool) -> Finding:

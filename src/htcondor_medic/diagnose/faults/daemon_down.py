@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.diagnose.fault import Cause, Fault
@@ -22,24 +23,27 @@ FAULT = Fault(
     " central manager, and for the other hosts' startds and schedds. A hung schedd is `ScheddUnresponsive`.",
     causes={
         "NotRunning": Cause(
-            "The {name} on {host} is not running, and the master has not got it to start.",
-            "the MasterLog on {host} says how it ended, and the end of its own log says why.",
+            "The {name} on {host} is not running, and the master could not start it.",
+            "The MasterLog on {host} says how it ended, and the end of its own log says why.",
         ),
         "MasterNotRunning": Cause(
             "The master on {host} is not running, so HTCondor is down there.",
-            "read the end of the MasterLog, and start it: systemctl start condor",
+            "Read the end of the MasterLog on {host}, and start HTCondor there:",
+            command=commands.START_CONDOR,
         ),
         "TurnedOff": Cause(
             "The {name} on {host} was turned off, and stays off.",
-            "if that is planned, use condor_medic silence. If not, start it there: condor_on -daemon {name}",
+            "If that is planned, use condor_medic silence. If not, start it on {host}:",
+            command=commands.START_DAEMON,
         ),
         "Stopped": Cause(
             "The {name} on {host}, pid {pid}, is stopped and answers no one.",
-            "resume it: kill -CONT {pid}",
+            "Resume it on {host}:",
+            command=commands.RESUME_PROCESS,
         ),
         "Hung": Cause(
             "The {name} on {host} is running and does not answer.",
-            "the end of its log shows what it was doing. Look for a full disk or a dead file server, then restart it.",
+            "The end of its log shows what it was doing. Look for a full disk or a dead file server, then restart it.",
         ),
     },
 )
@@ -95,14 +99,12 @@ def _cause(host: LateHost, kind: str, entry: Entry | None) -> str | None:
 
 
 def _finding(cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None) -> Finding:
-    commands = {"TurnedOff": f"condor_on -daemon {name}", "Stopped": f"kill -CONT {pid}"}
     return FAULT.finding(
         cause,
         host,
         {"name": name, "pid": pid},
         daemon=name,
         severity=Status.CRITICAL if name in (*_ESSENTIAL, STARTD) else Status.WARNING,
-        command=commands.get(cause, "systemctl start condor" if cause == "MasterNotRunning" else ""),
         subject=f"{name} {host}",
         certain=True,
         since=since,

@@ -29,16 +29,16 @@ FAULT = Fault(
     causes={
         "Spool": Cause(
             "SPOOL ({path}) on {host} is {state}: {room}.",
-            "free space there now, since the schedd and the negotiator abort when a write fails. Old history files and"
+            "Free space there now, since the schedd and the negotiator abort when a write fails. Old history files and"
             " finished jobs' sandboxes may go. Never delete job_queue.log.",
         ),
         "Execute": Cause(
             "EXECUTE ({path}) on {host} is {state}: {room}.",
-            "find what uses it with du. Jobs that start there fail or are held until there is room.",
+            "Find what uses it with du. Jobs that start there fail or are held until there is room.",
         ),
         "Log": Cause(
             "LOG ({path}) on {host} is {state}: {room}.",
-            "free space there now, since a daemon exits when it cannot write its log. Old logs and core files may go.",
+            "Free space there now, since a daemon exits when it cannot write its log. Old logs and core files may go.",
         ),
     },
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import job_id, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.diagnose.fault import Cause, Fault
@@ -18,7 +19,10 @@ from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.text import duration
 
 SHADOW_HUNG = "ShadowHung"
-_KILL = "kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again. Vacating the job does not help."
+_KILL = (
+    "Vacating the job does not help. Kill the shadow on {schedd}, and the job runs again:"
+    "kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again. Vacating the job does not help."
+)
 
 FAULT = Fault(
     name="GhostJob",
@@ -32,20 +36,22 @@ FAULT = Fault(
         SHADOW_HUNG: Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow, pid {pid}, is stopped.",
             _KILL,
+            command=commands.KILL_SHADOW,
         ),
         "ShadowUnaware": Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow, pid {pid}, has not"
             " noticed.",
             _KILL,
+            command=commands.KILL_SHADOW,
         ),
         "StarterGone": Cause(
             "The job is still shown as running on {slot}, but its starter {how}, and the slot was left Claimed/Idle"
             " for at least {idle_for}.",
-            "find the job's shadow in the ShadowLog and kill it. That frees the slot, and the job runs again.",
+            "Find the job's shadow in the ShadowLog and kill it. That frees the slot, and the job runs again.",
         ),
         "Unknown": Cause(
             "The job is shown as running on {slot}, which is not running it, and its shadow was not found.",
-            "find the job's shadow in the ShadowLog on {schedd} and kill it. The job then runs again.",
+            "Find the job's shadow in the ShadowLog on {schedd} and kill it. The job then runs again.",
         ),
     },
 )

@@ -33,23 +33,23 @@ FAULT = Fault(
     causes={
         "Unreachable": Cause(
             "{who} stopped reporting, and cannot be reached from the central manager.",
-            f"check power and network. {_RETIRED}",
+            f"Check power and network. {_RETIRED}",
         ),
         "CondorDown": Cause(
             "{who} stopped reporting, and is up without HTCondor running.",
-            f"read the end of the MasterLog on {{host}}, and start HTCondor. {_RETIRED}",
+            f"Read the end of the MasterLog on {{host}}, and start HTCondor. {_RETIRED}",
         ),
         "Hung": Cause(
             "{who} stopped reporting, and has a master that accepts connections and does not answer.",
-            "look on {host} for a full disk, a dead file server or a lack of memory.",
+            "Look on {host} for a full disk, a dead file server or a lack of memory.",
         ),
         "UpdatesLost": Cause(
             "{who} stopped reporting, though the daemons run and answer.",
-            "run condor_medic check on {host}. Its updates are refused, or do not reach the collector.",
+            "Run condor_medic check on {host}. Its updates are refused, or do not reach the collector.",
         ),
         "Unknown": Cause(
             "{who} stopped reporting, and could not be asked why.",
-            f"run condor_medic check on {{host}}, if it is up. {_RETIRED}",
+            f"Run condor_medic check on {{host}}, if it is up. {_RETIRED}",
         ),
     },
 )

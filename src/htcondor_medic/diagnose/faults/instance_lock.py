@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.diagnose.fault import Cause, Fault
 from htcondor_medic.diagnose.host_failures import saved_failures
 from htcondor_medic.logs import exits
@@ -29,23 +30,25 @@ FAULT = Fault(
         "MasterStopped": Cause(
             "{path} is held by condor_master, pid {pid}, which is stopped: it restarts no daemon, and no new master"
             " can start.",
-            f"resume it with kill -CONT {{pid}}, or end it and start a new master. {_KEEP}",
+            f"{_KEEP} Resume the master on {{host}}:",
+            command=commands.RESUME_PROCESS,
         ),
         "ForeignHolder": Cause(
             "{path} is held by {program}, pid {pid}, which is {condition} and is not a master, so no master can start.",
-            f"end pid {{pid}}, which frees the lock, then start the master. {_KEEP}",
+            f"End pid {{pid}}, which frees the lock, then start the master. {_KEEP}",
         ),
         "Unopenable": Cause(
             "No master can start, because the account {account} cannot open {path}: {why}.",
-            "give the file and its directory back to {account} with chown and chmod u+w, then start the master.",
+            "Give the file and its directory back to {account} with chown and chmod u+w, then start the master.",
         ),
         "Deleted": Cause(
             "{path} was deleted or replaced while the master, pid {pid}, was running, so a second master could start.",
-            "start no other master now. Restart this one with condor_restart -master, so that it locks the new file.",
+            "Start no other master now. Restart HTCondor when this host has no running jobs, so that the master locks"
+            " the new file.",
         ),
         "TwoMasters": Cause(
             "Two masters are running, pids {pid} and {other}, because {path} was deleted while the first was running.",
-            "stop both at once, since their schedds share one job_queue.log, then start one.",
+            "Stop both at once, since their schedds share one job_queue.log, then start one.",
         ),
         "Held": Cause(
             "A master could not start, because another process holds {path}.",

@@ -30,15 +30,15 @@ FAULT = Fault(
     causes={
         "WrapperMissing": Cause(
             "The starter on {host} dies, not the job: it cannot run the USER_JOB_WRAPPER.",
-            "fix USER_JOB_WRAPPER on {host}, or make the file that it names executable.",
+            "Fix USER_JOB_WRAPPER on {host}, or make the file that it names executable.",
         ),
         "Crashed": Cause(
             "The starter on {host} died on signal {signal}; the job itself did not fail.",
-            "read the end of the slot's StarterLog on {host}, and the kernel's log if the signal was 9.",
+            "Read the end of the slot's StarterLog on {host}, and the kernel's log if the signal was 9.",
         ),
         "Aborted": Cause(
             "The starter on {host} aborted on an error of its own; the job itself did not fail.",
-            "the last ERROR line of the slot's StarterLog on {host} says what to fix.",
+            "The last ERROR line of the slot's StarterLog on {host} says what to fix.",
         ),
         "Vanished": Cause(
             "The starter on {host} died, not the job: the shadow lost it, and the startd no longer had the job.",
@@ -46,11 +46,11 @@ FAULT = Fault(
         ),
         "LeaseExpired": Cause(
             "The shadow lost the starter on {host}, and could not reach it again before the job's lease ended.",
-            "see whether {host} went down or lost its network, or a firewall drops its idle connections.",
+            "See whether {host} went down or lost its network, or a firewall drops its idle connections.",
         ),
         restarts.EVERYWHERE: Cause(
             "The job's starter dies on every host that it tries, including hosts that run other jobs well.",
-            "something about this job makes its starter die. Hold it, and ask the admin for its StarterLog.",
+            "Something about this job makes its starter die. Hold it, and ask the admin for its StarterLog.",
             Who.OWNER,
         ),
     },

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from htcondor_medic import commands
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.diagnose.fault import Cause, Explains, Fault
 from htcondor_medic.model import Finding, Role, Status
@@ -26,19 +27,20 @@ FAULT = Fault(
     causes={
         "NoNegotiator": Cause(
             "The pool has no negotiator, so no job can be matched.",
-            "on {host}, the MasterLog says why it is not running. To start it there: condor_on -daemon negotiator",
+            "On {host}, the MasterLog says why it is not running. To start it there:",
+            command=commands.START_DAEMON,
         ),
         "NoCycle": Cause(
             "The negotiator on {host} hangs, so no job can be matched: {how}.",
-            "read the end of the NegotiatorLog on {host}, and then {step}",
+            "Read the end of the NegotiatorLog on {host}, and then {step}",
         ),
         "ScheddNotListed": Cause(
             "The collector has no submitter ad of the schedd {schedd}, so the negotiator does not know of its jobs.",
-            "the CollectorLog says why it refuses them. Check ALLOW_ADVERTISE_SCHEDD and COLLECTOR_REQUIREMENTS.",
+            "The CollectorLog says why it refuses them. Check ALLOW_ADVERTISE_SCHEDD and COLLECTOR_REQUIREMENTS.",
         ),
         "NegotiationFails": Cause(
             "The negotiator fails to negotiate with the schedd {schedd}, which refuses it or cannot be reached.",
-            "the NegotiatorLog has the error. Check ALLOW_NEGOTIATOR and DENY_NEGOTIATOR on {host}, and any firewall"
+            "The NegotiatorLog has the error. Check ALLOW_NEGOTIATOR and DENY_NEGOTIATOR on {host}, and any firewall"
             " between it and the central manager.",
         ),
         "AllClosed": Cause(
@@ -48,7 +50,7 @@ FAULT = Fault(
         ),
         "NoMachines": Cause(
             "The collector lists no slots, so no job can be matched.",
-            "check that the execute points run and may advertise (ALLOW_ADVERTISE_STARTD). If this pool gets its"
+            "Check that the execute points run and may advertise (ALLOW_ADVERTISE_STARTD). If this pool gets its"
             " machines on demand, set MEDIC_ON_DEMAND = true.",
         ),
     },
@@ -61,13 +63,13 @@ def _no_cycles(seen: Observations) -> Iterator[Finding]:
     if not (negotiator and jobs) or negotiator.state is Reachability.ANSWERED or negotiator.at_work:
         return
     if negotiator.state is Reachability.GONE:
-        cause, facts, command = "NoNegotiator", {}, "condor_on -daemon negotiator"
+        cause, facts, command = "NoNegotiator", {"name": "negotiator"}, None
     elif negotiator.stopped:
-        cause, command = "NoCycle", f"kill -CONT {negotiator.stopped}"
-        facts = {"how": "a signal has stopped it", "step": f"resume it: {command}"}
+        cause, command = "NoCycle", commands.RESUME_PROCESS
+        facts = {"how": "a signal has stopped it", "step": "resume it there:", "pid": str(negotiator.stopped)}
     else:
-        cause, command = "NoCycle", "condor_restart -daemon negotiator"
-        facts = {"how": "it does not answer, and shows no sign of work", "step": f"restart it there: {command}"}
+        cause, command = "NoCycle", commands.RESTART_NEGOTIATOR
+        facts = {"how": "it does not answer, and shows no sign of work", "step": "restart it there:"}
     yield FAULT.finding(
         cause,
         negotiator.host or seen.host,

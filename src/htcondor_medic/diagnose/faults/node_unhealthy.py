@@ -19,15 +19,15 @@ FAULT = Fault(
     causes={
         "SiteCheck": Cause(
             "The site's health check fails on {host}: {why}.",
-            "fix what the check names. The finding ends when it passes again.",
+            "Fix what the check names. The finding ends when it passes again.",
         ),
         "HealthExprs": Cause(
             "One of STARTD_HEALTH_EXPRS is false on {host}, so it takes no jobs.",
-            "see which with condor_status {host} -af:r HealthExprs, and their values with -af HealthExprs.",
+            "See which with condor_status {host} -af:r HealthExprs, and their values with -af HealthExprs.",
         ),
         "BrokenSlot": Cause(
             "The startd on {host} has marked a slot as broken: {why}.",
-            "the StartLog there says what failed. Fix that, and restart the startd once its jobs have ended.",
+            "The StartLog there says what failed. Fix that, and restart the startd once its jobs have ended.",
         ),
     },
 )

@@ -21,7 +21,7 @@ from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.text import date_and_time
 
 SCHEDD_HUNG = "ScheddHung"
-_VACATE = "free the slot with condor_medic heal on {host}, or wait until CLAIM_WORKLIFE ends"
+_VACATE = "Free the slot with condor_medic heal on {host}, or wait until CLAIM_WORKLIFE ends."
 
 FAULT = Fault(
     name="OrphanedClaim",
@@ -33,16 +33,17 @@ FAULT = Fault(
     remedies={Role.STARTD: Remedy("vacate", "vacates that one slot", safe=True)},
     details="Never use `condor_vacate -addr`, which vacates every slot on the host, even with `-name`. The cause"
     " `GhostJob` needs proof: the startd's history shows that the job's starter died, or the schedd's hook has found"
-    " the ghost. Only a restart proves `Forgotten` on a slot that has `DedicatedScheduler`, since the schedd lists no"
+    " the ghost. Only the first is healed. Only a restart proves `Forgotten` on a slot that has `DedicatedScheduler`,"
+    " since the schedd lists no"
     " parallel claims. The same holds for a schedd older than 24.11.2 with over 300 running jobs, which cannot filter"
     " its list; its other idle claims are reported as not checked.",
     causes={
         "Forgotten": Cause(
-            "The slot is Claimed/Idle for the schedd {schedd}, which no longer knows of the claim.", f"{_VACATE}."
+            "The slot is Claimed/Idle for the schedd {schedd}, which no longer knows of the claim.", _VACATE
         ),
         "ScheddGone": Cause(
             "The slot is Claimed/Idle for the schedd {schedd}, and connections to it at {address} are refused.",
-            f"start the schedd {{schedd}} again; if it is running, a firewall resets the connections. Then {_VACATE}.",
+            f"Start the schedd {{schedd}} again; if it is running, a firewall resets the connections. {_VACATE}",
         ),
         "GhostJob": Cause(
             "The slot is Claimed/Idle, while the schedd {schedd} believes that a job is running on it.",
@@ -51,11 +52,11 @@ FAULT = Fault(
         SCHEDD_HUNG: Cause(
             "The slot is Claimed/Idle for the schedd {schedd}, which accepts connections at {address} and does"
             " not answer.",
-            "run condor_medic check on {schedd}. Do not vacate the slot meanwhile, which would stall this startd.",
+            "Run condor_medic check on {schedd}. Do not vacate the slot meanwhile, which would stall this startd.",
         ),
         "ScheddUnreachable": Cause(
             "The slot is Claimed/Idle for the schedd {schedd}, which cannot be reached at {address}.",
-            "see whether {schedd} is up, and whether a firewall or an MTU mismatch drops packets from {host}.",
+            "See whether {schedd} is up, and whether a firewall or an MTU mismatch drops packets from {host}.",
         ),
     },
 )
@@ -111,7 +112,7 @@ def _judge(claim: IdleClaim) -> tuple[str, float | None] | None:
 
 def _may_vacate(claim: IdleClaim, cause: str) -> bool:
     if claim.job:
-        return claim.starter_died or claim.job.get("MedicCause") == ghost_job.SHADOW_HUNG
+        return claim.starter_died  # this host's own evidence: a job's attributes are another host's, or its owner's
     return cause == "Forgotten" or (cause == "ScheddGone" and not claim.parallel)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from htcondor_medic import commands
 from htcondor_medic.diagnose.fault import Cause, Explains, Fault
 from htcondor_medic.diagnose.faults import orphaned_claim
 from htcondor_medic.diagnose.host_failures import saved_failures
@@ -36,19 +37,20 @@ FAULT = Fault(
     causes={
         "Stopped": Cause(
             "The schedd on {host}, pid {pid}, is stopped and answers no one.",
-            f"resume it with kill -CONT {{pid}}. {_KEEP}",
+            f"{_KEEP} Resume the schedd on {{host}}:",
+            command=commands.RESUME_PROCESS,
         ),
         "DiskWait": Cause(
             "The schedd on {host}, pid {pid}, does not answer, and is waiting for a disk or a file server.",
-            f"check the file systems that hold SPOOL and the jobs' event logs. {_KEEP}",
+            f"Check the file systems that hold SPOOL and the jobs' event logs. {_KEEP}",
         ),
         "KilledByMaster": Cause(
             "The schedd on {host} hung until the master killed it.",
-            f"the SchedLog's last lines before the kill show what it was doing. {_KEEP}",
+            f"The SchedLog's last lines before the kill show what it was doing. {_KEEP}",
         ),
         "Unknown": Cause(
             "The schedd on {host} accepts connections and does not answer.",
-            f"read the end of the SchedLog, and restart the schedd if it stays so; jobs survive that. {_KEEP}",
+            f"Read the end of the SchedLog, and restart the schedd if it stays so; jobs survive that. {_KEEP}",
         ),
     },
 )

@@ -27,27 +27,27 @@ FAULT = Fault(
     causes={
         "ScratchDir": Cause(
             "The job keeps going back to Idle, because the starter on {host} cannot make its scratch directory.",
-            "check that EXECUTE on {host} is writable and its disk is not full.",
+            "Check that EXECUTE on {host} is writable and its disk is not full.",
         ),
         "NoConnectionBack": Cause(
             "The job keeps going back to Idle, because the starter on {host} cannot connect back to {own_address}"
             " to transfer its files.",
-            "have the firewall let {host} reach {own_address}. If that is the wrong address, fix NETWORK_INTERFACE,"
+            "Have the firewall let {host} reach {own_address}. If that is the wrong address, fix NETWORK_INTERFACE,"
             " TCP_FORWARDING_HOST or CCB_ADDRESS on the access point.",
         ),
         "StarterError": Cause(
             "The job keeps going back to Idle on an error from its starter on {host}.",
-            "fix the job if the error is about its own files. If not, ask the admin to read the StarterLog on {host}.",
+            "Fix the job if the error is about its own files. If not, ask the admin to read the StarterLog on {host}.",
             Who.OWNER,
         ),
         "ShadowError": Cause(
             "The job keeps going back to Idle on an error in its shadow.",
-            "read the ShadowLog's lines for this job, just before its ERROR.",
+            "Read the ShadowLog's lines for this job, just before its ERROR.",
         ),
         restarts.EVERYWHERE: Cause(
             "The job goes back to Idle on an error on every host that it tries, including hosts that run other"
             " jobs well.",
-            "hold the job, and fix the error that is quoted.",
+            "Hold the job, and fix the error that is quoted.",
             Who.OWNER,
         ),
     },

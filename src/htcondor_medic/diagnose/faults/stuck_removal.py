@@ -38,34 +38,34 @@ FAULT = Fault(
         ),
         SHADOW_WAITING: Cause(
             "The removed job is past its vacate time, and its shadow is still waiting for {host} to end it.",
-            "look at the starter on {host}. condor_rm -forcex clears the job here. {loss}.",
+            "Look at the starter on {host}. condor_rm -forcex clears the job here. {loss}.",
         ),
         "ShadowBusy": Cause(
             "The removed job is waiting for its shadow, pid {pid} on {host}, which runs a program or waits for a file.",
-            "see what the shadow waits for: a hook, a mail program, a file server or an event log's lock. condor_rm"
+            "See what the shadow waits for: a hook, a mail program, a file server or an event log's lock. condor_rm"
             " -forcex ends it, and what it was writing may be lost.",
         ),
         "GridManager": Cause(
             "The removed grid job is waiting for the gridmanager to cancel it at the remote site.",
-            "read the GridmanagerLog. condor_rm -forcex clears the job here, and may leave it running there.",
+            "Read the GridmanagerLog. condor_rm -forcex clears the job here, and may leave it running there.",
         ),
         "Routed": Cause(
             "The removed job is waiting for the job router to release it.",
-            "read the JobRouterLog. condor_rm -forcex clears this job, and may leave its routed copy running.",
+            "Read the JobRouterLog. condor_rm -forcex clears this job, and may leave its routed copy running.",
         ),
         "DagmanHung": Cause(
             "The removed DAG is waiting for DAGMan, pid {pid} on {host}, which runs no node and no script.",
-            "read the DAG's dagman.out. condor_rm -forcex would lose its FINAL node and its rescue file.",
+            "Read the DAG's dagman.out. condor_rm -forcex would lose its FINAL node and its rescue file.",
             Who.OWNER,
         ),
         "ProcessRunning": Cause(
             "The removed job is waiting for its own process on {host}, which was told to end and has not.",
-            "end the process. condor_rm -forcex kills it, and it cannot finish cleaning up.",
+            "End the process. condor_rm -forcex kills it, and it cannot finish cleaning up.",
             Who.OWNER,
         ),
         "Unknown": Cause(
             "The removed job has no shadow and nothing else to wait for, but the schedd keeps it.",
-            "search the SchedLog for the job's id. condor_rm -forcex clears the job. {loss}.",
+            "Search the SchedLog for the job's id. condor_rm -forcex clears the job. {loss}.",
         ),
     },
 )

@@ -67,7 +67,7 @@ class _Judge:
         if record.has_ended and record.form is Form.EVENTS and integer(ad, "NumJobStarts") >= _MANY_STARTS:
             verdict = _with_restarts(verdict, ad, facts)
         if (finding := self._faults.get(job)) and finding.fault == verdict.diagnosis:
-            verdict = verdict._replace(who=finding.who)  # the logs can show better than the cause alone who must act
+            verdict = verdict._replace(advice=finding.advice)  # the logs show better than the cause who must act
         cited = (record.quote.evidence,) if record.quote else ()
         return ad, verdict._replace(evidence=(*cited, *(verdict.evidence if record.form is Form.AD else ())))
 
@@ -79,7 +79,7 @@ class _Judge:
             ad[job_ad.LEFT_QUEUE] = "ServerTime" not in ad
         elif finding and "MedicFault" not in ad and _is_still_hit(ad, finding):
             ad.update(MedicFault=finding.fault, MedicCause=finding.cause)
-            ad.update(MedicReason=finding.reason, MedicAdvice=finding.advice)
+            ad.update(MedicReason=finding.reason, MedicAdvice=str(finding.advice))
         return ad
 
     def _with_nodes(self, ad: Ad, facts: Facts) -> Facts:
@@ -103,7 +103,7 @@ def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:
     if before.diagnosis != Condition.RESTARTING or before.cause != "Evicted":
         return ending
     ending = ending._replace(reason=f"{ending.reason} Before that: {before.reason}", topic=f"{ending.topic} restarts")
-    return ending._replace(who=before.who, advice=before.advice) if ending.who is Who.NOBODY else ending
+    return ending._replace(advice=before.advice) if ending.who is Who.NOBODY else ending
 
 
 def _is_still_hit(ad: Ad, finding: Finding) -> bool:

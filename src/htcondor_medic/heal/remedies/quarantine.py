@@ -23,12 +23,16 @@ from htcondor_medic.store.journal import Details, Entry
 
 PERIODS_AHEAD = 5
 FIRST_TRIAL, LONGEST_WAIT = 15, 240
-"""In periods."""
+"""In periods. Before the first, one job may try whose owner has not failed there."""
+_NOT_FOR = "MedicTrialNotFor"
+_MOST_OWNERS = 20
 
 
 class _Memory(TypedDict, total=False):
     until: int
     ended_because: str
+    owners: list[str]
+    """Those whose jobs had failed when the host closed."""
 
 
 class Action:
@@ -52,6 +56,7 @@ class Action:
 
     def act(self, findings: Sequence[Finding], intent: Entry) -> None:
         self._memory.pop("ended_because", None)
+        self._memory.pop("owners", None)
         self._memory["until"] = _ahead(self._context)
 
     def outcome(self, intent: Entry, age: float) -> Outcome | None:
@@ -77,9 +82,13 @@ def keep_closed(
         memory.update({"until": 0, "ended_because": obstacle})
         return {}
     attributes: dict[str, object] = {"MedicQuarantineAsked": True, "MedicQuarantinedUntil": memory.get("until")}
-    now, period = context.now.wall, context.settings.period
-    if node and node.proof and now >= next_trial(intent["time"], node.proof["last_failure"], period):
-        attributes["MedicTrialAt"] = node.job_starts
+    if node and node.proof:
+        failing = node.proof.get("owners", [])
+        has_had_early_trial = memory.setdefault("owners", failing) != failing
+        if context.now.wall >= next_trial(intent["time"], node.proof["last_failure"], context.settings.period):
+            attributes["MedicTrialAt"] = node.job_starts
+        elif 0 < len(failing) <= _MOST_OWNERS and not has_had_early_trial and _NOT_FOR in context.config.get("START"):
+            attributes.update({"MedicTrialAt": node.job_starts, _NOT_FOR: ",".join(failing)})
     return {**attributes, "MedicQuarantine": f"BlackHole: {intent['reason']}"}
 
 

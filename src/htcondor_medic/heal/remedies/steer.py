@@ -21,11 +21,15 @@ from htcondor_medic.model import Finding
 from htcondor_medic.observe import queue
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.matching import match_elsewhere
+from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.store.journal import Details, Entry
 from htcondor_medic.text import counted, some
 
 PERIODS = 30
 """How many periods a job is steered for."""
+
+_MOST_STEERED_KINDS = 20 * queue.MAX_KINDS
+"""What several actions have steered must not be taken back for want of a look at it."""
 
 CLAUSE = "ifThenElse(time() < int(MY.MedicAvoidUntil ?: 0), !stringListIMember(TARGET.Machine, MY.MedicAvoid), true)"
 _STEERED = re.compile(r"\((.*)\) && " + re.escape(CLAUSE).replace(r"\ ", " ?"), re.DOTALL)
@@ -56,7 +60,9 @@ class Action:
             and host not in _avoided(ad)
             and _survives_editing(string(ad, "Requirements"))
         ]
-        self._jobs = {job_id(ad): ad for ad in _with_another_host(self._context, jobs, self._bad_hosts)}
+        self._jobs = {
+            job_id(ad): ad for ad in _with_another_host(self._context, jobs, self._bad_hosts, queue.MAX_KINDS)
+        }
         if jobs and not self._jobs:
             raise MedicError("no other host matches these jobs, so they are not steered")
         return [replace(finding, jobs=tuple(sorted(self._jobs, key=job_order)))] if self._jobs else [], {}
@@ -89,7 +95,7 @@ class Action:
         return Outcome(True, f"the jobs are steered, and {idle} of {len(intent['jobs'])} are still idle")
 
 
-def restore(context: PassContext, now: float, *, everything: bool) -> None:
+def restore(context: PassContext, now: float, bad_hosts: Collection[str] = (), *, everything: bool) -> None:
     """Ends the steering that has expired, and that of any job that has no other host left."""
     steered = context.daemons.jobs(_JOB, "MedicAvoid isnt undefined")
     longest = PERIODS * context.settings.period + 60  # longer only if the clock was set back
@@ -97,7 +103,8 @@ def restore(context: PassContext, now: float, *, everything: bool) -> None:
     # An edit takes a job out of its autocluster until the schedd next offers it, and until then it misses no match.
     keep = {job_id(ad) for ad in current if ad.get("JobStatus") != JobStatus.IDLE or "AutoClusterId" not in ad}
     with contextlib.suppress(MedicError):  # a job that may have no other host is no longer steered
-        keep.update(map(job_id, _with_another_host(context, [ad for ad in current if job_id(ad) not in keep], ())))
+        idle = [ad for ad in current if job_id(ad) not in keep]
+        keep.update(map(job_id, _with_another_host(context, idle, bad_hosts, _MOST_STEERED_KINDS)))
     groups: dict[str, list[str]] = {}
     for ad in steered:
         if job_id(ad) not in keep:
@@ -115,14 +122,24 @@ def restore(context: PassContext, now: float, *, everything: bool) -> None:
             context.daemons.call(partial(end_steering, batch, requirements))
 
 
-def _with_another_host(context: PassContext, jobs: Sequence[Ad], also_avoid: Collection[str]) -> list[Ad]:
+def _with_another_host(
+    context: PassContext, jobs: Sequence[Ad], also_avoid: Collection[str], most_kinds: int
+) -> list[Ad]:
     """Jobs of one autocluster match the same slots, so one stands for them all."""
     kinds: dict[object, list[Ad]] = {}
     for ad in jobs:
         kind = ad.get("AutoClusterId", job_id(ad)), ad.get("Requirements"), ad.get("MedicAvoid")
         kinds.setdefault(kind, []).append(ad)
-    asked = {job_id(ads[0]): ads for ads in list(kinds.values())[: queue.MAX_KINDS]}
-    matching = match_elsewhere(context.daemons, {job: {*also_avoid, *_avoided(ads[0])} for job, ads in asked.items()})
+    asked = {job_id(ads[0]): ads for ads in list(kinds.values())[:most_kinds]}
+    lost = {
+        finding.host or ""
+        for finding in (findings_of_watcher(context.config) if asked else ())
+        if finding.daemon in (None, "startd", "master")
+    }
+    avoided = {job: {*also_avoid, *lost, *_avoided(ads[0])} for job, ads in asked.items()}
+    matching = match_elsewhere(
+        context.daemons, avoided, 2 * context.config.of("startd").number("UPDATE_INTERVAL", 300) + 10
+    )
     return [ad for job in matching for ad in asked[job]]
 
 
