@@ -8,10 +8,10 @@ import contextlib
 import sys
 import time
 
+from htcondor_medic.faults.black_hole.on_host import run_of
 from htcondor_medic.lab.interrupts import run_within
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.logs.history_file import recent_jobs
-from htcondor_medic.observe.own_failures import run_of
 from tests.accounts import ALICE, BOB, make_accounts
 from tests.pool.harness import install, journal
 from tests.pool.network import Network

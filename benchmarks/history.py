@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 from benchmarks.rows import Row
-from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool
 from htcondor_medic.publish.pool import group_to_dict
-from htcondor_medic.store.history import FILE_NAME, Action, Incident, Lost, recording
+from htcondor_medic.store.history import FILE_NAME, Incident, Lost, RecordedAction, recording
 from tests.unit.pool_ads import slot, view_of
 
 INCIDENTS, HOSTS, YEAR = 100_000, 3125, 365 * 86400
@@ -66,7 +66,9 @@ def _fill(path: Path) -> None:
             incident.lost = Lost(slots=1, cores=32, core_hours=32 * hours, jobs=9, gpus=1, gpu_hours=hours)
             if number % 4 == 0:
                 text = f"vacate slot1_1@{host}: the slot is free"
-                incident.actions = [Action(time=since + 300, daemon="startd", host=host, text=text, certain=True)]
+                incident.actions = [
+                    RecordedAction(time=since + 300, daemon="startd", host=host, text=text, certain=True)
+                ]
             history.save(incident)
         history.followed(ended_after=now)
         history.prune(now)

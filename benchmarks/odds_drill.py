@@ -12,7 +12,7 @@ import random
 import sys
 from collections import Counter, defaultdict
 
-from htcondor_medic.logs import odds
+from htcondor_medic.facts import bad_host
 from htcondor_medic.logs.attempts import AT_ONCE, Attempts, ClusterTotals, FailedAttempt, Failure, HostRecord
 
 CORES, MEAN_RUN, LONGEST_FAILURE, CLUSTERS, PERIOD = 32, 600, 10, 100, 60
@@ -91,9 +91,9 @@ class SimulatedPool(Attempts):
         self.hosts, self.clusters = {}, {}
         for host, failed in enumerate(self.failed_on):
             failed[:] = [start for start in failed if start.time > self.good_start[host]]
-            if len(failed) >= odds.FEWEST_JOBS:
+            if len(failed) >= bad_host.FEWEST_JOBS:
                 self.hosts[host] = HostRecord([self._attempt(start) for start in failed])
-        self.accused.update((one.host, one.failed[0].time) for one in odds.suspects(self) if one.proven)
+        self.accused.update((one.host, one.failed[0].time) for one in bad_host.suspects(self) if one.proven)
 
     def _attempt(self, start):
         self.clusters[start.cluster.name] = start.cluster.totals

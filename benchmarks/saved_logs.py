@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 
 from benchmarks.rows import Row
-from htcondor_medic.diagnose.catalog import MESSAGES
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import MESSAGES
 
 RUNS = 5
 MOST_RATIO, MOST_MIB = 10, 150

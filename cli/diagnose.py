@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from htcondor_medic.logs.attached import folders
 from htcondor_medic.observe.saved_logs import SavedInput
 from htcondor_medic.publish import diagnosis
 from htcondor_medic.run import saved_logs
+from htcondor_medic.saved.attached import folders
 
 from .output import json_option, text_width
 

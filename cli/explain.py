@@ -47,7 +47,7 @@ def explain(
     if len(subjects) > 1 or owners or all_users or as_json:
         raise click.UsageError("Give job ids such as 12.3. Or give one slot or one fault, with no option but --pool.")
 
-    from htcondor_medic.diagnose.catalog import FAULTS
+    from htcondor_medic.faults.catalog import FAULTS
 
     fault = next((fault for fault in FAULTS if fault.lower() == subjects[0].lower()), None)
     return _fault(fault, pool) if fault else _slots(subjects[0], pool, list(FAULTS))
@@ -84,8 +84,8 @@ def _jobs(
 
 
 def _fault(name: str, pool: str | None) -> int:
-    from htcondor_medic.diagnose.catalog import FAULTS
     from htcondor_medic.explain.fault import describe_fault, find_reporters
+    from htcondor_medic.faults.catalog import FAULTS
 
     reporters: list[Ad] | MedicError
     try:

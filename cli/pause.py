@@ -11,13 +11,13 @@ from htcondor_medic.clock import read_clock
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import daemons_with_hooks
 from htcondor_medic.errors import MedicError
-from htcondor_medic.pool.switches import Kind, in_force
-from htcondor_medic.run import switching
+from htcondor_medic.overrides import Kind, in_force
+from htcondor_medic.run import overrides
 from htcondor_medic.settings import state_directory
-from htcondor_medic.store import pause as switch
+from htcondor_medic.store import pause as pause_file
 from htcondor_medic.text import duration
 
-from .switches import length_in, new_switch, publish, who
+from .overrides import length_in, new_override, publish, who
 
 _pool_option = click.option("--pool", "whole_pool", is_flag=True, help="On the central manager: for the whole pool.")
 
@@ -36,7 +36,7 @@ def pause(reason: str, length: str | None, whole_pool: bool) -> None:
     seconds, config = None if length is None else length_in(length), Config.load()
     how_long = f"for {duration(seconds)}" if seconds else f"until condor_medic resume{' --pool' * whole_pool}"
     if whole_pool:
-        publish(config, [new_switch(Kind.PAUSE, reason, seconds)])
+        publish(config, [new_override(Kind.PAUSE, reason, seconds)])
         click.echo(f"Healing is paused in the whole pool {how_long}. Hosts with release 0.1.0 do not follow this.")
         return
     if not daemons_with_hooks(config):
@@ -44,7 +44,7 @@ def pause(reason: str, length: str | None, whole_pool: bool) -> None:
             "this host has neither a startd nor a schedd, so nothing heals here. For the whole pool, add --pool"
         )
     for directory in _directories(config):
-        switch.pause(directory, reason, who(), seconds, read_clock())
+        pause_file.pause(directory, reason, who(), seconds, read_clock())
     click.echo(f"Healing is paused {how_long}, on this host only.")
 
 
@@ -54,12 +54,12 @@ def resume(whole_pool: bool) -> None:
     """Let healing on this host, or in the whole pool, go on after a pause."""
     config = Config.load()
     if whole_pool:
-        switching.require_watcher(config)
-        was_paused = in_force(switching.current(config), Kind.PAUSE, time.time())
-        publish(config, [new_switch(Kind.PAUSE)._replace(lifted=True)])  # even so: a host may remember an older pause
+        overrides.require_watcher(config)
+        was_paused = in_force(overrides.current(config), Kind.PAUSE, time.time())
+        publish(config, [new_override(Kind.PAUSE)._replace(lifted=True)])  # even so: a host may remember an older pause
         click.echo("The pool-wide pause is over." if was_paused else "Healing was not paused for the whole pool.")
         return
-    ended = [switch.resume(directory) for directory in _directories(config)]
+    ended = [pause_file.resume(directory) for directory in _directories(config)]
     click.echo("The pause is over." if any(ended) else "Healing was not paused on this host.")
-    if why := next(filter(None, (switch.why_paused(one, read_clock()) for one in _directories(config))), None):
+    if why := next(filter(None, (pause_file.why_paused(one, read_clock()) for one in _directories(config))), None):
         click.echo(f"It stays paused ({why}). End that on the central manager: condor_medic resume --pool")

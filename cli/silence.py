@@ -9,15 +9,15 @@ import time
 import click
 
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.observe.roster import MISSED_FOR
-from htcondor_medic.pool.switches import Kind, Switch, in_force
-from htcondor_medic.run import switching
+from htcondor_medic.overrides import Kind, Override, in_force
+from htcondor_medic.run import overrides
 from htcondor_medic.text import date_and_time, duration
 
 from .output import json_option
-from .switches import length_in, new_switch, publish
+from .overrides import length_in, new_override, publish
 
 _fault_option = click.option(
     "--fault", type=click.Choice(list(FAULTS), case_sensitive=False), metavar="NAME", help="Only this fault."
@@ -48,13 +48,13 @@ def silence(
     if only_list:
         if host or fault or length or reason:
             raise click.UsageError("--list takes no host and no other option but --json")
-        _list(in_force(switching.current(Config.load()), Kind.SILENCE, time.time()), as_json)
+        _list(in_force(overrides.current(Config.load()), Kind.SILENCE, time.time()), as_json)
         return
     if not (host and length and reason) or as_json:
         raise click.UsageError("give HOST, --for and --reason, or else --list")
-    switch = new_switch(Kind.SILENCE, reason, length_in(length))._replace(host=host, fault=fault or "")
-    publish(Config.load(), [switch])
-    click.echo(f"Silenced {_subject(switch)} until {date_and_time(switch.until or 0)}.")
+    override = new_override(Kind.SILENCE, reason, length_in(length))._replace(host=host, fault=fault or "")
+    publish(Config.load(), [override])
+    click.echo(f"Silenced {_subject(override)} until {date_and_time(override.until or 0)}.")
 
 
 @click.command()
@@ -63,12 +63,12 @@ def silence(
 def unsilence(host: str, fault: str | None) -> None:
     """On the central manager: end a host's silences early."""
     config = Config.load()
-    switching.require_watcher(config)
-    silences = in_force(switching.current(config), Kind.SILENCE, time.time())
+    overrides.require_watcher(config)
+    silences = in_force(overrides.current(config), Kind.SILENCE, time.time())
     named = [one for one in silences if host in (one.host, _short(one.host)) or one.host == _short(host)]
     ending = [one for one in named if fault in (None, one.fault)]
     if ending:
-        publish(config, [one._replace(lifted=True, by=new_switch(Kind.SILENCE).by) for one in ending])
+        publish(config, [one._replace(lifted=True, by=new_override(Kind.SILENCE).by) for one in ending])
     for one in ending:
         click.echo(f"Ended the silence of {_subject(one)}.")
     left = [one for one in silences if one not in ending and one.names(host) and one.fault in ("", fault or one.fault)]
@@ -86,11 +86,11 @@ def forget(host: str) -> None:
     If it reports again, it is watched again. HOST may lack its domain, or be a pattern such as 'rack7-*'.
     """
     config = Config.load()
-    switching.require_watcher(config)
-    switch = new_switch(Kind.FORGET, seconds=MISSED_FOR)._replace(host=host)
-    if (known := switching.known_hosts(config)) is not None and not any(map(switch.names, known)):
+    overrides.require_watcher(config)
+    override = new_override(Kind.FORGET, seconds=MISSED_FOR)._replace(host=host)
+    if (known := overrides.known_hosts(config)) is not None and not any(map(override.names, known)):
         raise MedicError(f"the watcher knows of no host {host}")
-    publish(config, [switch])
+    publish(config, [override])
     click.echo(f"The watcher no longer misses {host}.")
 
 
@@ -98,11 +98,11 @@ def _short(host: str) -> str:
     return host.partition(".")[0]
 
 
-def _subject(switch: Switch) -> str:
-    return f"{switch.fault} on {switch.host}" if switch.fault else switch.host
+def _subject(override: Override) -> str:
+    return f"{override.fault} on {override.host}" if override.fault else override.host
 
 
-def _list(silences: list[Switch], as_json: bool) -> None:
+def _list(silences: list[Override], as_json: bool) -> None:
     silences.sort(key=lambda one: one.key[1:])
     if as_json:
         entries = [

@@ -11,7 +11,7 @@ import click
 
 from htcondor_medic.cli import cq
 from htcondor_medic.cli.main import COMMANDS, condor_medic
-from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.settings import KNOBS
 
 ROOT = Path(__file__).parents[1]

@@ -17,8 +17,8 @@ import time
 
 from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import describe
+from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.model import Role, Unchecked
 from htcondor_medic.publish import ads
 from htcondor_medic.run.hook import retire, run_hook_pass
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
         output, again_after = _run(Config.load(try_first=False).of(role, local_name), int(every or 0))
     except Exception as error:
         debug.log("The pass failed", traceback=True)
-        verdict = ads.Verdict((), [Unchecked("anything", describe(error))], int(time.time()), 0)
+        verdict = ads.PassReport((), [Unchecked("anything", describe(error))], int(time.time()), 0)
         output, again_after = HOOKS[Role(role)].output(verdict, None), None
     with contextlib.suppress(BrokenPipeError):
         _deliver(output.encode())

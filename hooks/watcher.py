@@ -20,11 +20,11 @@ import htcondor_medic
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.daemons import WATCHER, daemon_account
 from htcondor_medic.condor.deadline import attempt
-from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.watcher import retire, run_watcher_pass
-from htcondor_medic.store import switches
+from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.unsaved import Unsaved
 
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     period: float
     grace: float
     python: str
-    switches: Path
+    overrides: Path
     unsaved: Unsaved
     is_awaited: bool = False
     """The master does not have the watcher as ready, as after any condor_on."""
@@ -57,7 +57,7 @@ def main() -> None:
     python = plan.python
     # It outlives a master that was killed for just long enough to report that.
     while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
-        started, switched_at = time.monotonic(), _changed_at(plan.switches)
+        started, overridden_at = time.monotonic(), _changed_at(plan.overrides)
         if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), Plan):
             plan = new_plan
             if plan.is_awaited:
@@ -65,7 +65,7 @@ def main() -> None:
                     watcher_ad.report_ready(config)
         if plan.python and not plan.unsaved and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
-        _wait(started + plan.period, plan.switches, switched_at)
+        _wait(started + plan.period, plan.overrides, overridden_at)
         if os.getppid() == master:
             last_with_master = time.monotonic()
 
@@ -83,7 +83,7 @@ def _one_pass(unsaved: Unsaved) -> Plan:
 
 
 def _plan(config: Config, unsaved: Unsaved) -> Plan:
-    settings, path = read_settings(config), HookDirectory(config).path / switches.NAME
+    settings, path = read_settings(config), HookDirectory(config).path / override_file.NAME
     return Plan(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
 
 

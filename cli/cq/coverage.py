@@ -33,7 +33,7 @@ State = tuple[str, str]
 """One of the templates above, and the words for its blank."""
 
 
-class Coverage:
+class HookStatus:
     def __init__(self, request: Request, programs: Programs, config: Program) -> None:
         self._request, self._programs, self._config = request, programs, config
         self._ads = self._ask_collector() if request.is_remote else None

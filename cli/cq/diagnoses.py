@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from .arguments import Request
-from .coverage import Coverage
+from .coverage import HookStatus
 from .programs import Program, Programs
 from .queries import Queries
 
@@ -18,7 +18,7 @@ class Diagnoses:
     def __init__(self, request: Request, programs: Programs, config: Program) -> None:
         """`config` is the condor_config_val that tells where the hook keeps its files."""
         self._request = request
-        self.coverage = Coverage(request, programs, config)
+        self.coverage = HookStatus(request, programs, config)
         self._stored = self.coverage.stored_conditions()
         self.queries = Queries(request, programs, self._stored)
         self._jobs: list[Job] | None = None

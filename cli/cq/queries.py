@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import time
 
-from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE, OF_TROUBLE
+from htcondor_medic.conditions.in_ads import MARK_ATTRIBUTES, MAY_SHOW_TROUBLE
 from htcondor_medic.errors import MedicError
 
 from .arguments import HAS_FAULT, Request
@@ -29,7 +29,7 @@ FEW_JOBS = 500
 MAX_GROUPS = 2000
 
 _ATTRIBUTES = (
-    *OF_TROUBLE,
+    *MARK_ATTRIBUTES,
     *("GlobalJobId", "JobBatchName", "DAGManJobId", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
     "MedicSince",
 )

@@ -13,7 +13,7 @@ import pytest
 from htcondor_medic.cli import cq
 from htcondor_medic.cli.cq.arguments import OPTIONS
 from htcondor_medic.cli.main import COMMANDS, condor_medic
-from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.install.drop_in import shipped
 from htcondor_medic.settings import KNOBS
 

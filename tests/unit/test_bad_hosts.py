@@ -2,7 +2,7 @@
 
 import pytest
 
-from htcondor_medic.logs.odds import Comparison, chance
+from htcondor_medic.facts.bad_host import Comparison, chance
 from tests.unit.logs import diagnose, verdicts, write
 from tests.unit.logs.cases import at
 

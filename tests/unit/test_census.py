@@ -5,7 +5,7 @@ import pytest
 
 from htcondor_medic.model import Status
 from htcondor_medic.observe.pool_census import plain_slot
-from htcondor_medic.pool.census import Capacity, CensusAds, Jobs, census_of
+from htcondor_medic.pool.census import Capacity, CensusAds, JobCounts, census_of
 from htcondor_medic.publish import pool as shown
 from tests.unit.pool_ads import HOUR_AGO, NOW, schedd, slot, view_of
 
@@ -34,7 +34,7 @@ def test_jobs_are_summed_and_a_schedd_that_gives_no_recent_diagnoses_is_named():
             schedd("empty"),
         ]
     ).census
-    assert census.jobs == Jobs(running=5, idle=43, held=4)
+    assert census.jobs == JobCounts(running=5, idle=43, held=4)
     assert list(census.conditions.items()) == [("TooBig", 40), ("Running", 5), ("Held", 4)]
     assert census.schedds_without_conditions == ["old", "stale"]
 

@@ -14,7 +14,7 @@ from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
-from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, Pool, Queue
+from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, PoolState, Queue
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE
 from htcondor_medic.conditions.rules import judge, judge_all
@@ -25,7 +25,7 @@ from tests.unit.from_ads import answers_from_ads
 
 NOW = 1_800_000_000
 LONG_AGO = NOW - 5000
-POOL = Pool(Matchmaking(has_negotiator=True, last_cycle=NOW - 5, cycle=60, last_with_schedd=NOW - 5), machines=1)
+POOL = PoolState(Matchmaking(has_negotiator=True, last_cycle=NOW - 5, cycle=60, last_with_schedd=NOW - 5), machines=1)
 SLOT = f"""
     Name = "slot1@ep1"; Machine = "ep1"; State = "Unclaimed"; EnteredCurrentState = {LONG_AGO}; LastHeardFrom = {NOW};
     PartitionableSlot = true; MachineResources = "Cpus Memory Disk"; NumDynamicSlots = 0; OpSys = "LINUX";

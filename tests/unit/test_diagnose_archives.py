@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from htcondor_medic.logs.attached import archives, folders
+from htcondor_medic.saved.attached import archives, folders
 from tests.unit.logs import cases, diagnose, verdicts, write
 
 RESET = {("ClaimFailure", "Reset", cases.HOST)}

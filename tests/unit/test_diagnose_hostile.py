@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from htcondor_medic.diagnose.catalog import MESSAGES
+from htcondor_medic.faults.catalog import MESSAGES
 from tests.unit.logs import cases, write
 
 

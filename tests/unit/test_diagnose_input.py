@@ -14,8 +14,8 @@ import tracemalloc
 import pytest
 
 from benchmarks import saved_logs
-from htcondor_medic.logs import saved
-from htcondor_medic.logs.attached import archives
+from htcondor_medic.saved import read as saved
+from htcondor_medic.saved.attached import archives
 from tests.unit.logs import FOLDER, cases, diagnose, run, verdicts, write
 
 RESET = {("ClaimFailure", "Reset", cases.HOST)}

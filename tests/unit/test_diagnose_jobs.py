@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from htcondor_medic.logs.jobs import records
-from htcondor_medic.logs.jobs.id_set import IdSet
+from htcondor_medic.saved.jobs import records
+from htcondor_medic.saved.jobs.id_set import IdSet
 from tests.unit.logs import FOLDER, cases, diagnose, run, write
 from tests.unit.logs.cases import at, event, executing, terminated
 from tests.unit.logs.mangling import mail, text_forms

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.diagnose.catalog import FAULTS, who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.fault import describe_fault
 from htcondor_medic.explain.inquiry import Inquiry
 from htcondor_medic.explain.jobs import MAX_SECTIONS, explain_jobs
 from htcondor_medic.explain.render import to_text
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES, explain_slots
+from htcondor_medic.faults.catalog import FAULTS, who_acts
 from htcondor_medic.model import Advice, Evidence, Finding, Who
 from tests.unit.from_ads import answers_from_ads
 

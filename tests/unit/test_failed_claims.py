@@ -5,9 +5,9 @@ import socket
 import pytest
 
 from htcondor_medic.attributes import found_no_room
+from htcondor_medic.faults.claim_failure.proof import _probe_ports
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
 from htcondor_medic.observe.execute_points import ExecutePoint
-from htcondor_medic.observe.failed_claims import _probe_ports
 
 
 def unprobed(*names):

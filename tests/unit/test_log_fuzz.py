@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from htcondor_medic.diagnose.catalog import MESSAGES
+from htcondor_medic.faults.catalog import MESSAGES
 from htcondor_medic.logs import timestamps
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.fault import Cause, Fault
+from htcondor_medic.detect.fault import Cause, Fault
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.heal.healer import Healer
 from htcondor_medic.heal.planner import Reason
 from htcondor_medic.model import Role, Status

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from htcondor_medic.clock import ClockReading
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.tracker import SymptomAge, track
+from htcondor_medic.detect.tracker import SymptomAge, track
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.heal.planner import PastAction, Situation, Step, plan, subjects
 from htcondor_medic.settings import Settings
 from htcondor_medic.store import journal, state

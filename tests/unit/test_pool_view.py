@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool import census
-from htcondor_medic.pool.groups import Loss
+from htcondor_medic.pool.problems import Loss
 from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish.page import to_page

@@ -27,7 +27,7 @@ def blocks(output):
 
 
 def verdict(*findings, unchecked=()):
-    return ads.Verdict(findings, unchecked, T0, 2**31)
+    return ads.PassReport(findings, unchecked, T0, 2**31)
 
 
 @given(st.text(st.one_of(st.sampled_from('"\\\n;]$( -'), st.characters())))

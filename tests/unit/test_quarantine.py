@@ -5,13 +5,13 @@ import random
 import pytest
 
 from benchmarks.odds_drill import SimulatedPool
+from htcondor_medic.faults.black_hole.grants import ClosingRequest, grant
+from htcondor_medic.faults.black_hole.on_host import good_starts, run_of
 from htcondor_medic.heal.remedies.quarantine import next_trial
-from htcondor_medic.observe.own_failures import good_starts, run_of
-from htcondor_medic.pool.quarantine import Request, grant
 
 
 def asking(*hosts):
-    return [Request(host, since, False) for since, host in enumerate(hosts)]
+    return [ClosingRequest(host, since, False) for since, host in enumerate(hosts)]
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ def asking(*hosts):
         (asking("a", "b"), 2, "ab", "", "a"),
         (asking("a", "b", "c"), 29, "abcz", "", "ab"),
         (asking("a", "b"), 10, "abz", "b", "b"),
-        ([*asking("a"), Request("b", 9, True)], 10, "az", "", "b"),
-        ([*asking("a"), Request("b", 9, True, asks=False)], 10, "az", "", ""),
+        ([*asking("a"), ClosingRequest("b", 9, True)], 10, "az", "", "b"),
+        ([*asking("a"), ClosingRequest("b", 9, True, asks=False)], 10, "az", "", ""),
     ],
 )
 def test_grants(requests, machines, open_hosts, earlier, granted):

@@ -8,14 +8,14 @@ import pytest
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.expressions import constant, lasting_number
 from htcondor_medic.condor.ports import Reachability
-from htcondor_medic.diagnose.catalog import FAULTS, read_settings
-from htcondor_medic.diagnose.suppress import suppress
+from htcondor_medic.detect.suppress import suppress
+from htcondor_medic.faults.catalog import FAULTS, read_settings
+from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.model import Role, Who
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, SCHEDD_LOG, STARTD_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint
-from htcondor_medic.observe.failed_claims import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
 from htcondor_medic.observe.idle_claims import IDLE_CLAIMS, IdleClaim
 from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock

@@ -5,7 +5,7 @@ import pytest
 from htcondor_medic.attributes import OF_JOBS
 from htcondor_medic.cli.output import seconds_in
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import FAULTS, read_settings
+from htcondor_medic.faults.catalog import FAULTS, read_settings
 from htcondor_medic.install import drop_in
 
 

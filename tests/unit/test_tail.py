@@ -8,8 +8,8 @@ import time
 import pytest
 
 from htcondor_medic.condor.deadline import Budget
-from htcondor_medic.diagnose.catalog import MESSAGES
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import MESSAGES
 from htcondor_medic.logs import tail, timestamps
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner

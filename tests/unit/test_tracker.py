@@ -1,6 +1,6 @@
 import pytest
 
-from htcondor_medic.diagnose.tracker import track
+from htcondor_medic.detect.tracker import track
 from htcondor_medic.settings import Settings
 from tests.unit.builders import T0, finding, moment, unknown_of
 

@@ -8,8 +8,8 @@ import pytest
 from htcondor_medic.condor import master
 from htcondor_medic.condor.classads import literal, to_plain
 from htcondor_medic.condor.ports import Reachability
-from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Report, Role, Status, Unchecked
 from htcondor_medic.observe import negotiation, roster
 from htcondor_medic.observe.daemon_ads import DaemonAds
@@ -19,13 +19,14 @@ from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.node_health import NODE_HEALTH, NodeHealth
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS, OwnDaemons
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.overrides import Kind, Override, in_force, with_silences
 from htcondor_medic.pool import watchers
 from htcondor_medic.pool.reports import Coverage, Reporter
-from htcondor_medic.pool.switches import Kind, Switch, in_force, with_silences
 from htcondor_medic.pool.view import View
 from htcondor_medic.pool.watchers import Machine, Watcher, Watchers, as_watcher_finding
 from htcondor_medic.publish.notify import Notifications
-from htcondor_medic.store import pause, switches
+from htcondor_medic.store import overrides as override_file
+from htcondor_medic.store import pause
 from tests.unit.builders import T0, finding, moment
 
 TIMERS = roster.Timers(dict.fromkeys(roster.INTERVAL_KNOBS, 300), 900)
@@ -115,7 +116,7 @@ def test_a_collector_that_hung_makes_no_host_late_and_clears_none():
 
 
 def test_a_forgotten_host_is_watched_again_once_it_reports():
-    forget = [Switch(Kind.FORGET, T0 + 500, "root", host="ep")]
+    forget = [Override(Kind.FORGET, T0 + 500, "root", host="ep")]
     watch = Watch(EP).sees(600, EP, forgotten=forget)
     assert watch.entries == {}
     assert len(watch.sees(700, host_ads("ep", 690), forgotten=forget).entries) == 2
@@ -146,7 +147,7 @@ def test_hosts_that_were_not_asked_are_not_blamed_if_those_that_were_answer():
 
 
 def test_a_silence_takes_its_hosts_out_of_a_finding_that_they_share():
-    silences = [Switch(Kind.SILENCE, T0, "root", host="r7-0*")]
+    silences = [Override(Kind.SILENCE, T0, "root", host="r7-0*")]
     found = with_silences(rack_gone().findings(silences=silences), silences)
     assert [(len(one.hosts), one.silenced) for one in found] == [(10, True), (40, False)]
 
@@ -192,7 +193,7 @@ def test_this_hosts_daemons_are_judged_by_what_its_master_says():
     ],
 )
 def test_a_long_cycle_and_jobs_that_flock_are_no_stall(negotiator, flocks, cause):
-    waiting = [negotiation.Waiting(roster.Entry("schedd", "ap", "ap"), 12, flocks)]
+    waiting = [negotiation.Waiting(roster.KnownDaemon("schedd", "ap", "ap"), 12, flocks)]
     found = symptoms("MatchmakingStalled", {negotiation.NEGOTIATOR: negotiator, negotiation.WAITING: waiting})
     assert [(one.cause, one.job_count) for one in found] == [(cause, 12)] * bool(cause)
 
@@ -249,14 +250,14 @@ def test_the_ad_carries_findings_and_switches_whole_whatever_their_text():
     gone = finding("", "HostGone", "Unreachable", host="ep1", reason='It said "]; X = 1".', since=T0 - 3600)
     sent = as_watcher_finding(gone, T0, [Machine("ep1", 8, 2), Machine("ep2", 8)])
     both = [
-        Switch(Kind.PAUSE, T0 + 0.125, "root", 'a "b"'),
-        Switch(Kind.SILENCE, T0, "root", "", T0 + 9, "ep*", "HostGone"),
+        Override(Kind.PAUSE, T0 + 0.125, "root", 'a "b"'),
+        Override(Kind.SILENCE, T0, "root", "", T0 + 9, "ep*", "HostGone"),
     ]
     ad = {"Machine": "cm", "MedicCheckedAt": T0, "MedicStaleAfter": 210}
-    ad = classad2.ClassAd(literal({**ad, **watchers.findings_to_ad([sent]), **watchers.switches_to_ad(both)}))
+    ad = classad2.ClassAd(literal({**ad, **watchers.findings_to_ad([sent]), **watchers.overrides_to_ad(both)}))
     seen = watchers.read([to_plain(ad, watchers.ATTRIBUTES)], T0)
     (got,) = seen.findings
-    assert (got.id, got.reason, got.hosts, got.loss, set(seen.switches)) == (
+    assert (got.id, got.reason, got.hosts, got.loss, set(seen.overrides)) == (
         sent.id,
         sent.reason,
         sent.hosts,
@@ -277,7 +278,7 @@ def test_an_ad_with_values_of_the_wrong_type_is_read_as_far_as_it_goes():
         "MedicPause": 3,
     }
     seen = watchers.read([ad], T0)
-    assert ([(one.fault, one.since) for one in seen.findings], seen.switches) == ([("X", None)], [])
+    assert ([(one.fault, one.since) for one in seen.findings], seen.overrides) == ([("X", None)], [])
 
 
 def test_the_watcher_that_can_notify_leads_and_then_the_one_that_has_watched_longest():
@@ -287,21 +288,21 @@ def test_the_watcher_that_can_notify_leads_and_then_the_one_that_has_watched_lon
 
 
 def test_a_silence_covers_its_host_and_fault_until_it_expires_or_is_lifted(tmp_path):
-    silence = Switch(Kind.SILENCE, T0, "root", "ticket", T0 + 60, "ep1", "OrphanedClaim")
+    silence = Override(Kind.SILENCE, T0, "root", "ticket", T0 + 60, "ep1", "OrphanedClaim")
     findings = [finding(), finding(fault="DiskFull"), finding(host="ep10.example.org")]
-    marked = with_silences(findings, in_force(switches.add(tmp_path, [silence], T0), Kind.SILENCE, T0))
+    marked = with_silences(findings, in_force(override_file.add(tmp_path, [silence], T0), Kind.SILENCE, T0))
     assert ([one.silenced for one in marked], Report(tuple(marked[:1])).status) == ([True, False, False], Status.OK)
-    assert in_force(switches.load(tmp_path), Kind.SILENCE, T0 + 60) == []
-    switches.add(tmp_path, [silence._replace(at=T0 + 1, lifted=True)], T0)
-    assert in_force(switches.add(tmp_path, [silence], T0), Kind.SILENCE, T0) == [], "an older copy came back"
-    assert switches.add(tmp_path, [], T0 + 60) == []
+    assert in_force(override_file.load(tmp_path), Kind.SILENCE, T0 + 60) == []
+    override_file.add(tmp_path, [silence._replace(at=T0 + 1, lifted=True)], T0)
+    assert in_force(override_file.add(tmp_path, [silence], T0), Kind.SILENCE, T0) == [], "an older copy came back"
+    assert override_file.add(tmp_path, [], T0 + 60) == []
 
 
 def test_a_damaged_file_of_switches_is_never_overwritten(tmp_path):
-    (tmp_path / switches.NAME).write_text("{")
+    (tmp_path / override_file.NAME).write_text("{")
     with pytest.raises(MedicError, match="damaged"):
-        switches.add(tmp_path, [Switch(Kind.PAUSE, T0, "root")], T0)
-    assert (tmp_path / switches.NAME).read_text() == "{"
+        override_file.add(tmp_path, [Override(Kind.PAUSE, T0, "root")], T0)
+    assert (tmp_path / override_file.NAME).read_text() == "{"
 
 
 def test_a_host_keeps_the_pools_pause_until_a_later_word_or_its_end(tmp_path):

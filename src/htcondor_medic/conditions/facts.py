@@ -43,7 +43,7 @@ class Usage(NamedTuple):
     allowed: float | None
 
 
-class Pool(NamedTuple):
+class PoolState(NamedTuple):
     """What the collector and the negotiator say."""
 
     matchmaking: Matchmaking
@@ -136,7 +136,7 @@ class Facts(NamedTuple):
     faults_checked: bool = True
     """False if the schedd's hook is not at work, so that a job may have a fault that nobody has seen."""
     queue: Queue | None = None
-    pool: Pool | None = None
+    pool: PoolState | None = None
     outage: Outage | None = None
     fits: Mapping[str, Fit] = {}
     """By the ids of idle jobs."""

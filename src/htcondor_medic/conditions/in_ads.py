@@ -6,7 +6,7 @@ MAY_SHOW_TROUBLE = (
 )
 """A constraint that is true of every job that is marked for its ad alone, apart from those that have a fault."""
 
-OF_TROUBLE = (
+MARK_ATTRIBUTES = (
     *("ClusterId", "ProcId", "Owner", "User", "JobStatus", "JobUniverse", "AutoClusterId", "EnteredCurrentStatus"),
     *("TotalSubmitProcs", "RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "RemoteWallClockTime", "DeferralTime"),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastHoldReason", "LastHoldReasonCode", "NumHolds"),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from htcondor_medic.attributes import OF_JOBS, Ad, JobStatus, Universe, integer, is_dag, number, string
-from htcondor_medic.conditions.in_ads import OF_TROUBLE
+from htcondor_medic.conditions.in_ads import MARK_ATTRIBUTES
 from htcondor_medic.condor.classads import to_plain
 
 POLICIES = ("OnExitRemove", "PeriodicRelease", "PeriodicHold")
@@ -21,7 +21,7 @@ ASKS_THE_SAME = "asks the same"
 """A key that is set to True in the ad of a factory whose jobs all have the same requests and requirements."""
 
 ATTRIBUTES = (
-    *OF_TROUBLE,
+    *MARK_ATTRIBUTES,
     *OF_JOBS,
     *("GlobalJobId", "QDate", "JobStartDate", "CompletionDate", "LastVacateTime", "RemoveReason", "StageInFinish"),
     "LastJobStatus",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from htcondor_medic.attributes import Ad, string
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client, Kind
-from htcondor_medic.diagnose.fault import Fault
+from htcondor_medic.detect.fault import Fault
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
 from htcondor_medic.explain.render import field, paragraph

@@ -22,7 +22,7 @@ _DEADLINE = 10
 
 def who_acts(fault: str, cause: str) -> Who:
     """The table of faults is slow to import, and most jobs have no fault."""
-    from htcondor_medic.diagnose import catalog
+    from htcondor_medic.faults import catalog
 
     return catalog.who_acts(fault, cause)
 
@@ -58,7 +58,7 @@ def findings_for(source: Source, now: float) -> Report:
 
 def _in_outline(item: dict[str, object]) -> Finding:
     """A schedd's ad has only the names, the host and the time of each finding."""
-    from htcondor_medic.diagnose.catalog import FAULTS
+    from htcondor_medic.faults.catalog import FAULTS
 
     fault, host = string(item, "Fault"), string(item, "Host")
     means = FAULTS[fault].means if fault in FAULTS else ""

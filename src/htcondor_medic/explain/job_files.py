@@ -54,8 +54,8 @@ def _of_job(job: Ad) -> Files:
 def _of_dag(dag: Ad) -> Files:
     if not (path := dag_file(dag)):
         return Files()
-    from htcondor_medic.logs.jobs.dagman import Dag
     from htcondor_medic.logs.line import Line
+    from htcondor_medic.saved.jobs.dagman import Dag
 
     submissions = re.findall(r"(?m)^000 \((\d+)\.", "\n".join(_last_lines(f"{path}.dagman.log", _DAGMAN_BYTES)))
     files = Files(last_submission=f"{int(submissions[-1])}.0" if submissions else "")

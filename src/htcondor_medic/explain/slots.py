@@ -11,11 +11,11 @@ from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import who_acts
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
 from htcondor_medic.explain.findings import last_pass
 from htcondor_medic.explain.render import Explanation, Section, details, timeline
+from htcondor_medic.faults.catalog import who_acts
 from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.text import counted
 

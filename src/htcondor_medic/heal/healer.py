@@ -10,9 +10,9 @@ from pathlib import Path
 
 from htcondor_medic import debug
 from htcondor_medic.clock import read_clock
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.tracker import SymptomAge
+from htcondor_medic.detect.tracker import SymptomAge
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.heal import planner
 from htcondor_medic.heal.planner import Choice, Decision, PastAction, Reason, Situation, Step
 from htcondor_medic.heal.remedy import Action, Outcome

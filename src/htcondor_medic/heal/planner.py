@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
 from htcondor_medic.attributes import cluster_of
-from htcondor_medic.diagnose.fault import Remedy, Unit
-from htcondor_medic.diagnose.tracker import SymptomAge
+from htcondor_medic.detect.fault import Remedy, Unit
+from htcondor_medic.detect.tracker import SymptomAge
 from htcondor_medic.model import Finding
 from htcondor_medic.settings import Settings
 

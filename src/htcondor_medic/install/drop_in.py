@@ -23,8 +23,8 @@ from htcondor_medic.condor.daemons import (
     local_daemon,
 )
 from htcondor_medic.condor.deadline import attempt
-from htcondor_medic.diagnose.catalog import read_settings
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.files import make_directory, write_atomically
 from htcondor_medic.install.selfcheck import why_hooks_cannot_run
 from htcondor_medic.settings import state_directory

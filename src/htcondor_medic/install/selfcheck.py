@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST, daemon_account, has_watcher, is_listed
-from htcondor_medic.diagnose.catalog import FAULTS
 from htcondor_medic.errors import describe
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Unchecked
 from htcondor_medic.settings import KNOBS, grace_knob, state_directory
 

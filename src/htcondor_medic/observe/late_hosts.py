@@ -16,7 +16,7 @@ from htcondor_medic.errors import MedicError, TimedOut
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import probe_ports
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.observe.roster import INTERVAL_KNOBS, MASTER, ROSTER, SCHEDD, STARTD, Entry
+from htcondor_medic.observe.roster import INTERVAL_KNOBS, MASTER, ROSTER, SCHEDD, STARTD, KnownDaemon
 
 MAX_ASKED = 12
 """Hosts in one pass. Those that were asked longest ago come first, and the others keep their last answer."""
@@ -37,7 +37,7 @@ class Seen(str, enum.Enum):
     UNKNOWN = "Unknown"
 
 
-class Answer(TypedDict):
+class HostReply(TypedDict):
     at: float
     daemons: dict[str, str]
     """A `Seen` for each kind."""
@@ -46,12 +46,12 @@ class Answer(TypedDict):
 
 class LateHost(NamedTuple):
     name: str
-    entries: Sequence[Entry]
+    entries: Sequence[KnownDaemon]
     seen: Mapping[str, Seen]
     """By kind. Empty until it has been asked."""
 
     @property
-    def master(self) -> Entry | None:
+    def master(self) -> KnownDaemon | None:
         return next((entry for entry in self.entries if entry.kind == MASTER), None)
 
     @property
@@ -75,7 +75,7 @@ _BY_PORT = {Reachability.GONE: Seen.NOT_RUNNING, Reachability.UNREACHABLE: Seen.
 
 
 def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
-    answers: dict[str, Answer] = context.memory.of("late hosts")
+    answers: dict[str, HostReply] = context.memory.of("late hosts")
     doubtful = {host: entries for host, entries in seen[ROSTER].by_host.items() if _in_doubt(entries)}
     for host in list(answers):
         if host not in doubtful or answers[host]["at"] + 1 < max(entry.goodbye for entry in doubtful[host]):
@@ -93,11 +93,11 @@ def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
     return [LateHost(host, entries, told.get(host, {})) for host, entries in doubtful.items()]
 
 
-def _in_doubt(entries: Sequence[Entry]) -> bool:
+def _in_doubt(entries: Sequence[KnownDaemon]) -> bool:
     return any(entry.due or entry.goodbye or entry.not_running for entry in entries)
 
 
-def _waited(answer: Answer | None, entries: Sequence[Entry], context: PassContext) -> float:
+def _waited(answer: HostReply | None, entries: Sequence[KnownDaemon], context: PassContext) -> float:
     """For how long a host has been waiting to be asked. One whose startd is simply off is asked less often."""
     now = context.now.wall
     if not answer or any(entry.due > answer["at"] for entry in entries):
@@ -109,13 +109,13 @@ def _waited(answer: Answer | None, entries: Sequence[Entry], context: PassContex
     return max(0.0, now - answer["at"] - is_settled * 10 * context.settings.period)
 
 
-def _learn_interval(entry: Entry, own: int, assumed: float) -> None:
+def _learn_interval(entry: KnownDaemon, own: int, assumed: float) -> None:
     """A daemon that updates less often than the central manager's configuration says is not late yet."""
     if own > assumed:
         entry.interval, entry.due = own, 0
 
 
-def _ask(context: PassContext, hosts: Mapping[str, Sequence[Entry]]) -> dict[str, Answer]:
+def _ask(context: PassContext, hosts: Mapping[str, Sequence[KnownDaemon]]) -> dict[str, HostReply]:
     """A host whose master is not known is asked by its port alone."""
     now, daemons = context.now.wall, context.daemons
     if not hosts:
@@ -137,12 +137,12 @@ def _ask(context: PassContext, hosts: Mapping[str, Sequence[Entry]]) -> dict[str
         if answer is None or isinstance(answer, MedicError):
             silent = isinstance(answer, TimedOut) and main[host].address in ports
             verdict = verdict or (Seen.SILENT if silent else Seen.UNKNOWN)
-            answer = Answer(at=now, daemons={MASTER: verdict.value}, intervals={})
+            answer = HostReply(at=now, daemons={MASTER: verdict.value}, intervals={})
         answers[host] = answer
     return answers
 
 
-def _ask_host(config: Config, address: str, entries: Sequence[Entry], now: float) -> Answer:
+def _ask_host(config: Config, address: str, entries: Sequence[KnownDaemon], now: float) -> HostReply:
     from htcondor_medic.condor.by_tools import ByTools
 
     tools, children = ByTools(config), masters.children(config, address)
@@ -160,7 +160,7 @@ def _ask_host(config: Config, address: str, entries: Sequence[Entry], now: float
         else:
             seen.setdefault(entry.kind, Seen.ANSWERS)
             intervals[entry.kind] = int(evaluate(answer or "") or 0)
-    return Answer(at=now, daemons={k: v.value for k, v in seen.items()}, intervals=intervals)
+    return HostReply(at=now, daemons={k: v.value for k, v in seen.items()}, intervals=intervals)
 
 
 LATE_HOSTS = Probe("the pool's hosts", _observe, needs=[ROSTER])

@@ -20,7 +20,7 @@ from htcondor_medic.observe.daemon_ads import DAEMON_ADS
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.observe.roster import ROSTER, SCHEDD, Entry
+from htcondor_medic.observe.roster import ROSTER, SCHEDD, KnownDaemon
 
 _CYCLE, _FAILED = "LastNegotiationCycleTime0", "LastNegotiationCycleSubmittersFailed0"
 _DRAINING = '(State is "Drained" || Draining is true)'
@@ -35,7 +35,7 @@ IS_CLOSED = f"(({_DRAINING} || {_UNHEALTHY} || {_REFUSES_ALL}) is true && Offlin
 
 
 class Waiting(NamedTuple):
-    schedd: Entry
+    schedd: KnownDaemon
     jobs: int
     flocks: bool = False
 
@@ -201,7 +201,7 @@ def _closed_slots(client: Client, at: str) -> dict[str, int] | None:
     return {why: len(client.classads("Startd", ("Name",), f"{_SLOT} && {kind}", at)) for why, kind in kinds.items()}
 
 
-def _may_flock(context: PassContext, schedd: Entry) -> bool:
+def _may_flock(context: PassContext, schedd: KnownDaemon) -> bool:
     from htcondor_medic.condor.by_tools import ByTools
 
     ask = partial(ByTools(context.config).knob, schedd.address, "FLOCK_COLLECTOR_HOSTS")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TypedDict
 
 from htcondor_medic.attributes import FIRST_SLOT, Ad, integer, number
+from htcondor_medic.faults.black_hole.grants import ClosingRequest, Grants, grant
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.pool.quarantine import Grants, Request, grant
 from htcondor_medic.pool.values import host_in, list_in
 
 _SLOT = (
@@ -40,9 +40,9 @@ def _observe(context: PassContext, seen: Observations) -> Grants:
     return grants
 
 
-def _request(slot: Ad, now: float) -> Request:
+def _request(slot: Ad, now: float) -> ClosingRequest:
     asks = slot.get("MedicQuarantineAsked") is True and slot.get("MedicStatus") != "Unknown"
-    return Request(host_in(slot), integer(slot, "MedicSince"), number(slot, "MedicQuarantinedUntil") > now, asks)
+    return ClosingRequest(host_in(slot), integer(slot, "MedicSince"), number(slot, "MedicQuarantinedUntil") > now, asks)
 
 
 def _takes_jobs(slot: Ad, now: float) -> bool:

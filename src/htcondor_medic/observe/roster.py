@@ -19,7 +19,7 @@ from htcondor_medic.settings import EXPECT
 from htcondor_medic.text import safe, safe_name
 
 if TYPE_CHECKING:
-    from htcondor_medic.pool.switches import Switch
+    from htcondor_medic.overrides import Override
 
 MISSED_FOR = 7 * 86400
 """After this long, a daemon that has not come back is forgotten."""
@@ -28,7 +28,7 @@ INTERVAL_KNOBS = {MASTER: "MASTER_UPDATE_INTERVAL", STARTD: "UPDATE_INTERVAL", S
 
 
 @dataclass
-class Entry:
+class KnownDaemon:
     """One daemon. The fields are stored under these names."""
 
     kind: str
@@ -65,19 +65,19 @@ class Timers(NamedTuple):
     """By kind, as this host's configuration has them."""
     ad_lifetime: float
 
-    def interval(self, entry: Entry) -> float:
+    def interval(self, entry: KnownDaemon) -> float:
         return entry.interval or self.intervals[entry.kind]
 
 
 class Roster(NamedTuple):
-    by_host: Mapping[str, Sequence[Entry]]
+    by_host: Mapping[str, Sequence[KnownDaemon]]
     """Without the hosts that have shut down or sleep."""
     timers: Timers
 
 
 def update(
-    entries: Mapping[str, Entry], ads: DaemonAds, timers: Timers, forgotten: Sequence[Switch], now: float
-) -> dict[str, Entry]:
+    entries: Mapping[str, KnownDaemon], ads: DaemonAds, timers: Timers, forgotten: Sequence[Override], now: float
+) -> dict[str, KnownDaemon]:
     """The entries after these ads."""
     listed = {entry.key: entry for entry in _listed(ads, entries)}
     for key, before in entries.items():
@@ -105,7 +105,7 @@ def update(
     return kept
 
 
-def _listed(ads: DaemonAds, known: Mapping[str, Entry]) -> Iterator[Entry]:
+def _listed(ads: DaemonAds, known: Mapping[str, KnownDaemon]) -> Iterator[KnownDaemon]:
     """A schedd that flocks here has no master here, and leaves without a goodbye."""
     startds = [_startd(ad) for ad in ads.slots]
     with_master = {_host(ad) for ad in ads.masters} | {one.host for one in known.values() if one.kind == MASTER}
@@ -122,11 +122,11 @@ def _listed(ads: DaemonAds, known: Mapping[str, Entry]) -> Iterator[Entry]:
             yield master
 
 
-def _entry(kind: str, name: str, ad: Ad) -> Entry:
-    return Entry(kind, safe_name(name), _host(ad), string(ad, "MyAddress")[:1000], integer(ad, "LastHeardFrom"))
+def _entry(kind: str, name: str, ad: Ad) -> KnownDaemon:
+    return KnownDaemon(kind, safe_name(name), _host(ad), string(ad, "MyAddress")[:1000], integer(ad, "LastHeardFrom"))
 
 
-def _startd(ad: Ad) -> Entry:
+def _startd(ad: Ad) -> KnownDaemon:
     entry = _entry(STARTD, string(ad, "Name").partition("@")[2].lower() or _host(ad), ad)
     entry.cores, entry.gpus = integer(ad, "TotalCpus"), integer(ad, "TotalGPUs")
     entry.asleep = ad.get("Offline") is True
@@ -138,7 +138,7 @@ def _host(ad: Ad) -> str:
     return safe_name(string(ad, "Machine").lower() or host_of(string(ad, "Name")))
 
 
-def _without_ad(entry: Entry, ads: DaemonAds, timers: Timers, now: float) -> Entry:
+def _without_ad(entry: KnownDaemon, ads: DaemonAds, timers: Timers, now: float) -> KnownDaemon:
     if entry.listed:
         entry.listed = False
         if not ads.restarted and now < entry.heard + timers.ad_lifetime:
@@ -148,7 +148,7 @@ def _without_ad(entry: Entry, ads: DaemonAds, timers: Timers, now: float) -> Ent
     return entry
 
 
-def _is_retired(entry: Entry, masters: Mapping[str, Entry], with_ads: set[str]) -> bool:
+def _is_retired(entry: KnownDaemon, masters: Mapping[str, KnownDaemon], with_ads: set[str]) -> bool:
     master = masters.get(entry.host)
     if entry.listed:
         return False
@@ -165,7 +165,7 @@ def _observe(context: PassContext, seen: Observations) -> Roster:
     config, ads, memory = context.config, seen[DAEMON_ADS], context.memory.of("roster")
     intervals = {kind: config.of(kind).number(knob, 300) for kind, knob in INTERVAL_KNOBS.items()}
     timers = Timers(intervals, config.of("collector").number("CLASSAD_LIFETIME", 900))
-    known = [Entry(**stored) for stored in memory.get("daemons", ())] if memory.get("of") == ads.expected else []
+    known = [KnownDaemon(**stored) for stored in memory.get("daemons", ())] if memory.get("of") == ads.expected else []
     if context.settings.on_demand and not config.get(EXPECT.name):
         ads = ads._replace(slots=(), incomplete=())
         known = [entry for entry in known if entry.kind != STARTD]
@@ -175,9 +175,9 @@ def _observe(context: PassContext, seen: Observations) -> Roster:
     return roster_of(list(entries.values()), timers)
 
 
-def roster_of(entries: Sequence[Entry], timers: Timers) -> Roster:
+def roster_of(entries: Sequence[KnownDaemon], timers: Timers) -> Roster:
     away = {entry.host for entry in entries if entry.asleep or (entry.kind == MASTER and entry.goodbye)}
-    by_host: dict[str, list[Entry]] = {}
+    by_host: dict[str, list[KnownDaemon]] = {}
     for entry in entries:
         if entry.host not in away:
             by_host.setdefault(entry.host, []).append(entry)
@@ -188,6 +188,6 @@ def hosts_in(memory: ProbeMemory) -> set[str]:
     return {stored["host"] for stored in memory.of("roster").get("daemons", ())}
 
 
-FORGOTTEN: Probe[Sequence[Switch]] = Probe("the hosts to forget", lambda *_: ())
-SILENCES: Probe[Sequence[Switch]] = Probe("the silences", lambda *_: ())
+FORGOTTEN: Probe[Sequence[Override]] = Probe("the hosts to forget", lambda *_: ())
+SILENCES: Probe[Sequence[Override]] = Probe("the silences", lambda *_: ())
 ROSTER = Probe("the pool's hosts", _observe, needs=[DAEMON_ADS, FORGOTTEN])

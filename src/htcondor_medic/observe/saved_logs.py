@@ -11,8 +11,8 @@ from htcondor_medic.observe.daemon_logs import TOO_MANY
 from htcondor_medic.observe.probe import Observations, Probe
 
 if TYPE_CHECKING:
-    from htcondor_medic.logs.attached.folders import File
-    from htcondor_medic.logs.saved import Contents
+    from htcondor_medic.saved.attached.folders import File
+    from htcondor_medic.saved.read import Contents
 
 
 class SavedInput(NamedTuple):
@@ -23,7 +23,7 @@ class SavedInput(NamedTuple):
 
 def _read(context: PassContext, seen: Observations) -> Contents:
     from htcondor_medic.conditions.job_ad import ATTRIBUTES  # the startd's hook needs neither of these
-    from htcondor_medic.logs import saved
+    from htcondor_medic.saved import read as saved
 
     contents = saved.read(context.messages, {*ATTRIBUTES, "ServerTime"}, *seen[SAVED_INPUT])
     for gap in contents.unread:

@@ -13,8 +13,8 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.connect import client_for
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.errors import MedicError
+from htcondor_medic.overrides import Override
 from htcondor_medic.pool import watchers
-from htcondor_medic.pool.switches import Switch
 from htcondor_medic.pool.watchers import Watchers
 
 _IS_WATCHER = f"substr(Name, 0, {len(WATCHER_PREFIX)}) is {quote(WATCHER_PREFIX)}"
@@ -46,10 +46,10 @@ def read_watchers(config: Config, seconds: float, collector: str | None = None, 
     return watchers.read(watcher_ads(config, watchers.ATTRIBUTES, seconds, collector, by_tool=by_tool), time.time())
 
 
-def read_pause(config: Config, seconds: float) -> Switch | None:
+def read_pause(config: Config, seconds: float) -> Override | None:
     """The last word on the pool-wide pause, which may be that it is lifted. Every host may ask this."""
     ads = watcher_ads(config, ("Machine", "MedicPause"), seconds, by_tool=True)
-    return next(iter(watchers.read(ads, time.time()).switches), None)
+    return next(iter(watchers.read(ads, time.time()).overrides), None)
 
 
 def _ask(client: Client, attributes: Sequence[str], limit: int, at: str | None) -> list[Ad]:

@@ -45,7 +45,7 @@ class Capacity(NamedTuple):
     gpus_in_use: int = 0
 
 
-class Jobs(NamedTuple):
+class JobCounts(NamedTuple):
     running: int = 0
     idle: int = 0
     held: int = 0
@@ -79,7 +79,7 @@ class Manager(NamedTuple):
 @dataclass(frozen=True)
 class Census:
     capacity: Capacity
-    jobs: Jobs
+    jobs: JobCounts
     conditions: Mapping[str, int]
     """Jobs by diagnosis, commonest first."""
     schedds_without_conditions: Sequence[str]
@@ -118,7 +118,7 @@ def census_of(
     healing = _hosts_by([(host, _healing(ad)) for host, ad in hooks])
     return Census(
         _capacity([slot for slot in ads.slots if slot.get("Offline") is not True]),
-        Jobs(*(sum(number_in(schedd, name) or 0 for schedd in ads.schedds) for name in _JOB_COUNTS)),
+        JobCounts(*(sum(number_in(schedd, name) or 0 for schedd in ads.schedds) for name in _JOB_COUNTS)),
         conditions,
         without_conditions,
         sorted(filter(None, nodes), key=lambda node: (list(NodeState).index(node.state), node.since or 0, node.host)),

@@ -1,4 +1,4 @@
-"""Decides which of the pool's findings are news: those not yet announced, and those that are known to be over."""
+"""Decides which of the pool's findings are changes: those not yet announced, and those that are known to be over."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
-from htcondor_medic.pool.groups import PoolFinding
+from htcondor_medic.pool.problems import PoolFinding
 from htcondor_medic.pool.view import View
 
 Mark = tuple[str, str, Optional[str], Optional[str]]
@@ -27,7 +27,7 @@ class Announced:
 
 
 @dataclass
-class News:
+class Changes:
     new: list[PoolFinding] = field(default_factory=list)
     cleared: list[str] = field(default_factory=list)
     """Ids."""
@@ -39,8 +39,8 @@ def announced(group: PoolFinding, now: float) -> Announced:
     return Announced(_marks([group]), now)
 
 
-def news_in(view: View, memory: Mapping[str, Announced]) -> News:
-    news = News()
+def changes_in(view: View, memory: Mapping[str, Announced]) -> Changes:
+    changes = Changes()
     groups = {group.id: group for group in view.groups}
     # A mark lasts when a worse fault hides its cause, or the blame moves, so that neither looks like a recovery.
     shown = _marks(view.groups)
@@ -48,20 +48,20 @@ def news_in(view: View, memory: Mapping[str, Announced]) -> News:
         if name in groups:
             if not (before.not_shown and (groups[name].since or 0) > before.seen_at):  # else it began anew
                 unsettled = {mark for mark in before.marks if mark[0] in view.reporters and not _denied(mark, view)}
-                news.memory[name] = Announced(_marks([groups[name]]) | unsettled, view.now)
+                changes.memory[name] = Announced(_marks([groups[name]]) | unsettled, view.now)
         elif before.marks & shown:
-            news.memory[name] = Announced(before.marks, view.now)
+            changes.memory[name] = Announced(before.marks, view.now)
         elif _is_over(before, view):
-            news.cleared.append(name)
-            news.memory[name] = replace(before, not_shown=True)
+            changes.cleared.append(name)
+            changes.memory[name] = replace(before, not_shown=True)
         elif view.now - before.seen_at < FORGOTTEN_AFTER:
-            news.memory[name] = replace(before, not_shown=True)
-    known = {mark for before in news.memory.values() for mark in before.marks}
+            changes.memory[name] = replace(before, not_shown=True)
+    known = {mark for before in changes.memory.values() for mark in before.marks}
     for group in view.groups:
         hidden = all(reported.cause is None for reported in group.reports)
-        if group.id not in news.memory and not (hidden and _marks([group]) <= known):
-            news.new.append(group)
-    return news
+        if group.id not in changes.memory and not (hidden and _marks([group]) <= known):
+            changes.new.append(group)
+    return changes
 
 
 def _marks(groups: Iterable[PoolFinding]) -> frozenset[Mark]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic.model import Finding, Report, Unchecked
+from htcondor_medic.overrides import Override
 from htcondor_medic.pool.census import Census
-from htcondor_medic.pool.groups import Loss, PoolFinding, loss_of, worst_pool_finding_first
+from htcondor_medic.pool.problems import Loss, PoolFinding, loss_of, worst_pool_finding_first
 from htcondor_medic.pool.reports import Coverage, PoolReports, Reporter
-from htcondor_medic.pool.switches import Switch
 from htcondor_medic.pool.watchers import Watcher, Watchers
 
 _COVERAGES = list(Coverage)
@@ -38,7 +38,7 @@ HOST_STATES = ("critical", "warning", "partial", "stale", "no_hooks", "silenced"
 
 
 @dataclass(frozen=True)
-class Section:
+class HostGroup:
     """The hosts that share a value of the attribute that the view is grouped by."""
 
     value: str | None
@@ -60,11 +60,11 @@ class View:
     census: Census | None = None
 
     @property
-    def silences(self) -> list[Switch]:
+    def silences(self) -> list[Override]:
         return self.watchers.silences(self.now) if self.watchers else []
 
     @property
-    def pause(self) -> Switch | None:
+    def pause(self) -> Override | None:
         return self.watchers.pause(self.now) if self.watchers else None
 
     @cached_property
@@ -76,7 +76,7 @@ class View:
         return loss_of(self.groups)
 
     @cached_property
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[HostGroup]:
         """Worst first."""
         members: dict[str | None, list[Host]] = {}
         for host in self.hosts:
@@ -86,7 +86,7 @@ class View:
             groups = sorted(
                 {group.id: group for host in hosts for group in host.groups}.values(), key=worst_pool_finding_first
             )
-            sections.append(Section(value, hosts, groups, loss_of(groups, {host.name for host in hosts})))
+            sections.append(HostGroup(value, hosts, groups, loss_of(groups, {host.name for host in hosts})))
         return sorted(
             sections,
             key=lambda s: (min(HOST_STATES.index(host.state) for host in s.hosts), -s.loss.cores, s.value or "~"),
@@ -109,7 +109,7 @@ def view_of(
 
 
 def _unexplained(
-    unchecked: Iterable[Unchecked], pool: PoolReports, hosts: Sequence[Host], silences: Sequence[Switch]
+    unchecked: Iterable[Unchecked], pool: PoolReports, hosts: Sequence[Host], silences: Sequence[Override]
 ) -> tuple[Unchecked, ...]:
     """A host that is known to be down, or that is silenced for every fault, is not also reported as not checked."""
     down = {host.name for host in hosts if any(group.fault in _STOP_THE_HOOKS for group in host.groups)}

@@ -16,7 +16,7 @@
     MedicAnnounced                the ids of the findings that MEDIC_NOTIFY has been told of
 
 A view of the pool takes `Watchers.findings`, `reporters` and `not_checked`, and applies `silences` to all of its
-findings with `switches.with_silences`.
+findings with `overrides.with_silences`.
 """
 
 from __future__ import annotations
@@ -27,10 +27,10 @@ from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.model import Advice, Finding, Status, Unchecked, Who
+from htcondor_medic.overrides import Kind, Override, in_force, latest
 from htcondor_medic.pool.blame import Root
-from htcondor_medic.pool.groups import PoolFinding
+from htcondor_medic.pool.problems import PoolFinding
 from htcondor_medic.pool.reports import Coverage, ReportedFault, Reporter, Slot
-from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
 from htcondor_medic.text import safe, safe_name, some
 
 ATTRIBUTES = (
@@ -102,7 +102,7 @@ class Watcher:
     unlisted: int = 0
     off: Mapping[str, int] = field(default_factory=dict)
     """Since when each startd that was turned off on purpose has been off."""
-    switches: Sequence[Switch] = ()
+    overrides: Sequence[Override] = ()
     announced: frozenset[str] = frozenset()
     notifier_failed_at: int = 0
 
@@ -133,15 +133,15 @@ class Watchers:
         return [finding for one in self.all if one.is_fresh for finding in one.findings if finding.host == one.host]
 
     @property
-    def switches(self) -> list[Switch]:
+    def overrides(self) -> list[Override]:
         """Those of a watcher that has stopped count too."""
-        return latest(switch for one in self.all for switch in one.switches)
+        return latest(override for one in self.all for override in one.overrides)
 
-    def silences(self, now: float) -> list[Switch]:
-        return in_force(self.switches, Kind.SILENCE, now)
+    def silences(self, now: float) -> list[Override]:
+        return in_force(self.overrides, Kind.SILENCE, now)
 
-    def pause(self, now: float) -> Switch | None:
-        return next(iter(in_force(self.switches, Kind.PAUSE, now)), None)
+    def pause(self, now: float) -> Override | None:
+        return next(iter(in_force(self.overrides, Kind.PAUSE, now)), None)
 
     @property
     def reporters(self) -> dict[str, Reporter]:
@@ -181,12 +181,12 @@ def findings_to_ad(findings: Sequence[WatcherFinding]) -> dict[str, object]:
     return {"MedicFindings": [_entry(finding) for finding in listed], "MedicNumFindings": len(findings)}
 
 
-def switches_to_ad(switches: Iterable[Switch]) -> dict[str, object]:
+def overrides_to_ad(overrides: Iterable[Override]) -> dict[str, object]:
     """The pause stands apart, since it is all that the hooks ask for."""
-    switches = list(switches)
+    overrides = list(overrides)
     return {
-        "MedicSwitches": [one.to_ad() for one in switches if one.kind is not Kind.PAUSE],
-        "MedicPause": next((one.to_ad() for one in switches if one.kind is Kind.PAUSE), None),
+        "MedicSwitches": [one.to_ad() for one in overrides if one.kind is not Kind.PAUSE],
+        "MedicPause": next((one.to_ad() for one in overrides if one.kind is Kind.PAUSE), None),
     }
 
 
@@ -212,7 +212,7 @@ def _entry(finding: WatcherFinding) -> dict[str, object]:
 def _watcher(ad: Ad, now: float) -> Watcher:
     findings = [_finding(entry, now) for entry in _entries(ad, "MedicFindings") if string(entry, "Fault")]
     pause, announced = ad.get("MedicPause"), ad.get("MedicAnnounced")
-    switches = map(Switch.from_ad, [*_entries(ad, "MedicSwitches"), *([pause] if isinstance(pause, dict) else [])])
+    overrides = map(Override.from_ad, [*_entries(ad, "MedicSwitches"), *([pause] if isinstance(pause, dict) else [])])
     return Watcher(
         host=_name(ad, "Machine").lower(),
         since=integer(ad, "MedicWatchingSince"),
@@ -224,7 +224,7 @@ def _watcher(ad: Ad, now: float) -> Watcher:
         findings=findings,
         unlisted=max(0, integer(ad, "MedicNumFindings") - len(findings)),
         off={_name(entry, "Host"): integer(entry, "Since") for entry in _entries(ad, "MedicOff")},
-        switches=[switch for switch in switches if switch],
+        overrides=[override for override in overrides if override],
         announced=frozenset(map(str, announced if isinstance(announced, list) else ())),
         notifier_failed_at=integer(ad, "MedicNotifyFailedAt"),
     )

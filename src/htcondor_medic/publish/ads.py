@@ -32,7 +32,7 @@ _SLOTS_PER_TAG = 200
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PassReport:
     """All that a pass has to say."""
 
     findings: Sequence[Finding]
@@ -70,7 +70,7 @@ def _in_full(advice: Advice) -> str:
     return str(advice) if plain(str(advice)) == str(advice) else advice.addressed
 
 
-def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:
+def _of_daemon(verdict: PassReport, findings: Sequence[Finding]) -> Attributes:
     status = verdict.status_with(findings)
     unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.unchecked) or None
     attributes = of_findings(findings, on_job=False)
@@ -84,12 +84,12 @@ def _of_daemon(verdict: Verdict, findings: Sequence[Finding]) -> Attributes:
     }
 
 
-def _of_pass(verdict: Verdict) -> Attributes:
+def _of_pass(verdict: PassReport) -> Attributes:
     action = dict(zip(OF_ACTIONS, verdict.last_action or (None, None)))
     return {"MedicCheckedAt": verdict.checked_at, "MedicVersion": __version__, HEALING: None, **action, **verdict.more}
 
 
-def for_schedd(verdict: Verdict) -> str:
+def for_schedd(verdict: PassReport) -> str:
     findings = verdict.report.findings
     listed = [
         {"Fault": f.fault, "Cause": f.cause, "Host": f.host, "Since": f.since, "Jobs": f.job_count}
@@ -99,7 +99,7 @@ def for_schedd(verdict: Verdict) -> str:
     return _block({**_of_daemon(verdict, findings), **_of_pass(verdict), **dict(zip(OF_SCHEDDS, counts))}, "")
 
 
-def for_startd(verdict: Verdict, slots: Sequence[Ad]) -> str:
+def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
     """One ad for all slots, then tagged ads for the slots that have a finding of their own.
 
     The startd tries every tag on every slot for each ad that it reads, so slots that are alike share a tag. A tag that

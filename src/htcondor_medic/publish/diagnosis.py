@@ -8,9 +8,9 @@ from typing import Any
 
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.verdict import Condition
-from htcondor_medic.logs.jobs.records import NO_ID
 from htcondor_medic.model import Report, Status, Who
 from htcondor_medic.publish import report as reports
+from htcondor_medic.saved.jobs.records import NO_ID
 from htcondor_medic.store.report_json import to_dict
 from htcondor_medic.text import counted, some
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from htcondor_medic.publish.report import wrap
 from htcondor_medic.publish.table import table
-from htcondor_medic.store.history_queries import Summary, Sums
+from htcondor_medic.store.history_queries import HistorySummary, Sums
 from htcondor_medic.text import counted, date_and_time, duration
 
 _MAX_ACTIONS = 3
@@ -15,7 +15,7 @@ _UNWATCHED_AT_LEAST = 600
 """Less than this many seconds may be no more than the time since the last pass, or a restart."""
 
 
-def to_text(summary: Summary, now: float, width: int) -> str:
+def to_text(summary: HistorySummary, now: float, width: int) -> str:
     total = summary.total
     blocks = [wrap(f"Since {_minute(summary.since)}: {total_phrase(total)}.", width, "")]
     if gap := unwatched_sentence(summary, now):
@@ -36,7 +36,7 @@ def total_phrase(total: Sums) -> str:
     return ", ".join([*parts, f"{counted(int(total.actions), 'action')} by healing"])
 
 
-def unwatched_sentence(summary: Summary, now: float) -> str:
+def unwatched_sentence(summary: HistorySummary, now: float) -> str:
     """Empty if the watcher saw the pool throughout."""
     if summary.last_watched is None:
         return "Not known: the watcher has never seen the pool."

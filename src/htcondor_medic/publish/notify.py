@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from htcondor_medic.condor.deadline import Budget
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.faults import host_gone
-from htcondor_medic.diagnose.suppress import suppress
+from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.errors import MedicError, TimedOut
+from htcondor_medic.faults import host_gone
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.files import locked
 from htcondor_medic.model import Advice, Finding, Unchecked, Who
-from htcondor_medic.pool.changes import announced, news_in
-from htcondor_medic.pool.groups import PoolFinding, by_cause
+from htcondor_medic.pool.changes import announced, changes_in
+from htcondor_medic.pool.problems import PoolFinding, by_cause
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import notifier
 from htcondor_medic.publish.pool import group_to_dict, place_phrase, same_cause_to_text
 from htcondor_medic.publish.report import wrap
-from htcondor_medic.store.notifications import Failure, Memory, Message, decode, encode
+from htcondor_medic.store.notifications import FailedDelivery, Memory, Message, decode, encode
 from htcondor_medic.store.report_json import SCHEMA, UNCHECKED
 from htcondor_medic.store.unsaved import Unsaved
 from htcondor_medic.text import duration, safe, some
@@ -95,7 +95,7 @@ class Notifications:
                 except MedicError as error:
                     is_waiting = isinstance(error, TimedOut)
                     hangs = min(hangs + 1, 20) if is_waiting else 0
-                    self.memory.failure = Failure(at=self._now, error=str(error), hangs=hangs, program=program)
+                    self.memory.failure = FailedDelivery(at=self._now, error=str(error), hangs=hangs, program=program)
             if failure := self.memory.failure:
                 self.problems.append(f'"{due.message["subject"]}" will be tried again: {failure["error"]}')
             for name in due.ids:
@@ -118,13 +118,13 @@ def notify(view: View, program: list[str], path: Path, seconds: float) -> list[s
 
 def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
     """A silenced finding is not announced. One that was announced before its silence is still cleared."""
-    news = news_in(view, memory.announced)
-    memory.announced = news.memory
+    changes = changes_in(view, memory.announced)
+    memory.announced = changes.memory
     memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
-    memory.undelivered = {name: message for name, message in memory.undelivered.items() if name in news.memory}
+    memory.undelivered = {name: message for name, message in memory.undelivered.items() if name in changes.memory}
     # The hosts of a rack come back one by one, so those that are left form other findings, which are not new.
-    missed = {mark for before in news.memory.values() for mark in before.marks if mark[1] == host_gone.FAULT.name}
-    new = {one.id: one for one in news.new if not announced(one, view.now).marks <= missed}
+    missed = {mark for before in changes.memory.values() for mark in before.marks if mark[1] == host_gone.FAULT.name}
+    new = {one.id: one for one in changes.new if not announced(one, view.now).marks <= missed}
     new.update((one.id, one) for one in view.groups if one.id in memory.undelivered)
 
     def announce(name: str) -> None:
@@ -141,7 +141,7 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
         yield _Due(message, [name], memory.undelivered.pop, is_own=True)
     for same_cause in by_cause(one for one in new.values() if not one.silenced):
         yield _Due(_new(same_cause, view.now), [group.id for group in same_cause], announce, keep)
-    over = [memory.findings[name] for name in news.cleared if not _is_explained(memory.findings[name], view)]
+    over = [memory.findings[name] for name in changes.cleared if not _is_explained(memory.findings[name], view)]
     for is_own in (True, False):
         for message in _cleared([one for one in over if (one["id"] in late) == is_own], view.now):
             yield _Due(message, [one["id"] for one in message["findings"]], memory.announced.pop, is_own=is_own)

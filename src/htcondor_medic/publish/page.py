@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jinja2
 
 from htcondor_medic import __version__
-from htcondor_medic.pool.groups import PoolFinding, by_cause, loss_of
+from htcondor_medic.pool.problems import PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.view import Host, View
 from htcondor_medic.publish import census, pool, watchers
 from htcondor_medic.publish.week import Week

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from htcondor_medic.pool.groups import Loss, PoolFinding, by_cause, loss_of
+from htcondor_medic.pool.problems import Loss, PoolFinding, by_cause, loss_of
 from htcondor_medic.pool.reports import Coverage
-from htcondor_medic.pool.view import HOST_STATES, Host, Section, View
+from htcondor_medic.pool.view import HOST_STATES, Host, HostGroup, View
 from htcondor_medic.publish import census, report, watchers
 from htcondor_medic.publish.census import Fact
 from htcondor_medic.publish.prometheus import Gauge
@@ -53,7 +53,7 @@ def manager_facts(view: View) -> list[Fact]:
 
 
 def other_facts(view: View) -> list[Fact]:
-    return [*(census.facts(view.census) if view.census else ()), *watchers.switch_facts(view)]
+    return [*(census.facts(view.census) if view.census else ()), *watchers.override_facts(view)]
 
 
 def status_line(view: View) -> str:
@@ -147,11 +147,11 @@ def states_phrase(hosts: Iterable[Host]) -> str:
     return ", ".join(f"{count:,} {STATE_WORDS[state]}" for state, count in count_states(hosts).items() if count)
 
 
-def section_name(section: Section) -> str:
+def section_name(section: HostGroup) -> str:
     return "(undefined)" if section.value is None else section.value
 
 
-def _table(attribute: str, sections: Sequence[Section]) -> str:
+def _table(attribute: str, sections: Sequence[HostGroup]) -> str:
     rows = [[attribute, "HOSTS", "FAULTY", "UNKNOWN", "SLOTS", "CORES", "CORE-HOURS", "JOBS", "FAULTS"]]
     for section in sections:
         states, loss = count_states(section.hosts), section.loss

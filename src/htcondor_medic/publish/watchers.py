@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from htcondor_medic.pool.switches import Switch
+from htcondor_medic.overrides import Override
 from htcondor_medic.pool.view import View
 from htcondor_medic.pool.watchers import WITHOUT_A_WATCHER, Watcher
 from htcondor_medic.publish.census import Fact
@@ -21,7 +21,7 @@ def facts(view: View) -> Iterator[Fact]:
         yield "Watcher", _watcher_phrase(watcher, view)
 
 
-def switch_facts(view: View) -> Iterator[Fact]:
+def override_facts(view: View) -> Iterator[Fact]:
     if view.pause:
         yield "Pool-wide pause", _switch_phrase(view.pause)
     silences = view.silences
@@ -45,9 +45,9 @@ def _watcher_phrase(watcher: Watcher, view: View) -> str:
     return ", ".join(parts)
 
 
-def _switch_phrase(switch: Switch) -> str:
-    until = f"until {date_and_time(switch.until)[:-3]}" if switch.until else "with no end"
-    return f"by {switch.by}, {until}" + (f" ({switch.reason})" if switch.reason else "")
+def _switch_phrase(override: Override) -> str:
+    until = f"until {date_and_time(override.until)[:-3]}" if override.until else "with no end"
+    return f"by {override.by}, {until}" + (f" ({override.reason})" if override.reason else "")
 
 
 def to_dict(view: View) -> dict[str, Any]:
@@ -71,8 +71,8 @@ def to_dict(view: View) -> dict[str, Any]:
     }
 
 
-def _switch_to_dict(switch: Switch) -> dict[str, Any]:
-    return {"by": switch.by, "reason": switch.reason, "since": int(switch.at), "until": switch.until}
+def _switch_to_dict(override: Override) -> dict[str, Any]:
+    return {"by": override.by, "reason": override.reason, "since": int(override.at), "until": override.until}
 
 
 def gauges(view: View) -> list[Gauge]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.store import history_queries
 from htcondor_medic.store.history import FILE_NAME
-from htcondor_medic.store.history_queries import Span
+from htcondor_medic.store.history_queries import IncidentSpan
 
 DAYS = 7
 MAX_LANES = 7
@@ -63,12 +63,12 @@ def read_week(directory: Path | None, now: float) -> Week:
     return Week(dates[:-1], _lanes(spans, midnights), _stretches(watched, midnights))
 
 
-def _lanes(spans: Sequence[Span], midnights: Sequence[float]) -> list[Lane]:
+def _lanes(spans: Sequence[IncidentSpan], midnights: Sequence[float]) -> list[Lane]:
     costs: Counter[str] = Counter()
     for span in spans:
         costs.update({span.fault: round(span.core_hours) + 1})
     named = [fault for fault, _ in costs.most_common(MAX_LANES - (len(costs) > MAX_LANES))]
-    groups: dict[str, list[Span]] = {fault: [] for fault in named}
+    groups: dict[str, list[IncidentSpan]] = {fault: [] for fault in named}
     for span in spans:
         groups.setdefault(span.fault if span.fault in named else "Other faults", []).append(span)
     return [
@@ -82,7 +82,7 @@ def _lanes(spans: Sequence[Span], midnights: Sequence[float]) -> list[Lane]:
     ]
 
 
-def _core_hours(span: Span, start: float, end: float) -> float:
+def _core_hours(span: IncidentSpan, start: float, end: float) -> float:
     """An incident's cost is spread evenly over its time."""
     seconds = max(1, span.seconds)
     return span.core_hours * max(0, min(end, span.since + seconds) - max(start, span.since)) / seconds

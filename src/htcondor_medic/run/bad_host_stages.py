@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 
 from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, Ad, JobStatus, job_id, job_order
 from htcondor_medic.condor.classads import plain, quote
-from htcondor_medic.diagnose.faults.black_hole import FAULT
-from htcondor_medic.observe.bad_hosts import BAD_HOSTS, BadHost
+from htcondor_medic.faults.black_hole import FAULT
+from htcondor_medic.faults.black_hole.on_host import OWN_FAILURES
+from htcondor_medic.faults.black_hole.on_schedd import BAD_HOSTS, BadHost
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.own_failures import OWN_FAILURES
 from htcondor_medic.publish import jobs
 from htcondor_medic.run.loop import PassResult
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from htcondor_medic.diagnose.faults.black_hole import FAULT
+from htcondor_medic.faults.black_hole import FAULT
 from htcondor_medic.observe.quarantine_requests import QUARANTINE_GRANTS, earlier_grants
 from htcondor_medic.run.watcher_pass import WatcherPass
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from htcondor_medic.attributes import HEALING
-from htcondor_medic.diagnose.faults import black_hole
+from htcondor_medic.faults import black_hole
+from htcondor_medic.faults.black_hole.on_host import OWN_FAILURES
 from htcondor_medic.model import Role
-from htcondor_medic.observe.own_failures import OWN_FAILURES
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.run.pool_pause import follow_pool_pause, healing_state
 from htcondor_medic.run.roles import HOOKS

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
-from htcondor_medic.pool.changes import Announced, Mark, announced, news_in
-from htcondor_medic.pool.groups import PoolFinding
+from htcondor_medic.pool.changes import Announced, Mark, announced, changes_in
+from htcondor_medic.pool.problems import PoolFinding
 from htcondor_medic.pool.reports import Reporter, Slot
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict
 from htcondor_medic.run.watcher_pass import WatcherPass
-from htcondor_medic.store.history import FILE_NAME, Action, Incident, recording
+from htcondor_medic.store.history import FILE_NAME, Incident, RecordedAction, recording
 
 MAX_SLOTS = MAX_ACTIONS = 100
 """How many an incident lists."""
@@ -43,16 +43,16 @@ def record(path: Path, view: View, longest_gap: float) -> None:
 def _follow(was_open: Sequence[Incident], ended: Sequence[Incident], view: View, longest_gap: float) -> list[Incident]:
     """Ends, continues and opens incidents by the rules of the notifications. Gives those that the view shows."""
     by_id = {incident.finding["id"]: incident for incident in was_open}
-    news = news_in(view, {name: _announced(incident) for name, incident in by_id.items()})
+    changes = changes_in(view, {name: _announced(incident) for name, incident in by_id.items()})
     counted_until = {mark: one.seen_at for one in sorted([*ended, *was_open], key=_seen_at) for mark in _marks(one)}
     for name, incident in list(by_id.items()):
-        if name in news.memory:
-            _remember(incident, news.memory[name])
-        if name in news.cleared or name not in news.memory:
+        if name in changes.memory:
+            _remember(incident, changes.memory[name])
+        if name in changes.cleared or name not in changes.memory:
             incident.until = int(view.now if view.now - incident.seen_at <= longest_gap else incident.seen_at)
             del by_id[name]
     latest = {incident.finding["id"]: incident for incident in ended}
-    for group in news.new:
+    for group in changes.new:
         since = int(min(group.since or view.now, view.now))
         incident = latest.get(group.id) or Incident({}, since, view.now)
         if incident.until is not None and since > incident.seen_at:
@@ -107,7 +107,9 @@ def _note_action(reporter: Reporter, incidents: Sequence[Incident]) -> list[Inci
         return []
     time, text = reporter.last_action
     candidates = [one for one in incidents if one.since <= time <= (one.until or time)]
-    action = Action(time=time, daemon=reporter.daemon, host=reporter.host, text=text, certain=len(candidates) == 1)
+    action = RecordedAction(
+        time=time, daemon=reporter.daemon, host=reporter.host, text=text, certain=len(candidates) == 1
+    )
     changed = []
     for incident in candidates:
         others = [one for one in incident.actions if _key(one) != _key(action)]
@@ -117,7 +119,7 @@ def _note_action(reporter: Reporter, incidents: Sequence[Incident]) -> list[Inci
     return changed
 
 
-def _key(action: Action) -> tuple[int, str, str]:
+def _key(action: RecordedAction) -> tuple[int, str, str]:
     return action["time"], action["host"], action["daemon"]
 
 

@@ -100,7 +100,7 @@ def _stages(context: PassContext, directory: HookDirectory, can_store: bool) -> 
 def _publish(directory: HookDirectory, result: PassResult) -> str:
     context, hook = result.context, HOOKS[result.context.role]
     daemon, stale_after = result.probes.value(hook.daemon), int(3 * context.settings.period + 30)
-    verdict = ads.Verdict(
+    verdict = ads.PassReport(
         result.findings,
         context.unchecked,
         int(time.time()),

@@ -9,16 +9,16 @@ from functools import partial
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER, daemons_with_hooks, has_watcher
 from htcondor_medic.condor.deadline import gather
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.fault import Fault
-from htcondor_medic.diagnose.faults import daemon_down, matchmaking_stalled
-from htcondor_medic.diagnose.suppress import suppress
+from htcondor_medic.detect.fault import Fault
+from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.faults import daemon_down, matchmaking_stalled
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.install import selfcheck
 from htcondor_medic.model import Finding, Report, Role, Unchecked, worst_first
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.watcher_ads import read_watchers
-from htcondor_medic.pool.switches import with_silences
+from htcondor_medic.overrides import with_silences
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.run.loop import PassResult, new_context, run_pass
 from htcondor_medic.run.roles import HOOKS, role_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from htcondor_medic.diagnose.catalog import FAULTS
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.settings import DISABLE
 from htcondor_medic.store.journal import Details, Journal

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from htcondor_medic import debug
 from htcondor_medic.clock import read_clock
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.catalog import FAULTS, MESSAGES, read_settings
-from htcondor_medic.diagnose.fault import Fault, Rule
-from htcondor_medic.diagnose.suppress import suppress
-from htcondor_medic.diagnose.tracker import track
+from htcondor_medic.detect.fault import Fault, Rule
+from htcondor_medic.detect.suppress import suppress
+from htcondor_medic.detect.tracker import track
+from htcondor_medic.faults.catalog import FAULTS, MESSAGES, read_settings
 from htcondor_medic.model import Finding, Report, Role, Unknown, merge
 from htcondor_medic.observe.context import Gap, PassContext
 from htcondor_medic.observe.daemon_calls import DaemonCalls

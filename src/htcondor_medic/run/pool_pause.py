@@ -21,11 +21,13 @@ def follow_pool_pause(context: PassContext, root: Path, *, may_act: bool) -> Non
 
     memory["asked_at"] = now
     try:
-        switch = read_pause(context.config, context.daemons.budget.up_to(context.daemons.timeout))
+        override = read_pause(context.config, context.daemons.budget.up_to(context.daemons.timeout))
     except MedicError:
         return
-    if switch:
-        pause.keep_pool_pause(root, pause.PoolPause(switch.at, switch.by, switch.reason, switch.until, switch.lifted))
+    if override:
+        pause.keep_pool_pause(
+            root, pause.PoolPause(override.at, override.by, override.reason, override.until, override.lifted)
+        )
 
 
 def healing_state(context: PassContext, root: Path) -> str:

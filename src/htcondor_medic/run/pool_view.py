@@ -9,19 +9,19 @@ from typing import Any
 from htcondor_medic.condor.collectors import choose_collector
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.reported import with_pool_rules
-from htcondor_medic.diagnose.suppress import suppress
+from htcondor_medic.detect.suppress import suppress
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Role
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, POOL_REPORTS, PoolQuery
 from htcondor_medic.observe.pool_census import POOL_CENSUS
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.watchers import WATCHERS
+from htcondor_medic.overrides import with_silences
 from htcondor_medic.pool.census import census_of
-from htcondor_medic.pool.groups import PoolFinding
+from htcondor_medic.pool.problems import PoolFinding
+from htcondor_medic.pool.reported import with_pool_rules
 from htcondor_medic.pool.reports import PoolReports
-from htcondor_medic.pool.switches import with_silences
 from htcondor_medic.pool.values import host_in
 from htcondor_medic.pool.view import View, view_of
 from htcondor_medic.pool.watchers import as_watcher_finding

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from htcondor_medic.condor.config import Config
+from htcondor_medic.faults.black_hole import on_host, on_schedd
 from htcondor_medic.model import Role
-from htcondor_medic.observe import bad_hosts, own_failures
 from htcondor_medic.run.roles import role_of
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store.directory import HookDirectory
@@ -20,7 +20,7 @@ def reopen(config: Config, host: str) -> bool:
     with directory.locked(wait=60):
         state, now = state_file.load(directory.state), time.time()
         was_proven = (
-            own_failures.clear(state.memory, now) if role is Role.STARTD else bad_hosts.clear(state.memory, host, now)
+            on_host.clear(state.memory, now) if role is Role.STARTD else on_schedd.clear(state.memory, host, now)
         )
         state_file.save(directory.state, state)
     return was_proven

@@ -21,7 +21,7 @@ class HookRole(NamedTuple):
     """It has a value if the hook's own daemon answers."""
     population: Callable[[Any], int]
     """From that value: what a mass failure is measured against."""
-    output: Callable[[ads.Verdict, Any], str]
+    output: Callable[[ads.PassReport, Any], str]
     """The cron job's output, from the verdict and that value or None."""
     own_attributes: Sequence[str]
     update_interval: str

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.saved_jobs.answers import answers
-from htcondor_medic.logs.jobs.records import MAX_RECORDS
 from htcondor_medic.model import Report, Role, Unchecked, Who
 from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_INPUT, SavedInput
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
+from htcondor_medic.saved.answers.answers import answers
+from htcondor_medic.saved.jobs.records import MAX_RECORDS
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.state import State
 

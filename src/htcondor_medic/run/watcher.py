@@ -15,9 +15,8 @@ from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST
 from htcondor_medic.condor.expressions import expression_in
-from htcondor_medic.diagnose.catalog import FAULTS
-from htcondor_medic.diagnose.reported import with_pool_rules
 from htcondor_medic.errors import Busy, MedicError, describe
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Report, Role, Unchecked
 from htcondor_medic.observe import daemon_ads
 from htcondor_medic.observe.context import PassContext
@@ -26,25 +25,26 @@ from htcondor_medic.observe.pool_ads import POOL_QUERY, PoolQuery
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.roster import FORGOTTEN, SILENCES
 from htcondor_medic.observe.watcher_ads import read_watchers
-from htcondor_medic.pool.switches import Kind, Switch, in_force, latest
+from htcondor_medic.overrides import Kind, Override, in_force, latest
+from htcondor_medic.pool.reported import with_pool_rules
 from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.grants import publish_grants
 from htcondor_medic.run.history_stage import keep_history
 from htcondor_medic.run.hook import load_state
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
-from htcondor_medic.run.news_stage import send_news
+from htcondor_medic.run.notification_stage import send_notifications
 from htcondor_medic.run.watcher_pass import WatcherPass, WatcherStage
 from htcondor_medic.settings import EXPECT, NOTIFY, Settings
+from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store import state as state_file
-from htcondor_medic.store import switches as switch_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.store.unsaved import Unsaved
 
 STAGES: list[WatcherStage] = [
     WatcherStage("the history", keep_history),
-    WatcherStage(f"the delivery to {NOTIFY.name}", send_news),
+    WatcherStage(f"the delivery to {NOTIFY.name}", send_notifications),
     WatcherStage("the quarantines", publish_grants),
 ]
 """They run on every watcher, in this order, before the state is saved and the ad is sent."""
@@ -68,10 +68,10 @@ def run_watcher_pass(config: Config, settings: Settings, unsaved: Unsaved) -> st
             context.mark_unchecked(problem.what, problem.why)
         seen = _watchers(context)
         watchers = seen or Watchers()
-        switches = _switches(context, directory, watchers)
+        overrides = _overrides(context, directory, watchers)
 
         def finish(result: PassResult) -> None:
-            this = WatcherPass(result, directory.path, watchers, switches, unsaved)
+            this = WatcherPass(result, directory.path, watchers, overrides, unsaved)
             for stage in STAGES:
                 with context.checking(stage.what):
                     stage.run(this)
@@ -80,7 +80,7 @@ def run_watcher_pass(config: Config, settings: Settings, unsaved: Unsaved) -> st
                     unsaved.write(directory.state, state_file.encode(state))
             _publish(directory, this)
 
-        given = _given(context, switches, collector_answers=seen is not None)
+        given = _given(context, overrides, collector_answers=seen is not None)
         result = run_pass(context, state, [Stage("the pool", finish)], faults=with_pool_rules(FAULTS), given=given)
         own = result.probes.value(OWN_DAEMONS)
         watcher = own.children.get(WATCHER_IN_DAEMON_LIST) if own else None
@@ -103,7 +103,7 @@ def _watchers(context: PassContext) -> Watchers | None:
         return None
 
 
-def _given(context: PassContext, switches: list[Switch], *, collector_answers: bool) -> dict[Probe[Any], object]:
+def _given(context: PassContext, overrides: list[Override], *, collector_answers: bool) -> dict[Probe[Any], object]:
     """A collector that hangs must not use up the time that it takes to say so."""
     query = PoolQuery(timeout=context.daemons.own_timeout if collector_answers else 2)
     with context.checking(EXPECT.name):
@@ -112,17 +112,17 @@ def _given(context: PassContext, switches: list[Switch], *, collector_answers: b
         query = query._replace(of_first_slots=daemon_ads.SLOT_ATTRIBUTES)
     return {
         POOL_QUERY: query,
-        SILENCES: in_force(switches, Kind.SILENCE, context.now.wall),
-        FORGOTTEN: in_force(switches, Kind.FORGET, context.now.wall),
+        SILENCES: in_force(overrides, Kind.SILENCE, context.now.wall),
+        FORGOTTEN: in_force(overrides, Kind.FORGET, context.now.wall),
     }
 
 
-def _switches(context: PassContext, directory: HookDirectory, watchers: Watchers) -> list[Switch]:
+def _overrides(context: PassContext, directory: HookDirectory, watchers: Watchers) -> list[Override]:
     """A full disk must not end a silence or the pause."""
-    for read in (partial(switch_file.add, switches=watchers.switches, now=context.now.wall), switch_file.load):
+    for read in (partial(override_file.add, overrides=watchers.overrides, now=context.now.wall), override_file.load):
         with context.checking("the silences and the pause"):
-            return latest([*read(directory.path), *watchers.switches])
-    return watchers.switches
+            return latest([*read(directory.path), *watchers.overrides])
+    return watchers.overrides
 
 
 def _publish(directory: HookDirectory, this: WatcherPass) -> None:

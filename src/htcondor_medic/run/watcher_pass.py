@@ -13,9 +13,9 @@ from htcondor_medic.condor.classads import Expression
 from htcondor_medic.model import Report, Unchecked, merge
 from htcondor_medic.observe.late_hosts import LATE_HOSTS
 from htcondor_medic.observe.pool_ads import POOL_REPORTS
-from htcondor_medic.pool.groups import PoolFinding, worst_pool_finding_first
+from htcondor_medic.overrides import Kind, Override, in_force, with_silences
+from htcondor_medic.pool.problems import PoolFinding, worst_pool_finding_first
 from htcondor_medic.pool.reports import PoolReports
-from htcondor_medic.pool.switches import Kind, Switch, in_force, with_silences
 from htcondor_medic.pool.view import View, view_of
 from htcondor_medic.pool.watchers import (
     Watcher,
@@ -23,7 +23,7 @@ from htcondor_medic.pool.watchers import (
     Watchers,
     as_watcher_finding,
     findings_to_ad,
-    switches_to_ad,
+    overrides_to_ad,
 )
 from htcondor_medic.run.loop import PassResult
 from htcondor_medic.settings import NOTIFY
@@ -38,7 +38,7 @@ class _Memory(TypedDict, total=False):
 
 class WatcherPass:
     def __init__(
-        self, result: PassResult, directory: Path, watchers: Watchers, switches: Sequence[Switch], unsaved: Unsaved
+        self, result: PassResult, directory: Path, watchers: Watchers, overrides: Sequence[Override], unsaved: Unsaved
     ) -> None:
         self.unsaved = unsaved
         self.context, self.probes, self.unknown = result.context, result.probes, result.unknown
@@ -47,7 +47,7 @@ class WatcherPass:
         self.directory = directory
         self.watchers = watchers
         """The ads as they were before this pass, this watcher's own among them."""
-        self.switches = switches
+        self.overrides = overrides
         self.stale_after = int(3 * self.context.settings.period + 30)
         self._findings = result.findings
         self.others = Watchers([one for one in watchers.all if one.host != self.context.host])
@@ -63,12 +63,12 @@ class WatcherPass:
         return is_seen and own.seniority < other.seniority
 
     @property
-    def pause(self) -> Switch | None:
-        return next(iter(in_force(self.switches, Kind.PAUSE, self.context.now.wall)), None)
+    def pause(self) -> Override | None:
+        return next(iter(in_force(self.overrides, Kind.PAUSE, self.context.now.wall)), None)
 
     @cached_property
-    def silences(self) -> list[Switch]:
-        return in_force(self.switches, Kind.SILENCE, self.context.now.wall)
+    def silences(self) -> list[Override]:
+        return in_force(self.overrides, Kind.SILENCE, self.context.now.wall)
 
     @cached_property
     def own_findings(self) -> list[WatcherFinding]:
@@ -115,7 +115,7 @@ class WatcherPass:
             "MedicNotifies": own.notifies,
             "MedicLeads": self.leads,
             **findings_to_ad(self.own_findings),
-            **switches_to_ad(self.switches),
+            **overrides_to_ad(self.overrides),
             "MedicOff": [{"Host": host, "Since": since} for host, since in self._off()[:_MAX_OFF]],
             **self.attributes,
         }
@@ -132,7 +132,7 @@ class WatcherPass:
             True,
             int(context.now.wall),
             unchecked=unchecked,
-            switches=self.switches,
+            overrides=self.overrides,
         )
 
     def _off(self) -> list[tuple[str, int]]:

@@ -44,7 +44,7 @@ _MIGRATIONS = [
 VERSION = len(_MIGRATIONS)
 
 
-class Damaged(MedicError):
+class DamagedHistory(MedicError):
     """The file is not a sound database."""
 
 
@@ -59,7 +59,7 @@ class Lost(TypedDict):
     gpu_hours: float
 
 
-class Action(TypedDict):
+class RecordedAction(TypedDict):
     time: int
     daemon: str
     host: str
@@ -84,7 +84,7 @@ class Incident:
     not_shown: bool = False
     until: int | None = None
     lost: Lost = field(default_factory=_nothing_lost)
-    actions: list[Action] = field(default_factory=list)
+    actions: list[RecordedAction] = field(default_factory=list)
     number: int | None = None
     """None until it is stored."""
 
@@ -176,7 +176,7 @@ def recording(path: Path) -> Iterator[Recorder]:
                     database.execute(statement)
             yield Recorder(database)
             database.execute("COMMIT")
-    except Damaged as error:
+    except DamagedHistory as error:
         kept = path.replace(path.with_suffix(".damaged"))
         raise MedicError(f"{error}. It is kept as {kept.name}, and the history starts again") from None
 
@@ -192,7 +192,7 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
             yield database
     except sqlite3.Error as error:
         if type(error) is sqlite3.DatabaseError:  # its subclasses are a full disk, a lock and so on
-            raise Damaged(f"{path} is damaged ({error})") from None
+            raise DamagedHistory(f"{path} is damaged ({error})") from None
         raise MedicError(f"{path}: {error}") from None
 
 

@@ -31,7 +31,7 @@ class Sums(NamedTuple):
     actions: float
 
 
-class Summary(NamedTuple):
+class HistorySummary(NamedTuple):
     """Of the incidents that were open at some time in a period. Each counts in full. The costliest come first."""
 
     since: float
@@ -47,14 +47,14 @@ class Summary(NamedTuple):
         return Sums._make(["", *(sum(getattr(row, name) for row in self.by_cause) for name in Sums._fields[1:])])
 
 
-class Span(NamedTuple):
+class IncidentSpan(NamedTuple):
     fault: str
     since: int
     seconds: int
     core_hours: float
 
 
-def summary(path: Path, since: float, *, places: int, worst: int) -> Summary:
+def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySummary:
     """With at most so many places and single incidents."""
     values = {"since": since, "places": places, "worst": worst}
     queries = (
@@ -72,14 +72,14 @@ def summary(path: Path, since: float, *, places: int, worst: int) -> Summary:
         watched, by_cause, by_place, records = (database.execute(query, values).fetchall() for query in queries)
     seconds, last = watched[0]
     causes, hosts = list(map(Sums._make, by_cause)), list(map(Sums._make, by_place))
-    return Summary(since, seconds, last, causes, hosts, [json.loads(text) for (text,) in records])
+    return HistorySummary(since, seconds, last, causes, hosts, [json.loads(text) for (text,) in records])
 
 
-def spans(path: Path, since: float) -> list[Span]:
+def spans(path: Path, since: float) -> list[IncidentSpan]:
     with opened(path) as database:
         _begin(database, path)
         query = f"SELECT fault, since, seconds, core_hours FROM incidents WHERE {_IN_PERIOD}"
-        return list(map(Span._make, database.execute(query, {"since": since})))
+        return list(map(IncidentSpan._make, database.execute(query, {"since": since})))
 
 
 def watched(path: Path, since: float) -> list[tuple[int, int]]:

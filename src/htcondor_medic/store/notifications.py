@@ -15,13 +15,13 @@ FORMAT = 1
 Message = dict[str, Any]
 
 
-class Gap(TypedDict):
+class UncheckedSince(TypedDict):
     what: str
     since: float
     told: bool
 
 
-class Failure(TypedDict):
+class FailedDelivery(TypedDict):
     """Of the last delivery."""
 
     at: float
@@ -36,10 +36,10 @@ class Memory:
     announced: dict[str, Announced] = field(default_factory=dict)
     findings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each announced finding as it was last seen, for the message that says it has cleared."""
-    unchecked: dict[str, Gap] = field(default_factory=dict)
+    unchecked: dict[str, UncheckedSince] = field(default_factory=dict)
     undelivered: dict[str, Message] = field(default_factory=dict)
     """For each announced finding whose delivery has failed: its message, in case it ends before the next try."""
-    failure: Failure | None = None
+    failure: FailedDelivery | None = None
 
 
 def decode(content: bytes, path: Path) -> Memory:
@@ -70,9 +70,11 @@ def decode(content: bytes, path: Path) -> Memory:
             if message := entry.get("undelivered"):
                 memory.undelivered[name] = {**message, "subject": str(message["subject"])}
         for name, gap in data.get("unchecked", {}).items():
-            memory.unchecked[name] = Gap(what=str(gap["what"]), since=float(gap["since"]), told=bool(gap["told"]))
+            memory.unchecked[name] = UncheckedSince(
+                what=str(gap["what"]), since=float(gap["since"]), told=bool(gap["told"])
+            )
         if failure := data.get("failure"):
-            memory.failure = Failure(
+            memory.failure = FailedDelivery(
                 at=float(failure["at"]),
                 error=str(failure["error"]),
                 hangs=int(failure["hangs"]),

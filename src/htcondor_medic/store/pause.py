@@ -1,4 +1,4 @@
-"""The switches that stop healing on a host without a reconfig: its own, and its copy of the pool's."""
+"""The overrides that stop healing on a host without a reconfig: its own, and its copy of the pool's."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from htcondor_medic.clock import ClockReading
-from htcondor_medic.diagnose.tracker import SymptomAge
+from htcondor_medic.detect.tracker import SymptomAge
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import write_atomically
 from htcondor_medic.logs.tail import Position

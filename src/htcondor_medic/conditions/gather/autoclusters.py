@@ -19,7 +19,7 @@ from htcondor_medic.condor.classads import has_any, to_plain
 class Fresh(NamedTuple):
     span: Span
     """Its ends are the autocluster's, and need not be fresh."""
-    speaker: JobId
+    representative: JobId
 
 
 class Autoclusters(NamedTuple):

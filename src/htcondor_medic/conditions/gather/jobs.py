@@ -72,8 +72,8 @@ def read_in_groups(
 
     spans = {key_of(aggregate): span_of(aggregate) for aggregate in aggregates}
     first_choice = {key: span.first for key, span in spans.items()}
-    for autocluster, (span, speaker) in fresh.items():
-        spans[repr(autocluster)], first_choice[repr(autocluster)] = span, speaker
+    for autocluster, (span, representative) in fresh.items():
+        spans[repr(autocluster)], first_choice[repr(autocluster)] = span, representative
     total = sum(span.size for span in spans.values())
     largest = sorted(spans, key=lambda key: -spans[key].size)[:MAX_KINDS]
 
@@ -84,10 +84,12 @@ def read_in_groups(
             spans[key] = own._replace(size=own.size - 1)
             read.append((group, ad))
     singles = {job_id(group.ad) for group, _ in read}
-    speakers = _by_id(source, [first_choice[key] for key in largest])
-    spoken_for = {key_of(job) for job, _ in speakers if job_id(job) not in singles}
-    speakers += _by_id(source, [spans[key].last for key in largest if key not in spoken_for and spans[key].size])
-    for job, ad in sorted(speakers, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
+    representatives = _by_id(source, [first_choice[key] for key in largest])
+    represented = {key_of(job) for job, _ in representatives if job_id(job) not in singles}
+    representatives += _by_id(
+        source, [spans[key].last for key in largest if key not in represented and spans[key].size]
+    )
+    for job, ad in sorted(representatives, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
         if (own := spans.pop(key_of(job), None)) and own.size:
             read.append((Group(job, own, job_ad.needs_a_slot(job) and "AutoClusterId" in job), ad))
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Facts, Outage, Pool, Queue, ScheddPolicy
+from htcondor_medic.conditions.facts import Facts, Outage, PoolState, Queue, ScheddPolicy
 from htcondor_medic.conditions.gather import pool, queue
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
@@ -132,11 +132,11 @@ def _second_round(
     return calls
 
 
-def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any]) -> Pool:
+def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any]) -> PoolState:
     manager: pool.CentralManager = results[_CENTRAL_MANAGER]
     machines: Machines = results[_MACHINES]
     last_cycle = max(manager.matchmaking.last_cycle or 0, max(number(job, "LastRejMatchTime") for job in idle))
-    return Pool(
+    return PoolState(
         manager.matchmaking._replace(last_cycle=last_cycle or None, last_with_schedd=negotiated),
         machines.total,
         manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,

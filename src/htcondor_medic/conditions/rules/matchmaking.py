@@ -5,7 +5,7 @@ from __future__ import annotations
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, string
 from htcondor_medic.commands import Command
-from htcondor_medic.conditions.facts import Facts, Pool
+from htcondor_medic.conditions.facts import Facts, PoolState
 from htcondor_medic.conditions.job_ad import needs_a_slot, submitter_of, waiting_since
 from htcondor_medic.conditions.rules.faults import NO_COLLECTOR, STALLED
 from htcondor_medic.conditions.verdict import Condition, Verdict
@@ -55,7 +55,7 @@ def no_negotiator(job: Ad, facts: Facts) -> Verdict | None:
     )
 
 
-def is_alive(pool: Pool, now: float) -> bool:
+def is_alive(pool: PoolState, now: float) -> bool:
     """A negotiator's ad is missing for minutes after the collector restarts, so a recent cycle counts without it."""
     matchmaking = pool.matchmaking
     patience = (5 if matchmaking.has_negotiator else 1) * matchmaking.cycle + 10

@@ -5,7 +5,7 @@ from __future__ import annotations
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, found_no_room, integer, job_id, number
 from htcondor_medic.conditions.analysis.results import Fit
-from htcondor_medic.conditions.facts import Facts, Pool
+from htcondor_medic.conditions.facts import Facts, PoolState
 from htcondor_medic.conditions.job_ad import (
     is_active,
     kind_of,
@@ -112,7 +112,7 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
     return None
 
 
-def _has_just_come_free(fit: Fit, pool: Pool, now: float) -> bool:
+def _has_just_come_free(fit: Fit, pool: PoolState, now: float) -> bool:
     """In a full pool, some room is free between any two cycles."""
     return bool(fit.free and fit.free.is_mostly_in_use and now - fit.free.since < pool.matchmaking.time_to_start)
 
@@ -122,14 +122,14 @@ def _found_no_room(job: Ad, facts: Facts) -> bool:
     return found_no_room(last_rejection(job, facts))
 
 
-def _kind_starts(job: Ad, facts: Facts, pool: Pool) -> bool:
+def _kind_starts(job: Ad, facts: Facts, pool: PoolState) -> bool:
     kind = kind_of(job)
     alike = facts.queue.same_kind.get(kind, ()) if facts.queue and kind else ()
     starts = (number(other, "JobCurrentStartDate") for other in alike if is_active(other))
     return any(facts.now - start < pool.matchmaking.time_to_start for start in starts)
 
 
-def _standing(job: Ad, pool: Pool) -> str:
+def _standing(job: Ad, pool: PoolState) -> str:
     """The submitter's priority beside those of the others who run jobs. A lower number is better."""
     own = pool.accounting.get(submitter_of(job).lower(), {})
     others = [

@@ -9,8 +9,8 @@ from htcondor_medic.attributes import JobStatus, Universe, cluster_of, string
 from htcondor_medic.condor import actions
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.classads import is_job, literal
-from htcondor_medic.diagnose.faults.stuck_removal import still_in_x
 from htcondor_medic.errors import Denied, MedicError
+from htcondor_medic.faults.stuck_removal import still_in_x
 from htcondor_medic.heal.remedy import Outcome, for_second_check, unchanged
 from htcondor_medic.model import Finding
 from htcondor_medic.observe import processes, queue

@@ -12,11 +12,11 @@ from typing import TypedDict
 
 from htcondor_medic.attributes import number
 from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.black_hole import on_host
+from htcondor_medic.faults.black_hole.on_host import NodeFailures
 from htcondor_medic.heal.remedy import Outcome
 from htcondor_medic.model import Finding
-from htcondor_medic.observe import own_failures
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.own_failures import NodeFailures
 from htcondor_medic.observe.watcher_ads import watcher_ads
 from htcondor_medic.pool.values import list_in
 from htcondor_medic.store.journal import Details, Entry
@@ -60,7 +60,7 @@ class Action:
         self._memory["until"] = _ahead(self._context)
 
     def outcome(self, intent: Entry, age: float) -> Outcome | None:
-        if not own_failures.is_proven(self._context.memory):
+        if not on_host.is_proven(self._context.memory):
             return Outcome(True, "the fault is over, and the host is open again")
         if self._memory.get("until", 0) > self._context.now.wall:
             return None

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor import actions
 from htcondor_medic.condor.config import Config
-from htcondor_medic.diagnose.faults.orphaned_claim import idle_for_no_one
 from htcondor_medic.errors import Denied, MedicError
+from htcondor_medic.faults.orphaned_claim import idle_for_no_one
 from htcondor_medic.heal.remedy import Outcome, for_second_check, unchanged
 from htcondor_medic.model import Finding
 from htcondor_medic.observe.context import PassContext

@@ -1,0 +1,207 @@
+"""BlackHole. Failures alone do not show it: like jobs must run well elsewhere, too often for chance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from htcondor_medic import commands
+from htcondor_medic.attributes import Ad, JobStatus, job_order, string
+from htcondor_medic.commands import Command
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
+from htcondor_medic.facts import bad_host
+from htcondor_medic.faults import lost_starter, shadow_exception
+from htcondor_medic.faults.black_hole.on_host import OWN_FAILURES
+from htcondor_medic.faults.black_hole.on_schedd import BAD_HOSTS, BadHost
+from htcondor_medic.logs.attempts import FailedAttempt, Failure
+from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.routine import ERROR_HOLDS
+from htcondor_medic.model import Advice, Blame, Finding, Role, Status, Who
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.quarantine_requests import QUARANTINE_GRANTS
+from htcondor_medic.observe.saved_logs import SAVED_LOGS
+from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.text import counted, job_ranges, some
+
+_MOST_RELEASED = 1000
+
+_CLOSE = "Close {host} to new jobs with START = false"
+_DETAILS = """\
+A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
+the failures since a job last started well on the host count. Like jobs are those of one cluster, or single jobs of one
+owner with the same program and requirements.
+
+**The odds.** From how like jobs did on other hosts at the same time, Laplace's rule of succession gives the chance
+that a healthy host fails so many in a row. The schedd needs five different jobs, and a chance below 1 in 20 times the
+number of its jobs that ran well in the last week. If jobs fail independently, a schedd should so have less than one
+false finding in 20 weeks; [a simulation](performance.md#false-black-holes) checks that. Three jobs
+are enough where the starter itself fails.
+
+**On the host's own slots** the finding stands if the jobs of two owners each prove it, or if three jobs could not start
+while `EXECUTE` is missing or read-only or `USER_JOB_WRAPPER` cannot be run. The host reads `STARTD_HISTORY`, and asks
+the owners' schedds only after failures of its own. It believes any schedd that the collector lists.
+
+**It ends** when a job that started after the failures runs well there, with `condor_medic reopen`, or 24 hours after
+the last failure."""
+
+
+def _explains(hole: Finding, other: Finding) -> bool:
+    """Over saved logs the other findings stay, since only they quote the errors."""
+    restarts = other.fault in (lost_starter.FAULT.name, shadow_exception.FAULT.name)
+    return restarts and other.host == hole.host and (hole.schedd is not None or not hole.jobs)
+
+
+FAULT = Fault(
+    name="BlackHole",
+    means="Jobs fail at once on one host, while like jobs run well on others.",
+    quiet_for="short jobs; bad inputs; jobs that fail everywhere; one host that happens to get all the work",
+    blames=Blame.HOST_OR_SCHEDD,
+    explains=Explains(_explains, takes_jobs=True),
+    remedies={
+        Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB),
+        Role.STARTD: Remedy(
+            "quarantine", "closes the host to new jobs, given `install --quarantine`", waits=False, can_fail=False
+        ),
+    },
+    details=_DETAILS,
+    causes={
+        Failure.SCRATCH_DIR.value: Cause(
+            "Jobs fail on {host}, whose starter cannot make their scratch directories.",
+            f"{_CLOSE}, and check that its EXECUTE is writable and the disk is not full.",
+        ),
+        Failure.NO_CONNECTION_BACK.value: Cause(
+            "Jobs that run elsewhere fail on {host}, which cannot connect back to {own_address} for their files.",
+            f"{_CLOSE}, and open the firewall from it to {{own_address}}.",
+        ),
+        Failure.STARTER_DIES.value: Cause(
+            "Jobs fail on {host}, where the starter dies, not the job.",
+            f"{_CLOSE}, and read its StarterLogs; check USER_JOB_WRAPPER first.",
+        ),
+        Failure.STARTER_ERROR.value: Cause(
+            "Jobs that run elsewhere fail on {host}, on an error from the starter.",
+            f"{_CLOSE}, and read its StarterLogs.",
+        ),
+        Failure.HELD.value: Cause(
+            "Jobs are held within seconds of starting on {host}, while like jobs run well elsewhere.",
+            f"{_CLOSE}. The hold reasons say what fails; check its disk, mounts and container runtime.",
+        ),
+        Failure.EXIT.value: Cause(
+            "Jobs exit with an error within seconds on {host}, while like jobs run well elsewhere.",
+            f"{_CLOSE}, and check its USER_JOB_WRAPPER, mounts and software.",
+        ),
+        "CommonCause": Cause(
+            "Jobs fail at once on {hosts}, which is more than may be closed. The cause is probably a common one.",
+            "Check what these machines share: a file server, an image, or a change to their configuration.",
+        ),
+    },
+)
+
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, BAD_HOSTS])
+def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Finding]:
+    schedd = seen[SCHEDD]
+    for bad in seen[BAD_HOSTS]:
+        # A job that has since started on another host is no longer affected.
+        waiting = {job for job, ad in bad.queued.items() if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.HELD)}
+        waiting |= {job for job, ad in bad.queued.items() if str(ad.get("RemoteHost")).endswith(f"@{bad.host}")}
+        jobs = {attempt.job for attempt in bad.failed}
+        to_heal = {*bad.siblings, *(job for job in waiting if bad.queued[job].get("User") in bad.users)}
+        yield _finding(
+            bad,
+            schedd.address,
+            schedd=schedd.name,
+            unmarked_jobs=frozenset(jobs - waiting),
+            to_heal=tuple(sorted(to_heal, key=job_order)),
+            healable=bool(to_heal),
+        )
+
+
+@FAULT.rule(Role.STARTD, needs=[OWN_FAILURES])
+def _fails_everyones_jobs(seen: Observations) -> Iterator[Finding]:
+    if proof := seen[OWN_FAILURES].proof:
+        finding = FAULT.finding(
+            proof["cause"],
+            seen.host,
+            {"own_address": "the schedd's address"},
+            also=proof["evidence"],
+            daemon="startd",
+            severity=Status.CRITICAL,
+            since=int(proof["since"]),
+            count=proof["failures"],
+            subject=f"since {int(proof['since'])}",
+            healable=seen[OWN_FAILURES].may_close,
+        )
+        more = "condor_medic check on the access points lists the jobs. Once it is fixed, run condor_medic reopen here."
+        yield replace(finding, advice_on_jobs=Advice(Who.ADMIN, more))
+
+
+@FAULT.rule(Role.WATCHER, needs=[QUARANTINE_GRANTS], tracked=False)
+def _too_many_to_close(seen: Observations) -> Iterator[Finding]:
+    grants = seen[QUARANTINE_GRANTS]
+    hosts = sorted([*grants.granted, *grants.refused])
+    if grants.refused and hosts[1:]:
+        from htcondor_medic.pool.watchers import Machine, as_watcher_finding
+
+        facts = {"hosts": f"{len(hosts):,} of {grants.machines:,} machines ({some(hosts, 3)})"}
+        finding = FAULT.finding("CommonCause", hosts[0], facts, severity=Status.CRITICAL, since=grants.since)
+        yield as_watcher_finding(finding, seen.now, [Machine(host) for host in hosts])
+
+
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
+def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    attempts = seen[SAVED_LOGS].attempts
+    for suspect in bad_host.suspects(attempts):
+        if suspect.proven:
+            lines = attempts.hosts[suspect.host].lines
+            failed = _each_once(suspect.failed)
+            last_seen = int(max(one.ended for one in failed)) if all(line.dated for line in lines) else None
+            yield _finding(BadHost(suspect.host, failed, lines), None, last_seen=last_seen)
+
+
+def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
+    """A job's own log, its DAG's log and the ShadowLog all show the same failure."""
+    once, last_ended = [], dict[str, float]()
+    for attempt in failed:
+        if attempt.time >= last_ended.get(attempt.job, 0) and attempt.ended != last_ended.get(attempt.job):
+            once.append(attempt)
+            last_ended[attempt.job] = attempt.ended
+    return once
+
+
+def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
+    since, last_way = int(bad.failed[0].time), {attempt.job: attempt.how for attempt in bad.failed}
+    finding = FAULT.finding(
+        bad.cause.value,
+        bad.host,
+        {"own_address": own_address or "the schedd's address"},
+        daemon="startd",
+        severity=Status.CRITICAL,
+        jobs=tuple(sorted(last_way, key=job_order)),
+        since=since if all(line.dated for line in bad.lines) else None,
+        count=len(bad.failed),
+        evidence=tuple(Quote.of(line).evidence for line in bad.lines),
+        subject=f"{bad.host} startd",
+        **fields,
+    )
+    return replace(finding, advice_on_jobs=_on_jobs(bad, last_way, finding.schedd))
+
+
+def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) -> Advice | None:
+    """The command names its schedd, since a finding is also read on other hosts."""
+    ended = [job for job, how in last_way.items() if how is Failure.EXIT and job not in bad.queued]
+    held = sorted((job for job, ad in bad.queued.items() if _was_held_by(bad.host, ad)), key=job_order)
+    steps = [f"These jobs must be submitted again: {some(job_ranges(ended), 12)}."] if ended else []
+    release: tuple[Command, ...] = ()
+    if schedd and 0 < len(held) <= _MOST_RELEASED:
+        steps.append(f"When it is fixed, release the {counted(len(held), 'job')} that it held:")
+        release = commands.filled(commands.RELEASE(), held, "", commands.Target(schedd))
+    elif held or Failure.HELD in last_way.values():
+        steps.append("When it is fixed, release the jobs that it held.")
+    return Advice(Who.ADMIN, " ".join(steps), release) if steps else None
+
+
+def _was_held_by(host: str, job: Ad) -> bool:
+    is_held = job.get("JobStatus") == JobStatus.HELD and job.get("HoldReasonCode") in ERROR_HOLDS
+    return is_held and host_of(string(job, "LastRemoteHost")) == host

@@ -1,0 +1,111 @@
+"""DaemonDown: from this host's own master, and in the watcher from the masters of the pool's other hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from htcondor_medic import commands
+from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.detect.fault import Cause, Fault
+from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.observe.late_hosts import LATE_HOSTS, LateHost, Seen
+from htcondor_medic.observe.lock import INSTANCE_LOCK
+from htcondor_medic.observe.own_daemons import OWN_DAEMONS
+from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.roster import MASTER, SCHEDD, STARTD, KnownDaemon
+
+FAULT = Fault(
+    name="DaemonDown",
+    means="A daemon that should run is not running, or does not answer.",
+    quiet_for="a restart; a high-availability standby; a startd that was turned off on purpose, which is listed as off",
+    details="`check` finds it for every daemon of its host. The [watcher](watcher.md) finds it for every daemon of the"
+    " central manager, and for the other hosts' startds and schedds. A hung schedd is `ScheddUnresponsive`.",
+    causes={
+        "NotRunning": Cause(
+            "The {name} on {host} is not running, and the master could not start it.",
+            "The MasterLog on {host} says how it ended, and the end of its own log says why.",
+        ),
+        "MasterNotRunning": Cause(
+            "The master on {host} is not running, so HTCondor is down there.",
+            "Read the end of the MasterLog on {host}, and start HTCondor there:",
+            command=commands.START_CONDOR,
+        ),
+        "TurnedOff": Cause(
+            "The {name} on {host} was turned off, and stays off.",
+            "If that is planned, use condor_medic silence. If not, start it on {host}:",
+            command=commands.START_DAEMON,
+        ),
+        "Stopped": Cause(
+            "The {name} on {host}, pid {pid}, is stopped and answers no one.",
+            "Resume it on {host}:",
+            command=commands.RESUME_PROCESS,
+        ),
+        "Hung": Cause(
+            "The {name} on {host} is running and does not answer.",
+            "The end of its log shows what it was doing. Look for a full disk or a dead file server, then restart it.",
+        ),
+    },
+)
+
+_ESSENTIAL = ("master", "collector", "negotiator", "schedd", "shared_port")
+"""These are missed even if they were turned off on purpose."""
+
+
+@FAULT.rule(Role.MASTER, Role.WATCHER, needs=[OWN_DAEMONS, INSTANCE_LOCK])
+def _on_this_host(seen: Observations) -> Iterator[Finding]:
+    own, lock = seen[OWN_DAEMONS], seen[INSTANCE_LOCK]
+    lock_explains = lock.unopenable or (lock.holder and (lock.holder.stopped or lock.holder.name != "condor_master"))
+    if own.master is not Reachability.ANSWERED and not (lock_explains and seen.role is Role.MASTER):
+        yield _finding("MasterNotRunning" if own.master is Reachability.GONE else "Hung", seen.host, MASTER)
+    for listed, child in own.children.items():
+        name = "watcher" if listed == WATCHER_IN_DAEMON_LIST else listed.lower()
+        if child.is_off:
+            cause = "TurnedOff" if name in _ESSENTIAL else None
+        elif not child.pid:
+            cause = "NotRunning"
+        elif name == SCHEDD or child.is_stopping:
+            cause = None
+        elif listed in own.stopped:
+            cause = "Stopped"
+        else:
+            cause = "Hung" if child.state == "Hung" or listed in own.silent else None
+        if cause:
+            yield _finding(cause, seen.host, name, pid=child.pid)
+
+
+@FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS])
+def _on_other_hosts(seen: Observations) -> Iterator[Finding]:
+    for host in seen[LATE_HOSTS]:
+        for kind in (STARTD, SCHEDD) if host.name != seen.host and host.seen else ():
+            entry = next((one for one in host.entries if one.kind == kind and (one.due or one.goodbye)), None)
+            if cause := _cause(host, kind, entry):
+                yield _finding(cause, host.name, kind, since=entry.due if entry and cause == "Hung" else None)
+        cause = {Seen.SILENT: "Hung", Seen.NOT_RUNNING: "MasterNotRunning"}.get(host.seen.get(MASTER, Seen.UNKNOWN))
+        if cause and host.name != seen.host and host.master and host.master.due and not host.is_silent:
+            yield _finding(cause, host.name, MASTER)
+
+
+def _cause(host: LateHost, kind: str, entry: KnownDaemon | None) -> str | None:
+    state = host.seen.get(kind)
+    if host.seen[MASTER] is Seen.UNKNOWN and entry and host.master and not host.is_silent:
+        # The master cannot be asked, so its ad must do, which does not say why a daemon is not running.
+        state = (Seen.OFF if entry.goodbye else Seen.NOT_RUNNING) if kind in host.master.not_running else None
+    if state is Seen.OFF:
+        return "TurnedOff" if kind in _ESSENTIAL else None
+    if state is Seen.SILENT and kind == STARTD:
+        return "Hung"
+    return "NotRunning" if state is Seen.NOT_RUNNING else None
+
+
+def _finding(cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None) -> Finding:
+    return FAULT.finding(
+        cause,
+        host,
+        {"name": name, "pid": pid},
+        daemon=name,
+        severity=Status.CRITICAL if name in (*_ESSENTIAL, STARTD) else Status.WARNING,
+        subject=f"{name} {host}",
+        certain=True,
+        since=since,
+    )

@@ -1,0 +1,111 @@
+"""MatchmakingStalled. The watcher starts from the jobs that wait, and then looks for what keeps all of them idle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from htcondor_medic import commands
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.detect.fault import Cause, Explains, Fault
+from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.observe.negotiation import CLOSED, LEFT_OUT, NEGOTIATOR, WAITING, Waiting
+from htcondor_medic.observe.probe import Observations
+
+
+def _explains(stalled: Finding, other: Finding) -> bool:
+    return other.fault == "DaemonDown" and (other.daemon, other.host) == (stalled.daemon, stalled.host)
+
+
+FAULT = Fault(
+    name="MatchmakingStalled",
+    means="Jobs wait, and none of them can be matched.",
+    quiet_for="a long negotiation cycle; a full pool; an empty queue; a standby negotiator; desktops that their owners"
+    " are using; jobs that flock; a pool with `MEDIC_ON_DEMAND`",
+    details="The [watcher](watcher.md) finds it. A negotiator that does not answer is in a long cycle for as long as"
+    " it uses CPU or writes its log. One on a host with no watcher gets `NEGOTIATOR_MAX_TIME_PER_CYCLE`.",
+    explains=Explains(_explains),
+    causes={
+        "NoNegotiator": Cause(
+            "The pool has no negotiator, so no job can be matched.",
+            "On {host}, the MasterLog says why it is not running. To start it there:",
+            command=commands.START_DAEMON,
+        ),
+        "NoCycle": Cause(
+            "The negotiator on {host} hangs, so no job can be matched: {how}.",
+            "Read the end of the NegotiatorLog on {host}, and then {step}",
+        ),
+        "ScheddNotListed": Cause(
+            "The collector has no submitter ad of the schedd {schedd}, so the negotiator does not know of its jobs.",
+            "The CollectorLog says why it refuses them. Check ALLOW_ADVERTISE_SCHEDD and COLLECTOR_REQUIREMENTS.",
+        ),
+        "NegotiationFails": Cause(
+            "The negotiator fails to negotiate with the schedd {schedd}, which refuses it or cannot be reached.",
+            "The NegotiatorLog has the error. Check ALLOW_NEGOTIATOR and DENY_NEGOTIATOR on {host}, and any firewall"
+            " between it and the central manager.",
+        ),
+        "AllClosed": Cause(
+            "No machine takes jobs: every slot is closed ({closed}).",
+            "condor_medic pool lists the closed machines with their reasons. End the drains with condor_drain -cancel,"
+            " or fix what has closed them.",
+        ),
+        "NoMachines": Cause(
+            "The collector lists no slots, so no job can be matched.",
+            "Check that the execute points run and may advertise (ALLOW_ADVERTISE_STARTD). If this pool gets its"
+            " machines on demand, set MEDIC_ON_DEMAND = true.",
+        ),
+    },
+)
+
+
+@FAULT.rule(Role.WATCHER, needs=[NEGOTIATOR, WAITING])
+def _no_cycles(seen: Observations) -> Iterator[Finding]:
+    negotiator, jobs = seen[NEGOTIATOR], _jobs([one for one in seen[WAITING] if not one.flocks])
+    if not (negotiator and jobs) or negotiator.state is Reachability.ANSWERED or negotiator.at_work:
+        return
+    if negotiator.state is Reachability.GONE:
+        cause, facts, command = "NoNegotiator", {"name": "negotiator"}, None
+    elif negotiator.stopped:
+        cause, command = "NoCycle", commands.RESUME_PROCESS
+        facts = {"how": "a signal has stopped it", "step": "resume it there:", "pid": str(negotiator.stopped)}
+    else:
+        cause, command = "NoCycle", commands.RESTART_NEGOTIATOR
+        facts = {"how": "it does not answer, and shows no sign of work", "step": "restart it there:"}
+    yield FAULT.finding(
+        cause,
+        negotiator.host or seen.host,
+        facts,
+        daemon="negotiator",
+        severity=Status.CRITICAL,
+        unlisted_jobs=jobs,
+        command=command,
+        subject="negotiator",
+        htcondor_timeout=negotiator.patience,
+    )
+
+
+@FAULT.rule(Role.WATCHER, needs=[LEFT_OUT])
+def _schedd_left_out(seen: Observations) -> Iterator[Finding]:
+    left_out = seen[LEFT_OUT]
+    for cause, schedds in (("ScheddNotListed", left_out.without_submitters), ("NegotiationFails", left_out.failing)):
+        for schedd, jobs, _ in schedds:
+            yield FAULT.finding(
+                cause,
+                schedd.host,
+                {"schedd": schedd.name},
+                daemon="schedd",
+                schedd=schedd.name,
+                severity=Status.CRITICAL,
+                unlisted_jobs=jobs,
+            )
+
+
+@FAULT.rule(Role.WATCHER, needs=[CLOSED])
+def _nothing_open(seen: Observations) -> Iterator[Finding]:
+    if closed := seen[CLOSED]:
+        counts = ", ".join(f"{count:,} {why}" for why, count in closed.slots.items() if count)
+        cause, jobs = "AllClosed" if counts else "NoMachines", _jobs(closed.waiting)
+        yield FAULT.finding(cause, seen.host, {"closed": counts}, severity=Status.CRITICAL, unlisted_jobs=jobs)
+
+
+def _jobs(waiting: Sequence[Waiting]) -> int:
+    return sum(one.jobs for one in waiting)

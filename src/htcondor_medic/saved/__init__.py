@@ -1,0 +1,1 @@
+"""Reads saved input for `condor_medic diagnose`. No hook imports it."""

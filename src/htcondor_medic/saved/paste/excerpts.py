@@ -1,0 +1,175 @@
+"""Reads logs as people paste them: mixed with each other and with prose, and under any name."""
+
+from __future__ import annotations
+
+import functools
+import html
+import re
+from collections.abc import Iterator
+
+import click
+
+from htcondor_medic.logs import timestamps
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
+from htcondor_medic.saved import events
+from htcondor_medic.saved.jobs import analyses, tool_output
+from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, PastedEntry, entries
+from htcondor_medic.saved.scanner import DAGMAN, SavedScanner
+
+_BY_NAME = {"Sched": "schedd", "Starter": "starter", "Start": "startd", "Master": "master", "Shadow": "shadow"}
+_DAEMON_PATTERNS = re.compile(
+    r"\(CONDOR_(?P<banner>\w{1,30})\) STARTING UP"
+    r"|(?P<dagman>Event: ULOG_|DAG status: \d|Of \d{1,9} nodes total|Node \S{1,99} job proc \(|BAD EVENT"
+    r"|Submitting \w{0,8}Condor Node|submit attempt failed|Rescue DAG|\(condor_DAGMAN\)|Aborting DAG|DAG Input file"
+    r"|job proc\(s\) currently held|the following (?:job|Node)\(s\) failed|Currently monitoring \d|Job submit try \d)"
+    r"|(?P<schedd>Negotiating for |Finished negotiating|Started shadow for|Match record \(|Shadow pid \d"
+    r"|REQUEST_CLAIM to|Sent ad to (?:central|\d)|TransferQueueManager|Request was NOT accepted"
+    r"|job_queue\.log|Number of Active Workers)"
+    r"|(?P<startd>\b(?:slot|vm)[\d_]{1,12}: |Starter pid \d|State change: |Changing (?:state|activity)"
+    r"|command_request_claim|for command 44[24] |Sending DC_SET_READY)"
+    r"|(?P<shadow>Initializing a \w{1,20} shadow|\([\d?]{1,10}\.[\d?]{1,10}\) \(\d{1,10}\):)"
+    r"|(?P<starter>Submitting machine is|About to exec|Starting a \w{1,20} universe job|JobInfoCommunicator"
+    r"|ommunicating with (?:condor_)?shadow|USER_JOB_WRAPPER file|setting the orig job)"
+    r"|(?P<master>Started DaemonCore process|The [A-Z_]{1,30} \(pid \d|Sent SIG\w{1,6} to [A-Z]|Sending obituary"
+    r"|InstanceLock)"
+    r"|(?P<negotiator>Started Negotiation Cycle|Phase \d[.\d]{0,4}: |Matched \d{1,10}\.\d{1,10} )"
+    r"|(?P<collector>Got QUERY_\w|Housekeeper: |Ad {0,20}: Inserting)"
+    r"|(?P<job_router>JobRouter[: ])"
+    rf"|(?P<tool>^{COMMAND}|^-- (?:Failed to fetch|Schedd:|Submitter:)|^Couldn't find/"
+    r"|^Error: (?:communication error|Couldn't contact)"
+    r"|^ERROR: Failed to connect to (?:local )?queue)"
+)
+_VOCABULARY = re.compile(
+    r"[Cc]ondor|CONDOR|DaemonCore|SECMAN|CEDAR|AUTHENTICATE|ClassAd|SharedPort|CCB(?:Listener|Client)|\(pid:\d+\)"
+    r"|\(D_[A-Z]|<[\d.]+:\d+[?>]|\b(?:schedd|startd|DAGMan)\b|for command \d|\" at line \d+ in file"
+)
+_ANY_SIGN = re.compile(r"ondor|CONDOR|[0-9]:[0-9][0-9]|[0-9]\.[0-9]|EventTypeNumber|JobStatus|SECMAN|startd|Lock")
+"""A long text without any of these is not worth a closer look."""
+_TYPOGRAPHY = {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2026": "...", "\xa0": " "}
+_ENTITY = re.compile(r"&#?\w{1,10};")
+_INVISIBLE = dict.fromkeys("\0\ufeff\u200b", "")
+
+_AS_WRITTEN = re.compile(r"\t|    [A-Z]|\.\.\.$|\w+ = |$")
+"""The lines without a timestamp that HTCondor itself writes in numbers."""
+_LONG_GAP = re.compile("(" + "\n" * 500 + "+)")
+_SAMPLE = 2000
+_SMALL = 64 << 10
+
+
+def read(scanner: SavedScanner, text: str, source: str, number: int) -> tuple[bool, int]:
+    """Reads a stretch of a file, from the line of that number on.
+
+    Gives whether it shows itself to be HTCondor's, and the number of the line after it. A large stretch that looks as
+    HTCondor wrote it is only scanned, which is much quicker.
+    """
+    if len(text) > _SMALL:
+        plain = events.as_text(text)
+        filled = plain.strip()
+        if not filled:
+            return False, number + text.count("\n")
+        lines = [line for sample in (filled[:_SAMPLE], filled[-_SAMPLE:]) for line in sample.split("\n")[1:-1]]
+        writers = {
+            _writer_of_shape(line[:200].translate(_NO_DIGITS)) for line in lines[::3] if not EVENT.match(line)
+        } - {None}
+        stamped = [line for line in lines if timestamps.read(line) or EVENT.match(line)]
+        as_written = len(stamped) + sum(1 for line in lines if _AS_WRITTEN.match(line)) >= len(lines)
+        if as_written and "\f" not in plain and len(writers) < 2 and (writers or any(map(_shows_htcondor, stamped))):
+            scanner.writer = next(iter(writers), scanner.writer)
+            if stamped and all(map(EVENT.match, stamped)):
+                return True, number + scanner.scan_events(plain, source, number)
+            if stamped and "\n...\n" not in plain:
+                scan = scanner.scan_dagman if scanner.writer == DAGMAN else scanner.scan
+                return True, number + scan(plain, source, number)
+    is_foreign = len(text) > _SAMPLE and not _ANY_SIGN.search(text) and scanner.last.time is None
+    recognised = False
+    for piece in _LONG_GAP.split(text):
+        if not (is_foreign or _LONG_GAP.match(piece)):
+            recognised |= _read_paste(scanner, piece, source, number)
+        number += piece.count("\n")
+    return recognised, number
+
+
+def writer_by_name(text: str) -> str | None:
+    """The daemon whose log a file's name, or a line of prose, speaks of."""
+    if "dagman.out" in text[:300]:
+        return DAGMAN
+    names = LOG_NAME.findall(text[:300]) if "Log" in text else None
+    return _BY_NAME[names[-1]] if names else None
+
+
+def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bool:
+    text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
+    found = _read_tool_output(scanner, tool_output.Text(text, f"{scanner.origin}:tool", source, first))
+    recognised = any(found)
+    if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
+        return True
+    for excerpt in _excerpts(_clean_entries(text, scanner.index)):
+        writers = [None if entry.is_prose or EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
+        opening = next(filter(None, writers), None) or writer_by_name(excerpt[0][0].text)
+        for ((number, entry, stamped, is_prose), stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
+            if writer:
+                scanner.writer = None if writer == "tool" else writer
+            if stamped or not (is_prose or ATTRIBUTE.match(entry)):
+                known = scanner.enter(entry, source, first + number - 1, stamp)
+                known = known and ('ERROR "' not in entry or " at line " in entry)  # other programs write this too
+                if not recognised:  # any two of a time, a known message, a telltale and HTCondor's words will do
+                    signs = stamped + known + bool(writer and _writer(entry)) + _shows_htcondor(entry)
+                    recognised = signs >= 2 and (stamped or known)
+    return recognised
+
+
+def _read_tool_output(scanner: SavedScanner, text: tool_output.Text) -> tool_output.Found:
+    found = tool_output.read(scanner.jobs, text)
+    if analyses.SIGN.search(text.text) and analyses.read(scanner.jobs, text):
+        found = found._replace(rows=True)
+    scanner.has_bare_listing |= found.bare_listing
+    return found
+
+
+def _clean_entries(text: str, index: MessageIndex) -> Iterator[PastedEntry]:
+    if re.search('"Event|"MyType', text):  # mend the events' own lines before they are read
+        lines = [line if len(line) > MAX_LINE else "" for line in text.split("\n")]
+        for entry in entries(text, index):
+            lines[entry.number - 1] = lines[entry.number - 1] or entry.text
+        text = events.as_text("\n".join(lines))
+    return (
+        entry._replace(text=html.unescape(entry.text)) if _ENTITY.search(entry.text) else entry
+        for entry in entries(text, index)
+    )
+
+
+def _replace(text: str, table: dict[str, str]) -> str:
+    for old, new in table.items():
+        text = text.replace(old, new)
+    return text
+
+
+def _excerpts(pasted: Iterator[PastedEntry]) -> Iterator[list[tuple[PastedEntry, timestamps.Stamp | None]]]:
+    """Runs of entries from one log. Another may start where the time steps back, or prose names a log."""
+    run: list[tuple[PastedEntry, timestamps.Stamp | None]] = []
+    latest = 0.0
+    for entry in pasted:
+        stamp = timestamps.read(entry.text) if entry.stamped else None
+        if stamp and stamp.time:
+            turn, latest = not -2 < stamp.time - latest < 86400 and latest > 0, stamp.time
+        elif turn := not entry.stamped and bool(writer_by_name(entry.text) or re.match(COMMAND, entry.text)):
+            latest = 0
+        if turn and run:
+            yield run
+            run = []
+        run.append((entry, stamp))
+    if run:
+        yield run
+
+
+def _writer(entry: str) -> str | None:
+    match = _DAEMON_PATTERNS.search(entry, 0, 200)
+    return match and (match["banner"] or match.lastgroup or "").lower()
+
+
+_NO_DIGITS = str.maketrans("123456789", "0" * 9)
+_writer_of_shape = functools.lru_cache(maxsize=4096)(_writer)
+
+
+def _shows_htcondor(entry: str) -> bool:
+    return bool(EVENT.match(entry) or _VOCABULARY.search(entry))
