@@ -7,8 +7,8 @@ import sys
 import click
 
 from htcondor_medic.observe.saved_logs import SavedInput
-from htcondor_medic.publish import diagnosis
 from htcondor_medic.run import saved_logs
+from htcondor_medic.saved import render
 from htcondor_medic.saved.attached import folders
 
 from .output import json_option, text_width
@@ -33,5 +33,5 @@ def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
             result = saved_logs.diagnose(SavedInput(logs, bar.update), missing)
     else:
         result = saved_logs.diagnose(SavedInput(logs), missing)
-    click.echo(diagnosis.to_json(*result) if as_json else diagnosis.to_text(*result, text_width()))
+    click.echo(render.to_json(*result) if as_json else render.to_text(*result, text_width()))
     return result.report.status.exit_code
