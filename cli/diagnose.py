@@ -6,14 +6,13 @@ import sys
 
 import click
 
-from htcondor_medic.observe.saved_logs import SavedInput
 from htcondor_medic.run import saved_logs
 from htcondor_medic.saved import render
 from htcondor_medic.saved.attached import folders
 
 from .output import json_option, text_width
 
-_WORTH_A_BAR = 20 << 20
+_PROGRESS_BAR_FROM = 20 << 20
 
 
 @click.command()
@@ -28,10 +27,10 @@ def diagnose(as_json: bool, paths: tuple[str, ...]) -> int:
     """
     logs, missing = folders.find(paths)
     size = sum(log.size for log in logs)
-    if size > _WORTH_A_BAR and sys.stderr.isatty():
+    if size > _PROGRESS_BAR_FROM and sys.stderr.isatty():
         with click.progressbar(length=size, label="Reading", file=sys.stderr, update_min_steps=size // 200) as bar:
-            result = saved_logs.diagnose(SavedInput(logs, bar.update), missing)
+            result = saved_logs.diagnose(logs, missing, bar.update)
     else:
-        result = saved_logs.diagnose(SavedInput(logs), missing)
+        result = saved_logs.diagnose(logs, missing)
     click.echo(render.to_json(*result) if as_json else render.to_text(*result, text_width()))
     return result.report.status.exit_code

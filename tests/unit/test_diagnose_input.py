@@ -42,9 +42,13 @@ def test_standard_input_is_read_and_no_socket_is_opened():
     assert json.loads(done.stdout)["findings"][0]["evidence"][0]["source"] == "(standard input)"
 
 
-def test_the_hooks_import_none_of_the_libraries_for_saved_logs():
-    program = "import sys, htcondor_medic.run.hook; assert not {'webencodings', 'click', 'tarfile'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", program], check=True)
+@pytest.mark.parametrize("hook", ["htcondor_medic.hooks.__main__", "htcondor_medic.hooks.watcher"])
+def test_no_hook_imports_the_package_for_saved_input_or_its_libraries(hook):
+    program = f"import sys, {hook}; print(*sys.modules)"
+    imported = subprocess.run(
+        [sys.executable, "-c", program], check=True, capture_output=True, text=True
+    ).stdout.split()
+    assert hook in imported and not {"htcondor_medic.saved", "webencodings", "click", "tarfile"} & set(imported)
 
 
 @pytest.mark.parametrize("date", ["03/01/25", "3/1"])

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Report, Role, Unchecked, Who
-from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_INPUT, SavedInput
+from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.daemon_logs import TOO_MANY
+from htcondor_medic.observe.probe import Probe
+from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_DAGS, SAVED_LOGS, SavedDag
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
 from htcondor_medic.saved.answers.answers import answers
+from htcondor_medic.saved.attached.folders import File
 from htcondor_medic.saved.jobs.records import MAX_RECORDS
+from htcondor_medic.saved.read import Contents, read
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.state import State
 
@@ -23,20 +28,38 @@ class Diagnosis(NamedTuple):
     answers: Sequence[Answer]
 
 
-def diagnose(saved: SavedInput, not_found: Sequence[Unchecked] = ()) -> Diagnosis:
+def diagnose(
+    files: Sequence[File], not_found: Sequence[Unchecked] = (), advance: Callable[[int], None] = lambda _: None
+) -> Diagnosis:
+    """Finds the faults in the files, and judges their jobs. `advance` gets the size of each block that is read."""
     state, found = State(), list[Answer]()
     context = new_context(Role.SAVED_LOGS, Config({}), state, by_hand=True, settings=Settings())
     for gap in not_found:
         context.mark_unchecked(gap.what, gap.why)
-    if not_found and not saved.logs:
+    if (not_found and not files) or not (contents := _read(context, files, advance)):
         return Diagnosis(Report((), context.unchecked), ())
-    stage = Stage("the jobs", lambda result: found.extend(_answers(result)))
-    return Diagnosis(run_pass(context, state, [stage], given={SAVED_INPUT: saved}).report, found)
+    dags = {
+        dag.log.rpartition(":")[0]: SavedDag(dag.job if dag.has_an_id else None, dag.has_succeeded)
+        for dag in contents.dags
+    }
+    stage = Stage("the jobs", lambda result: found.extend(_answers(contents, result)))
+    given: dict[Probe[Any], object] = {SAVED_LOGS: contents.history, SAVED_DAGS: dags, SAVED_CONTENTS: contents}
+    return Diagnosis(run_pass(context, state, [stage], given=given).report, found)
 
 
-def _answers(result: PassResult) -> list[Answer]:
-    if not (contents := result.probes.value(SAVED_CONTENTS)):
-        return []
+def _read(context: PassContext, files: Sequence[File], advance: Callable[[int], None]) -> Contents | None:
+    """Reads the files, and marks what was left out as unchecked. None if the reading itself fails."""
+    with context.checking(SAVED_LOGS.what):
+        contents = read(context.messages, files, advance)
+        for gap in contents.unread:
+            context.mark_unchecked(gap.what, gap.why)
+        if contents.history.failures.overflowed_at is not None:
+            context.mark_unchecked("some failures", TOO_MANY)
+        return contents
+    return None
+
+
+def _answers(contents: Contents, result: PassResult) -> list[Answer]:
     if contents.jobs.overflowed or any(dag.overflowed for dag in contents.dags):
         result.context.mark_unchecked("some jobs", f"only {MAX_RECORDS:,} that have not ended can be followed at once")
     found = answers(contents, result.findings)

@@ -47,7 +47,7 @@ ATTRIBUTES = frozenset(
 
 
 def as_text(text: str) -> str:
-    """Events that share a line are parted by form feeds."""
+    """The text with each XML or JSON event rewritten. Events that share a line are separated by form feeds."""
     if MARK not in text:
         return text
     pieces, done = [], 0

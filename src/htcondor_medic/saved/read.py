@@ -1,4 +1,4 @@
-"""Reads saved logs into a history: each log's files in order, in stretches that fit in memory."""
+"""Reads saved logs into a history: each log's files in order, in blocks that fit in memory."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import webencodings
 
+from htcondor_medic.conditions.job_ad import ATTRIBUTES
 from htcondor_medic.logs import routine, timestamps
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import MAX_LINE, MessageIndex
@@ -42,15 +43,13 @@ class Contents(NamedTuple):
     dags: list[Dag]
     unread: list[Unchecked]
     bare_listings: list[str]
-    """The files that list jobs without saying why they are as they are."""
+    """The files that list jobs and give no reason for their status."""
 
 
-def read(
-    index: MessageIndex, job_attributes: Container[str], files: Sequence[File], advance: Callable[[int], None]
-) -> Contents:
-    """`advance` is told of each stretch of bytes that is done."""
+def read(index: MessageIndex, files: Sequence[File], advance: Callable[[int], None]) -> Contents:
+    """Reads all the files. `advance` gets the size of each block that has been read from the disk."""
     _keep_freed_memory()
-    reader = _Reader(index, JobRecords(job_attributes))
+    reader = _Reader(index, JobRecords({*ATTRIBUTES, "ServerTime"}))
     if not reader.read_all(archives.source_of(file, advance) for file in files) and not reader.gaps:
         reader.gaps.append(Unchecked("the input", _NO_LOG))
     scanners = reader.scanners.values()
@@ -64,7 +63,7 @@ def read(
 
 
 class _Reader:
-    """Its methods say whether they found any of HTCondor's text."""
+    """Reads files and archives with one scanner for each log. Each method says whether it found HTCondor's text."""
 
     def __init__(self, index: MessageIndex, jobs: JobRecords) -> None:
         self.index, self.jobs = index, jobs
@@ -84,7 +83,7 @@ class _Reader:
                     found = self.read_all(content.members)
                 else:
                     for is_a_log in self._read_text(source, content):
-                        if not (found := found or is_a_log):  # a log must show itself in its first stretch
+                        if not (found := found or is_a_log):  # a log must be recognised in its first block
                             break
         except UNREADABLE as error:
             if isinstance(error, OverLimit) and source.layers:
@@ -108,12 +107,12 @@ class _Reader:
 
 
 def _keep_freed_memory() -> None:
-    """glibc would give each block's memory back and fault it in again, unless it has seen a larger chunk freed."""
+    """Frees one large chunk, after which glibc keeps each block's memory and need not fault it in again."""
     bytes(16 * BLOCK)
 
 
 def _order(source: InputFile) -> tuple[str, bool, float, int, str]:
-    """A log's rotated files go by their first dates, or by name where they give no year. The current one is last."""
+    """Sorts a log's rotated files by their first dates, or by name if they give no year. The current one is last."""
     suffix = ROTATED.search(source.path)
     assert suffix  # it matches the empty end of any name
     current = suffix[0] == suffix["packing"]
@@ -130,9 +129,9 @@ def _first_date(source: InputFile) -> float:
 
 
 def _blocks(stream: io.BufferedReader, size: int = BLOCK) -> Iterator[tuple[str, bool]]:
-    """The text in stretches of whole entries, and whether nothing was left out of each.
+    """Yields the text in blocks of whole entries, and whether nothing was left out of each.
 
-    What came before a file breaks off is given before the error.
+    If a file is damaged, the text before the damage is yielded before the error is raised.
     """
     decoder, newlines = webencodings.IncrementalDecoder("utf-8"), io.IncrementalNewlineDecoder(None, translate=True)
     text, skipping = "", False

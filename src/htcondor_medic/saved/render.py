@@ -16,7 +16,7 @@ from htcondor_medic.text import counted, some
 
 _MOST_SHOWN = 30
 _NEEDS = {Who.OWNER: "for the owner", Who.ADMIN: "for the admin", Who.UNKNOWN: "to look into"}
-_WORTH_A_WORD = {
+_ALSO_COUNTED = {
     Condition.REMOVED: "removed",
     Condition.BUSY: "waiting",
     Condition.LIMIT: "at a limit",
@@ -29,7 +29,7 @@ def to_json(report: Report, answers: Sequence[Answer]) -> str:
 
 
 def to_text(report: Report, answers: Sequence[Answer], width: int) -> str:
-    """The jobs that a finding stops are already listed with it."""
+    """The headline, the findings, and the answers for the jobs that no finding lists."""
     faults = {finding.fault for finding in report.findings}
     shown = [answer for answer in answers if answer.verdict.diagnosis not in faults]
     blocks = [_headline(report, shown), *(reports.finding_to_text(one, None, width) for one in report.findings)]
@@ -40,14 +40,14 @@ def to_text(report: Report, answers: Sequence[Answer], width: int) -> str:
 
 
 def _headline(report: Report, answers: Sequence[Answer]) -> str:
-    """It says OK only if no job needs anyone. A job that was last seen waiting or running is no sign of trouble."""
+    """The status line. It says OK only if no job needs anyone; a job last seen waiting or running does not."""
     parts = []
     for who, words in _NEEDS.items():
         if theirs := [answer for answer in answers if answer.verdict.who is who and _needs_someone(answer)]:
             kinds = some(list(dict.fromkeys(answer.verdict.diagnosis for answer in theirs)), 3)
             parts.append(f"{counted(sum(answer.job_count for answer in theirs), 'job')} {words} ({kinds})")
     label = "ATTENTION" if parts and report.status is Status.OK else ""
-    for diagnosis, words in _WORTH_A_WORD.items():
+    for diagnosis, words in _ALSO_COUNTED.items():
         if count := sum(
             one.job_count for one in answers if one.verdict.diagnosis == diagnosis and not _needs_someone(one)
         ):

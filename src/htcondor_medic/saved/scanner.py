@@ -64,7 +64,7 @@ class SavedScanner(Scanner):
         return count
 
     def _entries_before(self, line: Line) -> list[Line]:
-        """Only those with a time, which are the daemon's own. A scan passes most of them over."""
+        """The few entries before a line that have a time, also those that the scan has skipped."""
         numbers = range((line.number or 0) - _ENTRIES_BEFORE, line.number or 0)
         recent = [(at, self._scanned().get(at, "")[:MAX_LINE]) for at in numbers] if self._scanned else self._recent
         return [line._replace(text=text, number=at) for at, text in recent if timestamps.read(text)]
@@ -88,7 +88,7 @@ class SavedScanner(Scanner):
         return known
 
     def scan_dagman(self, text: str, source: str, first: int) -> int:
-        """Like `scan`. Any of DAGMan's lines may be the error that a job's answer quotes."""
+        """Like `scan`, but reads every line, since any of them may be the error that a DAG's answer quotes."""
         lines = text.split("\n")
         for number, line in enumerate(lines, first):
             if line and "===" not in line and "Number of idle" not in line:
@@ -97,7 +97,7 @@ class SavedScanner(Scanner):
         return len(lines) - 1
 
     def scan_events(self, text: str, source: str, first: int) -> int:
-        """Like `scan`. Once there are many jobs, those that only start and succeed take a short cut."""
+        """Like `scan`, for an event log. Once there are many jobs, those that start and succeed are only counted."""
         text, counted, number, done = f"\n{text}", 0, first - 1, 0
         waiting: set[Key] = set()
         while event := self._next_in_detail(text, done, waiting):

@@ -21,24 +21,26 @@ from htcondor_medic.saved.jobs.records import Form, JobRecord
 from htcondor_medic.saved.read import Contents
 
 _MANY_STARTS = 10
-_ITS_OWN = ("shadow", "dagman")
+_ONE_FOR_EACH_JOB = ("shadow", "dagman")
 """The daemons that serve one job, on the access point."""
 
 
 def answers(contents: Contents, findings: Sequence[Finding]) -> list[Answer]:
     jobs, dags = contents.jobs, contents.dags
     records, counted = merged(jobs, dags)
-    case = _Judge(contents, findings, records)
-    judged = [(Group.of(ad), verdict) for ad, verdict in map(case.judge, records)]
+    judge_of_jobs = _Judge(contents, findings, records)
+    judged = [(Group.of(ad), verdict) for ad, verdict in map(judge_of_jobs.judge, records)]
     for record, ids in counted:
-        ad, verdict = case.judge(record)
+        ad, verdict = judge_of_jobs.judge(record)
         judged += [(Group(ad, span), verdict) for span in _spans(ids)]
-    told_by_dag = {job for dag in dags for job, node in dag.nodes.items() if dag.record.has_ended or not node.has_ended}
+    covered_by_dag = {
+        job for dag in dags for job, node in dag.nodes.items() if dag.record.has_ended or not node.has_ended
+    }
     in_other_files = {job for _, job in jobs.records}
     return answers_for(
         (group, verdict)
         for group, verdict in one_host.doubt_owners(judged)
-        if verdict.is_marked or (job := job_id(group.ad)) not in told_by_dag or job in in_other_files
+        if verdict.is_marked or (job := job_id(group.ad)) not in covered_by_dag or job in in_other_files
     )
 
 
@@ -72,7 +74,7 @@ class _Judge:
         return ad, verdict._replace(evidence=(*cited, *(verdict.evidence if record.form is Form.AD else ())))
 
     def _ad_of(self, record: JobRecord) -> Ad:
-        """With the attributes that the schedd's hook would have given it."""
+        """The job's ad, with the attributes that the schedd's hook would have given it."""
         ad = dict(job_ad.from_json(record.ad))
         finding = self._faults.get(job_id(ad))
         if record.has_ended:
@@ -90,7 +92,7 @@ class _Judge:
             ended = [node for node in ended if string(node, "DAGNodeName") in dag.failed_nodes]
         ended.sort(key=lambda node: -integer(node, "ClusterId"))
         queued = [node for node in nodes if job_ad.status_of(node) not in (JobStatus.COMPLETED, JobStatus.REMOVED)]
-        is_whole = bool(dag and (dag.is_whole or dag.is_submitting_in_vain))
+        is_whole = bool(dag and (dag.is_whole or dag.is_failing_to_submit))
         files = Files(rescue_file=dag.rescue_file, dagman_log=tuple(dag.lines)) if dag else Files()
         return facts._replace(
             queue=Queue({}, {}, {cluster: queued}, is_whole, {cluster: ended}), files={job_id(ad): files}
@@ -98,7 +100,7 @@ class _Judge:
 
 
 def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:
-    """However it ended, the next such job will lose as much. So it is also judged as it was before its last run."""
+    """Adds a job's evictions to the verdict on its ending, since the next such job will lose as much time."""
     before = judge({**ad, "JobStatus": JobStatus.IDLE, "NumJobStarts": integer(ad, "NumJobStarts") - 1}, facts)
     if before.diagnosis != Condition.RESTARTING or before.cause != "Evicted":
         return ending
@@ -107,8 +109,10 @@ def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:
 
 
 def _is_still_hit(ad: Ad, finding: Finding) -> bool:
-    """A finding also lists the jobs that have since been held, or have started on another host."""
-    is_there = string(ad, "RemoteHost").rpartition("@")[2].lower() == finding.host or finding.daemon in _ITS_OWN
+    """Whether a job that a finding lists has not since been held, or started on another host."""
+    is_there = (
+        string(ad, "RemoteHost").rpartition("@")[2].lower() == finding.host or finding.daemon in _ONE_FOR_EACH_JOB
+    )
     return job_ad.status_of(ad) == JobStatus.IDLE or (job_ad.is_active(ad) and is_there)
 
 

@@ -42,7 +42,7 @@ def fit_of(job: Ad, analysis: Analysis) -> Fit:
 
 
 def pool_of(job: Ad, analysis: Analysis, fit: Fit) -> PoolState | None:
-    """A rejection shows that matchmaking works. The pool is left unknown unless that rejection explains the wait."""
+    """The state of the pool, if a rejection by the negotiator explains the wait. That shows that matchmaking works."""
     rejected_at = number(job, "LastRejMatchTime")
     is_explained = fit.in_use or (fit.willing and string(job, "LastRejMatchReason").startswith("concurrency limit"))
     return (
@@ -59,7 +59,7 @@ def _parts(clause: AnalysisStep, steps: dict[int, AnalysisStep]) -> list[Analysi
 
 
 def _first_failing(clauses: list[AnalysisStep], steps: dict[int, AnalysisStep]) -> AnalysisStep | None:
-    """One side of an "or" may match nothing, and do no harm."""
+    """The first clause that matches no slot and is required, unlike one side of an "or"."""
     optional: set[AnalysisStep] = set()
     for clause in reversed(clauses):
         if "||" in clause.text or clause.text.startswith("!") or clause in optional:

@@ -50,7 +50,7 @@ def _of_dag(dag: Dag) -> Iterator[JobRecord]:
 
 
 def _by_submission(versions: list[JobRecord]) -> Iterable[list[JobRecord]]:
-    """Two schedds can give out the same id. Two files can also give one job's times in different zones."""
+    """Groups the records of one id by their submit times, in any zone, since two schedds can give out the same id."""
     same: list[list[JobRecord]] = []
     for record in sorted(versions, key=lambda record: not _submitted_at(record)):
         apart = ((_submitted_at(record) or _submitted_at(group[0])) - _submitted_at(group[0]) for group in same[:20])
@@ -67,7 +67,7 @@ def _submitted_at(record: JobRecord) -> float:
 
 
 def _newest(versions: list[JobRecord]) -> JobRecord:
-    """With whatever the others add that agree with it on the job's status."""
+    """The newest record, with the attributes of the others that agree with it on the job's status."""
     if len(versions) == 1:
         return versions[0]
     has_times = all(one.time for one in versions) and len({one.dated for one in versions}) == 1
@@ -84,7 +84,7 @@ def _newest(versions: list[JobRecord]) -> JobRecord:
 
 
 def _without_retried(records: list[JobRecord]) -> list[JobRecord]:
-    """A failure of a DAG's node needs nobody once a later job of that node has succeeded."""
+    """Leaves out the failed jobs of each DAG node of which a later job has succeeded."""
 
     def node_of(record: JobRecord) -> tuple[object, str]:
         return integer(record.ad, "DAGManJobId") or record.log, string(record.ad, "DAGNodeName")

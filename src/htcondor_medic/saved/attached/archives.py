@@ -90,7 +90,7 @@ class InputFile(NamedTuple):
     size: int
     named: bool
     open: Callable[[], Any]
-    budget: Allowance
+    allowance: Allowance
     layers: int = 0
 
 
@@ -100,19 +100,19 @@ class Archive(NamedTuple):
 
 
 def source_of(file: File, advance: Callable[[int], None]) -> InputFile:
-    """`advance` is told of each stretch of bytes that is read from the disk."""
-    budget, is_piped = Allowance(), file.path == STANDARD_INPUT
+    """Makes a file on disk ready to be opened. `advance` gets the size of each block that is read from the disk."""
+    allowance, is_piped = Allowance(), file.path == STANDARD_INPUT
 
     def count(size: int) -> None:
-        advance(min(size, max(0, file.size - budget.read)))
-        budget.read += size
+        advance(min(size, max(0, file.size - allowance.read)))
+        allowance.read += size
 
     def open_file() -> _Meter:
         if is_piped and sys.stdin is None:
             raise MedicError("it is closed")
         return _Meter(io.FileIO(sys.stdin.fileno() if is_piped else file.path, closefd=not is_piped), count)
 
-    return InputFile("(standard input)" if is_piped else file.path, file.size, file.named, open_file, budget)
+    return InputFile("(standard input)" if is_piped else file.path, file.size, file.named, open_file, allowance)
 
 
 @contextlib.contextmanager
@@ -134,12 +134,12 @@ def opened(source: InputFile, *, with_archives: bool = True) -> Iterator[Archive
             if layers > MAX_LAYERS:
                 raise MedicError(f"it is packed over {MAX_LAYERS} times; unpack it first")
             if decompress:
-                raw = _Meter(decompress(stream), source.budget.unpack)
+                raw = _Meter(decompress(stream), source.allowance.unpack)
                 continue
             inner, is_on_disk = source._replace(layers=layers), raw is file and not source.layers and source.size
             if is_zip:
-                source.budget.read += source.size if is_on_disk else 0
-                whole = stack.enter_context(open(source.path, "rb")) if is_on_disk else _held(stream, source.budget)
+                source.allowance.read += source.size if is_on_disk else 0
+                whole = stack.enter_context(open(source.path, "rb")) if is_on_disk else _held(stream, source.allowance)
                 yield _without_own_state(_zip(whole, inner))
             else:
                 yield _without_own_state(_tar(stream, inner))
@@ -147,7 +147,7 @@ def opened(source: InputFile, *, with_archives: bool = True) -> Iterator[Archive
 
 
 def _start_of(raw: Any) -> bytes:
-    """Enough to know any format, even from a pipe that gives a few bytes at a time."""
+    """Reads enough bytes to know any format, even from a pipe that gives a few at a time."""
     start = b""
     with contextlib.suppress(EOFError):  # the next read says so again, after these bytes have been used
         while len(start) < _TAR_HEADER and (more := raw.read(_TAR_HEADER - len(start))):
@@ -155,10 +155,10 @@ def _start_of(raw: Any) -> bytes:
     return start
 
 
-def _held(stream: io.BufferedReader, budget: Allowance) -> io.BytesIO:
+def _held(stream: io.BufferedReader, allowance: Allowance) -> io.BytesIO:
     whole = io.BytesIO()
     while chunk := stream.read(_CHUNK):
-        budget.hold(whole.write(chunk))
+        allowance.hold(whole.write(chunk))
     return whole
 
 
@@ -167,7 +167,7 @@ def _zip(file: Any, source: InputFile) -> Archive:
         if member.flag_bits & 1:
             raise MedicError("it is encrypted; unpack it first")
         try:
-            return _Meter(archive.open(member), source.budget.unpack)
+            return _Meter(archive.open(member), source.allowance.unpack)
         except (NotImplementedError, ValueError) as error:
             raise MedicError(f"{error}; unpack it first") from error
 
@@ -176,11 +176,11 @@ def _zip(file: Any, source: InputFile) -> Archive:
     except (NotImplementedError, ValueError) as error:
         raise zipfile.BadZipFile(error) from error
     for member in archive.infolist():
-        source.budget.count_member()
+        source.allowance.count_member()
         path = _inside(source, member.filename)
         if stat.S_ISLNK(member.external_attr >> 16):
             found.gaps.extend(_link(path))
-        elif member.file_size > source.budget.room:
+        elif member.file_size > source.allowance.room:
             found.gaps.append(Unchecked(path, _too_large()))
         elif member.file_size:
             opener = functools.partial(open_member, member)
@@ -189,18 +189,18 @@ def _zip(file: Any, source: InputFile) -> Archive:
 
 
 def _tar(stream: io.BufferedReader, source: InputFile) -> Archive:
-    """What came before the archive breaks off, or meets a limit, is still read."""
-    found, budget = Archive([], []), source.budget
+    """The files of a tar archive, up to the place where it is damaged or meets a limit."""
+    found, allowance = Archive([], []), source.allowance
     try:
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
-                budget.count_member()
+                allowance.count_member()
                 path = _inside(source, member.name)
                 if member.issym():
                     found.gaps.extend(_link(path))
                 elif member.isreg() and member.size:
-                    budget.unpack(member.size if member.issparse() else 0)
-                    opener = functools.partial(_unpacked, _packed(archive.extractfile(member), budget))
+                    allowance.unpack(member.size if member.issparse() else 0)
+                    opener = functools.partial(_unpacked, _packed(archive.extractfile(member), allowance))
                     found.members.append(source._replace(path=path, size=member.size, named=False, open=opener))
         # tarfile takes a damaged or missing header for the end, where a whole archive has only zeros.
         has_more = any(chunk.strip(b"\0") for chunk in iter(lambda: stream.read(_CHUNK), b""))
@@ -211,11 +211,11 @@ def _tar(stream: io.BufferedReader, source: InputFile) -> Archive:
     return found
 
 
-def _packed(file: Any, budget: Allowance) -> bytes:
+def _packed(file: Any, allowance: Allowance) -> bytes:
     packed, packer = io.BytesIO(), zlib.compressobj(1, wbits=31)
     while chunk := file.read(_CHUNK):
-        budget.hold(packed.write(packer.compress(chunk)))
-    budget.hold(packed.write(packer.flush()))
+        allowance.hold(packed.write(packer.compress(chunk)))
+    allowance.hold(packed.write(packer.flush()))
     return packed.getvalue()
 
 

@@ -12,7 +12,7 @@ _OF_A_HOOK = ("state.jsonl", "verdict.json", "findings.jsonl")
 
 
 def origin_of(path: str) -> str:
-    """The same for all the files of one log."""
+    """The path without its rotation suffix, which is the same for all the files of one log."""
     return ROTATED.sub("", path, count=1)
 
 
@@ -21,7 +21,7 @@ def is_named_like_a_log(path: str) -> bool:
 
 
 def own_state(paths: Iterable[str]) -> set[str]:
-    """Those that are in a hook's directory, wherever MEDIC_STATE_DIR puts it. They quote the lines of old findings."""
+    """The paths in a hook's state directory, wherever that is. Those files quote the lines of old findings."""
     split = {path: os.path.split(path) for path in paths}
     folders = {folder for folder, name in split.values() if name in _OF_A_HOOK}
     folders |= {parent for parent in map(os.path.dirname, folders) if os.path.basename(parent) == "medic"}

@@ -44,7 +44,7 @@ _REJECTED_AT = re.compile(r"Last failed match: \w{3} (\w{3} +\d+ [\d:]{8} \d{4})
 
 
 def read(jobs: JobRecords, text: Text) -> bool:
-    """Each job's part starts with its requirements, or with the first line that has its id."""
+    """Adds each job that is analysed. Its part starts with its requirements, or with the first line that has its id."""
     parts: list[tuple[int, str | None]] = []
     for line in _ABOUT_A_JOB.finditer(text.text):
         job = line["cluster"] and f"{int(line['cluster'])}.{int(line['proc'])}"
@@ -59,7 +59,7 @@ def read(jobs: JobRecords, text: Text) -> bool:
 def _read_job(jobs: JobRecords, text: Text, start: int, end: int, job: str) -> bool:
     part = text.text[start:end]
     status, summary, step = _STATUS.search(part), _SUMMARY.search(part), _STEP.search(part)
-    if not (telling := status or summary or step):
+    if not (key_line := status or summary or step):
         return False
     ad = new_ad(job, _STATUSES.get(status[1], JobStatus.RUNNING) if status else JobStatus.IDLE)
     ad.update({name: int(amount) for name, amount in _REQUEST.findall(part)})
@@ -70,7 +70,7 @@ def _read_job(jobs: JobRecords, text: Text, start: int, end: int, job: str) -> b
     if rejected_at := _REJECTED_AT.search(part):
         with contextlib.suppress(ValueError, OverflowError):
             ad["LastRejMatchTime"] = time.mktime(time.strptime(rejected_at[1], "%b %d %H:%M:%S %Y"))
-    quote = text.quote(start + part.rfind("\n", 0, telling.start() + 1) + 1)
+    quote = text.quote(start + part.rfind("\n", 0, key_line.start() + 1) + 1)
     jobs.add(job, JobRecord(ad, Form.LISTING, text.log, ad.get("LastRejMatchTime"), True, quote))
     if not status and (text.log, job) in jobs.records:
         jobs.analyses[job] = _analysis(part, summary)

@@ -87,18 +87,25 @@ class Dag:
         return f"{self.record.ad['ClusterId']}.0"
 
     @property
-    def has_a_state(self) -> bool:
-        """A few lines from the middle of a log tell nothing of the DAG itself."""
-        has_counts = "DAG_NodesTotal" in self.record.ad or "DAG_NodesFailed" in self.record.ad
-        has_id = self.record.ad["ClusterId"] != NO_ID
-        return bool(has_id or self.record.has_ended or self.nodes or has_counts or self.is_submitting_in_vain)
+    def has_an_id(self) -> bool:
+        return bool(self.record.ad["ClusterId"] != NO_ID)
 
     @property
-    def is_submitting_in_vain(self) -> bool:
+    def has_succeeded(self) -> bool:
+        return self.record.ad.get("ExitCode") == 0
+
+    @property
+    def has_a_state(self) -> bool:
+        """Whether the log shows the DAG's own state, which a few lines from its middle do not."""
+        has_counts = "DAG_NodesTotal" in self.record.ad or "DAG_NodesFailed" in self.record.ad
+        return bool(self.has_an_id or self.record.has_ended or self.nodes or has_counts or self.is_failing_to_submit)
+
+    @property
+    def is_failing_to_submit(self) -> bool:
         return bool(self.lines) and "Job submit try" in self.lines[-1]
 
     def read(self, line: Line, words: str) -> bool:
-        """`words` is all that follows the line's header. Says whether they are DAGMan's."""
+        """Reads one line, and says whether it is DAGMan's. `words` is all that follows its header."""
         kind = _KIND.match(words)
         if name := kind and kind.lastgroup:
             getattr(self, f"_{name}")(line, _PATTERNS[name].match(words))
@@ -108,7 +115,7 @@ class Dag:
         return name not in (None, "counts", "hold_reason", "failed_node")
 
     def _started(self, line: Line, found: re.Match[str]) -> None:
-        """The schedd also starts a DAGMan again that has crashed, as the same job."""
+        """Begins a new submission, unless the schedd has started a crashed DAGMan again as the same job."""
         ad = self.record.ad
         if self.record.has_ended or (found["id"] and ad["ClusterId"] not in (NO_ID, int(found["id"]))):
             self.earlier_jobs |= {self.job, *(job for job, node in self.nodes.items() if node.has_ended)}
@@ -118,8 +125,8 @@ class Dag:
         self._removing(line, found)
 
     def _batch(self, line: Line, found: re.Match[str]) -> None:
-        """An inner DAG has the batch id of the outermost one, and names its own only when it removes jobs."""
-        if self.record.ad["ClusterId"] == NO_ID:
+        """Takes the batch id for the job id, if no other is known. An inner DAG has the outermost one's batch id."""
+        if not self.has_an_id:
             self._removing(line, found)
 
     def _removing(self, line: Line, found: re.Match[str]) -> None:
@@ -194,7 +201,7 @@ class Dag:
         self._forget_failures(found["node"])
 
     def _forget_failures(self, node: str, keep: str = "-") -> None:
-        """Those of the node's earlier tries, which are its other clusters."""
+        """Drops the failed jobs of the node's earlier tries, which are its other clusters."""
         failed = self._failures.get(node)
         if failed and not failed[0].startswith(keep):
             self._failures[node] = [job for job in failed if job.startswith(keep)]
@@ -207,7 +214,7 @@ class Dag:
         self._gave_up(line, found)
 
     def _gave_up(self, line: Line, found: re.Match[str]) -> None:
-        """An excerpt may end before the line that has the exit status."""
+        """Marks the DAG as failed, since an excerpt may end before the line that has the exit status."""
         if not self.record.has_ended:
             self.record.ad.update(JobStatus=int(JobStatus.COMPLETED), ExitCode=1)
             self.record.quote = Quote.of(line)

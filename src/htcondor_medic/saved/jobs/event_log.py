@@ -29,7 +29,7 @@ _BEFORE_THE_REASON = re.compile(
 
 
 def read_event(jobs: JobRecords, line: Line, kind: int, words: str) -> None:
-    """`words` is all that follows the event's time."""
+    """Applies one event to its job's record. `words` is all that follows the event's time."""
     change, job, time = _CHANGES.get(kind), line.job or "", line.time or 0
     if not change or (kind == IMAGE_SIZE and (line.log, job) not in jobs.records):
         return
@@ -126,7 +126,7 @@ def _read_ending(ad: Ad, words: str) -> None:
 
 
 def _read_usage(ad: Ad, words: str) -> None:
-    """The table's columns are usage, request and allocation. Any may be empty, so only a full row is sure."""
+    """Reads the full rows of the table of usage, request and allocation. A row with an empty column is ambiguous."""
     columns = [_NUMBER] * (2 if re.search("Usage Request (?!Allocated)", words) else 3)
     for resource, *figures in re.findall(rf"(Memory|Disk) \([KM]B\) : {' '.join(columns)}\b", words):
         ad.update(zip((f"{resource}Usage", f"Request{resource}", f"{resource}Provisioned"), map(int, figures)))
@@ -138,7 +138,7 @@ def _image_size(ad: Ad, words: str, time: float) -> None:
 
 
 def _failed(ad: Ad, words: str, time: float) -> None:
-    """An error of the shadow or the starter. A hold or a removal may follow it."""
+    """Records an error of the shadow or the starter. A hold or a removal may follow it."""
     if not words.startswith(("Message from", "Warning from")) and ad["JobStatus"] != JobStatus.HELD:
         _stop(ad, JobStatus.IDLE, time)
         ad.pop("VacateReasonCode", None)

@@ -8,7 +8,7 @@ JobId = tuple[int, int]
 
 
 class IdSet:
-    """Each entry has one bit for each of 32 procs of 32 clusters."""
+    """A set of job ids, in tiles that have one bit for each of 32 procs of 32 clusters."""
 
     def __init__(self) -> None:
         self._tiles: dict[JobId, int] = {}

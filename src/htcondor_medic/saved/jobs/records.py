@@ -48,7 +48,7 @@ class JobRecord:
 
 
 class Alike(NamedTuple):
-    """Jobs for which one record speaks."""
+    """Jobs that are only counted, and the record that represents them."""
 
     record: JobRecord
     ids: IdSet
@@ -77,7 +77,7 @@ class Analysis:
 class JobRecords:
     def __init__(self, attributes: Container[str]) -> None:
         self.attributes = attributes
-        """Those that are worth keeping of a whole ad."""
+        """The attributes that are kept of a whole ad."""
         self.records: dict[tuple[str, str], JobRecord] = {}
         """By log and job."""
         self.submitted = IdSet()
@@ -98,7 +98,7 @@ class JobRecords:
             self.overflowed = True
 
     def close(self, job: str, record: JobRecord) -> None:
-        """For a job that has ended. It keeps a record of its own only while there is room."""
+        """Adds a job that has ended. It keeps a record of its own only while there is room."""
         if len(self.records) <= IN_DETAIL or record.ad.get("DAG_NodesTotal"):
             self.add(job, record)
             return
@@ -110,7 +110,7 @@ class JobRecords:
             self.add(job, record)
 
     def succeeded(self) -> IdSet | None:
-        """The jobs of event logs that have succeeded and have no record, once there is one to speak for them."""
+        """The jobs of event logs that have succeeded and have no record, once they have a representative."""
         alike = self.ended.get(_SUCCESS)
         return alike.ids if alike else None
 

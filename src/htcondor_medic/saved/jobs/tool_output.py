@@ -35,7 +35,7 @@ _NARROWEST = 60
 
 
 class Text:
-    """A stretch of a file."""
+    """A block of a file."""
 
     def __init__(self, text: str, log: str, source: str, first_line: int) -> None:
         self.text, self.log, self._source = text, log, source
@@ -72,7 +72,7 @@ class Found(NamedTuple):
     ads: bool
     rows: bool
     bare_listing: bool
-    """Jobs are listed, with nothing to say why they are as they are."""
+    """Jobs are listed, with no reason for their status."""
 
 
 def read(jobs: JobRecords, text: Text) -> Found:
@@ -89,7 +89,7 @@ def _ads(jobs: JobRecords, text: str) -> Iterator[ad_text.PlacedAd]:
 
 
 def _add_ad(jobs: JobRecords, text: Text, placed: ad_text.PlacedAd) -> bool:
-    """People often paste only a few lines of an ad."""
+    """Adds the job of an ad, of which only a few lines may have been pasted. Says whether it is a job's ad."""
     ad: dict[str, Any] = {name: value for name, value in placed.values.items() if value is not None}
     status = integer(ad, "JobStatus") or JobStatus.HELD * ("HoldReasonCode" in ad and "HoldReason" in ad)
     if not status or (len(ad) < 3 and status != JobStatus.HELD):
@@ -107,7 +107,7 @@ def _add_ad(jobs: JobRecords, text: Text, placed: ad_text.PlacedAd) -> bool:
 
 
 def _add_row(jobs: JobRecords, text: Text, row: re.Match[str]) -> bool:
-    """Without the columns of `-hold`, as from `-af:j HoldReason`, only HTCondor's own wordings count."""
+    """Adds the held job of a row. Without the columns of `-hold`, only HTCondor's own wordings count."""
     if row["run_time"] or re.match(r"\d+\+\d\d:", row["reason"]) or not (row["owner"] or code_of(row["reason"])):
         return False
     job = f"{int(row['cluster'])}.{int(row['proc'])}"

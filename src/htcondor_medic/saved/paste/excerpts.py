@@ -57,9 +57,9 @@ _SMALL = 64 << 10
 
 
 def read(scanner: SavedScanner, text: str, source: str, number: int) -> tuple[bool, int]:
-    """Reads a stretch of a file, from the line of that number on.
+    """Reads a block of a file, from the line of that number on.
 
-    Gives whether it shows itself to be HTCondor's, and the number of the line after it. A large stretch that looks as
+    Returns whether it is recognised as HTCondor's, and the number of the line after it. A large block that looks as
     HTCondor wrote it is only scanned, which is much quicker.
     """
     if len(text) > _SMALL:
@@ -112,7 +112,9 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
             if stamped or not (is_prose or ATTRIBUTE.match(entry)):
                 known = scanner.enter(entry, source, first + number - 1, stamp)
                 known = known and ('ERROR "' not in entry or " at line " in entry)  # other programs write this too
-                if not recognised:  # any two of a time, a known message, a telltale and HTCondor's words will do
+                if (
+                    not recognised
+                ):  # any two of a time, a known message, a daemon's pattern and HTCondor's words will do
                     signs = stamped + known + bool(writer and _writer(entry)) + _shows_htcondor(entry)
                     recognised = signs >= 2 and (stamped or known)
     return recognised
@@ -127,7 +129,7 @@ def _read_tool_output(scanner: SavedScanner, text: tool_output.Text) -> tool_out
 
 
 def _clean_entries(text: str, index: MessageIndex) -> Iterator[PastedEntry]:
-    if re.search('"Event|"MyType', text):  # mend the events' own lines before they are read
+    if re.search('"Event|"MyType', text):  # join the events' own lines before they are read
         lines = [line if len(line) > MAX_LINE else "" for line in text.split("\n")]
         for entry in entries(text, index):
             lines[entry.number - 1] = lines[entry.number - 1] or entry.text

@@ -67,7 +67,7 @@ class _Row(NamedTuple):
 def entries(text: str, index: MessageIndex) -> Iterator[PastedEntry]:
     """Each entry on one line, with the number of the line on which it starts."""
     paragraphs = list(_paragraphs(_with_prose_marked(_rows(text))))
-    _give_back_margins(paragraphs)
+    _trim_margins(paragraphs)
     cuts = Cuts(
         index,
         [row.text for rows in paragraphs for row in rows] if any(rows[1:] for rows in paragraphs) else [],
@@ -112,7 +112,7 @@ def _rows(text: str) -> list[_Row]:
 
 
 def _with_prose_marked(rows: list[_Row]) -> list[_Row]:
-    """Prose goes on to the end of its sentence, both ways, whatever phrase a wrapped line of it may start with."""
+    """Marks the rows that a person wrote, to both ends of each sentence, whatever a wrapped line starts with."""
     for at, row in enumerate(rows):
         if not _may_be_prose(row):
             continue
@@ -171,8 +171,8 @@ def _opens(row: _Row, run: list[_Row]) -> bool:
     return bool(_OPENER.match(row.text) or ("Log" in row.text and LOG_NAME.search(row.text, 0, 300)))
 
 
-def _give_back_margins(paragraphs: list[list[_Row]]) -> None:
-    """A cut may fall before a space, a ">" or a "#". What goes beyond the usual margin after a cut is text."""
+def _trim_margins(paragraphs: list[list[_Row]]) -> None:
+    """Moves back into the text a space, ">" or "#" that follows a cut and goes beyond the usual margin."""
     after_cuts = [(rows, at) for rows in paragraphs for at in range(1, len(rows))]
     long = [(rows, at) for rows, at in after_cuts if rows[at - 1].width >= _NARROWEST]
     long = [(rows, at) for rows, at in long if rows[0].stamped and not EVENT.match(rows[0].text)] or long
@@ -239,7 +239,7 @@ def _end(text: str, above: _Row) -> str:
 
 
 def _may_be_cut(above: _Row, row: _Row, width: int, cuts: Cuts) -> bool:
-    """A word is cut where a row is full, or at a hyphen. HTCondor's own indented lines never go on a word."""
+    """Whether a word may be cut here: after a full row or a hyphen, but not before a line that HTCondor indents."""
     full = above.width >= max(_NARROWEST, width - len(row.margin) - 2)
     return (
         full or above.text.endswith("-") or cuts.splits_a_message_word(above.text, row.text)

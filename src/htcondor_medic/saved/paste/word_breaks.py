@@ -45,19 +45,19 @@ class Cuts:
         self._words = self._message_words.union(_WORD.findall(" ".join(self._tokens)))
         self._votes: Counter[int] = Counter()
         for before, after, columns in cuts:
-            self._votes.update(dict.fromkeys(columns, self._verdict(before, after)))
+            self._votes.update(dict.fromkeys(columns, self._vote(before, after)))
 
     def splits_a_message_word(self, before: str, after: str) -> bool:
-        """Evidence enough for a cut inside a word, even on a line that does not look full."""
+        """Whether the two sides join into a word of a known message, which shows a cut even on a short line."""
         head, tail, words = _WORD.match(before[:-40:-1]), _WORD.match(after), self._message_words
         return bool(head and tail and head[0][::-1] + tail[0] in words and not {head[0][::-1], tail[0]} <= words)
 
     def in_a_word(self, before: str, after: str, columns: set[int]) -> bool:
         if before[-1:].isspace() or after[:1].isspace():
             return False
-        return (self._verdict(before, after) or sum(self._votes[column] for column in columns)) > 0
+        return (self._vote(before, after) or sum(self._votes[column] for column in columns)) > 0
 
-    def _verdict(self, before: str, after: str) -> int:
+    def _vote(self, before: str, after: str) -> int:
         """1 inside a word, -1 between two, and 0 if the cut itself does not tell."""
         left, right = before[-_TOKEN:].rpartition(" ")[2], after[:_TOKEN].partition(" ")[0]
         if not left or not right:
