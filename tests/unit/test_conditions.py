@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.analysis.clauses import clauses_of
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
@@ -18,6 +17,7 @@ from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, PoolStat
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE
 from htcondor_medic.conditions.rules import judge, judge_all
+from htcondor_medic.condor.clauses import clauses_of
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.store.conditions import StoredConditions

@@ -8,11 +8,11 @@ from typing import Any
 
 from htcondor_medic.attributes import Ad, Universe, string
 from htcondor_medic.conditions.analysis import policy
-from htcondor_medic.conditions.analysis.clauses import value_of
 from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
 from htcondor_medic.conditions.analysis.results import Crowding, Fit, FreeSlot, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
 from htcondor_medic.conditions.analysis.slots import Slots
+from htcondor_medic.condor.clauses import value_of
 
 MAX_CROWDED_HOSTS = 100
 _MOSTLY_IN_USE = 0.25

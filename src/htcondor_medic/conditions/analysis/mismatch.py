@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import classad2
 
 from htcondor_medic.attributes import Universe
-from htcondor_medic.conditions.analysis.clauses import clauses_of, other_references, text_of, value_of
 from htcondor_medic.conditions.analysis.results import Conflict, Shortfall, Unmet
 from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
 from htcondor_medic.conditions.analysis.slots import Slots
+from htcondor_medic.condor.clauses import clauses_of, other_references, text_of, value_of
 
 DEDICATED = "TARGET.DedicatedScheduler =?= MY.Scheduler"
 SET_BY_NEGOTIATOR = re.compile(r"(?i)\b(Submitter(User|Group|Negotiating|Auto)|RemoteUserPrio|RemoteGroup)")

@@ -10,11 +10,11 @@ from typing import Any
 import classad2
 
 from htcondor_medic.attributes import Ad, number, string
-from htcondor_medic.conditions.analysis.clauses import clauses_of, is_true, other_references, own_references, text_of
 from htcondor_medic.conditions.analysis.mismatch import SET_BY_NEGOTIATOR
 from htcondor_medic.conditions.analysis.results import Closure, Refusal
 from htcondor_medic.conditions.analysis.slot_table import SlotSet
 from htcondor_medic.conditions.analysis.slots import Slots
+from htcondor_medic.condor.clauses import clauses_of, is_true, other_references, own_references, text_of
 
 _REQUIREMENTS = classad2.ExprTree("MY.Requirements")
 _MAX_EXAMINED = 200

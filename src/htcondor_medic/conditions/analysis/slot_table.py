@@ -13,7 +13,7 @@ from typing import Any
 
 import classad2
 
-from htcondor_medic.conditions.analysis.clauses import is_true, other_references, own_references, text_of, value_of
+from htcondor_medic.condor.clauses import is_true, other_references, own_references, text_of, value_of
 
 Row = dict[str, Any]
 """A slot as `condor_status -json` gives it, with its names in lower case."""

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import classad2
 
-from htcondor_medic.conditions.analysis.clauses import other_references
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row
 from htcondor_medic.conditions.analysis.slots import STATE, Slots, resources_of
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.classads import quote
+from htcondor_medic.condor.clauses import other_references
 
 SAMPLE = 50
 """So many slots are read whole, to learn which attributes matter."""
