@@ -1,0 +1,121 @@
+"""Whether a slot takes jobs, and if not, why. A slot that is full, or that takes only some jobs, is not closed."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from htcondor_medic.attributes import Ad, integer, number, string
+from htcondor_medic.condor.classads import quote, to_plain
+from htcondor_medic.condor.clauses import FalseClause, evaluate, false_for_any_target, text_of
+from htcondor_medic.text import safe
+
+ATTRIBUTES = (
+    *("State", "EnteredCurrentState", "Offline", "LastHeardFrom", "NumDynamicSlots", "Start"),
+    *("Draining", "DrainReason", "LastDrainStartTime", "Healthy", "SlotBrokenReason"),
+    *("MedicFault", "MedicReason", "MedicSince", "MedicQuarantine", "MedicQuarantinedUntil"),
+)
+"""What `why_closed` reads."""
+FALSE_START = "false clauses of START"
+"""No attribute, but the key under which `plain_slot` gives the clauses of START that no job can make true."""
+
+_CHANGED_BY_JOBS = re.compile(
+    r"(?i)(Total)?(Cpus|Memory|Disk|GPUs|\w*LoadAvg)|State|Activity|NumDynamicSlots|(Child|Remote|Slot\d+_)\w+"
+)
+_CHANGED_BY_OWNER = re.compile(r"(?i)\w*(Keyboard|Console|LoadAvg)\w*")
+_CHANGED_BY_TIME = re.compile(r"(?i)time|Clock|Idle|Load")
+
+
+class Closure(enum.Enum):
+    ASLEEP = "Asleep"
+    DRAINING = "Draining"
+    QUARANTINED = "Quarantined"
+    UNHEALTHY = "Unhealthy"
+    OWNER = "Owner"
+    POLICY = "Policy"
+
+
+class Closed(NamedTuple):
+    closure: Closure
+    reason: str
+    """The words of the drain, the quarantine or the check, or what is false in START. It is safe to show."""
+    since: int | None = None
+    needs_admin: bool = True
+    """False if it may open by itself: when its jobs end, its owner leaves, it is woken, or the time comes."""
+
+
+def plain_slot(ad: Any, attributes: Sequence[str] = ()) -> Ad:
+    """A `classad2.ClassAd` as `why_closed` needs it, with these attributes too. It must have all that START reads."""
+    slot = to_plain(ad, (*ATTRIBUTES, *attributes))
+    clauses = false_for_any_target(ad, text_of(ad, "Start")) if evaluate("MY.Start", ad) is False else []
+    return {**slot, FALSE_START: clauses} if clauses else slot
+
+
+def may_be_closed(closing_faults: Collection[str]) -> str:
+    """A constraint for a collector. A slot of which it is false takes jobs; of any other, ask `why_closed`.
+
+    The two differ only where START is false without a job, which a collector cannot tell from false for every job.
+    """
+    return (
+        '((Offline is true || Draining is true || State is "Drained" || State is "Owner" || Start is false'
+        " || MedicQuarantinedUntil > time() || Healthy == 0 || isString(SlotBrokenReason)"
+        f' || member(MedicFault ?: "", {quote(sorted(closing_faults))})) is true)'
+    )
+
+
+def why_closed(slot: Ad, now: float, closing_faults: Collection[str]) -> Closed | None:
+    """Why a slot from `plain_slot` takes no job at all. None if it takes some. `closing_faults` each close a slot."""
+    if slot.get("Offline") is True:
+        return Closed(Closure.ASLEEP, "asleep", _time(slot, "LastHeardFrom"), needs_admin=False)
+    if slot.get("Draining") is True or slot.get("State") == "Drained":
+        reason = _text(slot, "DrainReason") or "no reason was given"
+        return Closed(Closure.DRAINING, reason, _time(slot, "LastDrainStartTime"))
+    if number(slot, "MedicQuarantinedUntil") > now:
+        reason = _text(slot, "MedicQuarantine") or "jobs fail there"
+        return Closed(Closure.QUARANTINED, reason, _time(slot, "MedicSince"), needs_admin=False)
+    if string(slot, "MedicFault") in closing_faults:
+        return Closed(Closure.UNHEALTHY, _text(slot, "MedicReason"), _time(slot, "MedicSince"))
+    if isinstance(slot.get("SlotBrokenReason"), str):
+        return Closed(Closure.UNHEALTHY, f"the slot is broken: {_text(slot, 'SlotBrokenReason')}")
+    if slot.get("Healthy") == 0:
+        return Closed(Closure.UNHEALTHY, "one of STARTD_HEALTH_EXPRS is false")
+    return _by_start(slot)
+
+
+def is_in_use(slot: Ad) -> bool:
+    return number(slot, "NumDynamicSlots") > 0 or slot.get("State") in ("Claimed", "Matched", "Preempting")
+
+
+def _by_start(slot: Ad) -> Closed | None:
+    is_with_owner = slot.get("State") == "Owner"
+    since = _time(slot, "EnteredCurrentState") if is_with_owner else None
+    clauses: list[FalseClause] = slot.get(FALSE_START, [])
+    if is_in_use(slot):
+        clauses = [clause for clause in clauses if not any(map(_CHANGED_BY_JOBS.fullmatch, clause.values))]
+    if not clauses:
+        return Closed(Closure.OWNER, "in the Owner state", since, needs_admin=False) if is_with_owner else None
+    clause = min(clauses, key=_may_change)
+    values = ", ".join(f"{name} = {value}" for name, value in clause.values.items())
+    reason = "START is false"
+    if clause.text != "false":
+        reason += f": it requires {safe(clause.text, 200)}" + (f" (here {safe(values, 200)})" if values else "")
+    if any(map(_CHANGED_BY_OWNER.fullmatch, clause.values)) and is_with_owner:
+        return Closed(Closure.OWNER, reason, since, needs_admin=False)
+    # By convention, a site's health check publishes its result in the slot's ad under a name such as NODE_IS_HEALTHY.
+    is_check = any("health" in name.lower() for name in clause.values)
+    needs_admin = is_check or not (is_with_owner or is_in_use(slot) or _may_change(clause))
+    return Closed(Closure.UNHEALTHY if is_check else Closure.POLICY, reason, since, needs_admin)
+
+
+def _may_change(clause: FalseClause) -> bool:
+    return bool(_CHANGED_BY_TIME.search(" ".join([clause.text, *clause.values, *clause.values.values()])))
+
+
+def _text(slot: Ad, name: str) -> str:
+    return safe(string(slot, name), 600)
+
+
+def _time(slot: Ad, name: str) -> int | None:
+    return integer(slot, name) or None
