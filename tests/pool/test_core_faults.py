@@ -34,7 +34,7 @@ JOB_TRANSFORM_SITE = SET SiteMark 7
 POLICY = ("START", "IS_OWNER", "PREEMPT", "RANK", "WANT_VACATE", "STARTER_JOB_HOOK_KEYWORD")
 JOB_ATTRIBUTES = (
     *("MedicFault", "MedicFaults", "MedicCause", "MedicReason", "MedicAdvice", "MedicSince"),
-    *("MedicLastAction", "MedicLastActionTime", "MedicAvoid", "MedicAvoidUntil"),
+    *("MedicLastAction", "MedicLastActionTime", "MedicAvoid", "MedicAvoidUntil", "MedicBadHosts", "MedicReport"),
 )
 
 
@@ -177,7 +177,7 @@ class TestInstallToUninstallOn25(InstallToUninstall):
 
 
 @pytest.mark.main_path
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestInstallToUninstallOn23(InstallToUninstall):
     version = "23"
 
@@ -188,7 +188,7 @@ class TestInstalledOn25(Installed):
 
 
 @pytest.mark.main_path
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestInstalledOn23(Installed):
     version = "23"
 
@@ -212,7 +212,6 @@ class TestOrphansOnStaticSlots:
         pool.run("condor_rm", job)
 
     @pytest.mark.ends_pool
-    @pytest.mark.slow
     def test_a_hung_schedd_is_told_from_one_that_is_gone(self, pool):
         (name,) = faults.idle_claims(pool)
         self.a_hung_schedd_is_named_by_check_by_cq_and_by_its_idle_claim(pool, name)
