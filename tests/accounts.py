@@ -5,13 +5,13 @@ import os
 import pwd
 import subprocess
 
-ALICE, BOB = "medic-alice", "medic-bob"
+ALICE, BOB, CAROL = "medic-alice", "medic-bob", "medic-carol"
 
 
 def make_accounts():
     with open(__file__) as lock:  # the test workers all come here at once
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for name in ("condor", ALICE, BOB) if os.geteuid() == 0 else ():
+        for name in ("condor", ALICE, BOB, CAROL) if os.geteuid() == 0 else ():
             try:
                 pwd.getpwnam(name)
             except KeyError:

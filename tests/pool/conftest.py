@@ -15,6 +15,7 @@ from tests.pool.harness import running_pool
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "ends_pool: no other test can use the pool after this one")
+    config.addinivalue_line("markers", "repeat_on_23: it repeats a test on the older daemons, and CI leaves it out")
 
 
 class Shared:

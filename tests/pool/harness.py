@@ -12,13 +12,13 @@ from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool, wait_for
 from tests import accounts
 
-ALICE, BOB = accounts.ALICE, accounts.BOB
+ALICE, BOB, CAROL = accounts.ALICE, accounts.BOB, accounts.CAROL
 PERIOD, GRACE, VACATE_TIME = 3, 6, 4
 TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\nMachineMaxVacateTime = {VACATE_TIME}\n"
 EVERY_REMEDY = "MEDIC_HEAL = OrphanedClaim, StuckRemoval, ClaimFailure, BlackHole\nMEDIC_HEAL_AFTER = 0\n"
 LONG_MAIL = f'notification = complete\nemail_attributes = Notes\n+Notes = "{"x" * 100_000}"\n'
 """Submit commands. A shadow waits for a slow MAIL program only when the message does not fit in the pipe."""
-BOTH_SERIES = ["25", pytest.param("23", marks=pytest.mark.slow)]
+BOTH_SERIES = ["25", pytest.param("23", marks=pytest.mark.repeat_on_23)]
 
 
 @contextlib.contextmanager

@@ -8,8 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from htcondor_medic.lab import release
 
 DEMO = (sys.executable, "-m", "htcondor_medic", "demo")
@@ -61,7 +59,6 @@ def assert_found_and_healed(status, output):
     assert re.search(r"\$ condor_medic check\n.*\bOK\b", healing), healing
 
 
-@pytest.mark.slow
 def test_the_demo_finds_and_heals_the_faults_and_leaves_nothing():
     assert_found_and_healed(*run_demo())
 

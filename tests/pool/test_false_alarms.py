@@ -35,7 +35,6 @@ class TestNoDaemonIsAtFault:
         past_grace(network["ap"], time.time() - 3)
         assert_none([entry for name in ("ap", "ep1", "ep2") for entry in journal(network[name], "opened", since=began)])
 
-    @pytest.mark.slow
     def test_a_user_who_is_refused_admin_commands(self, network, began):
         ap, ep = network["ap"], network["ep1"]
         (ap.folder / "bob").mkdir()
@@ -49,7 +48,6 @@ class TestNoDaemonIsAtFault:
         assert min(ap.log("MasterLog").count(denied), ep.log("StartLog").count(denied)) >= ROUNDS
         self.assert_quiet(network, began)
 
-    @pytest.mark.slow
     def test_a_job_that_is_held_and_released_over_and_over(self, network, began):
         ap = network["ap"]
         missing = "should_transfer_files = yes\ntransfer_input_files = missing.dat\nskip_filechecks = true"

@@ -86,7 +86,7 @@ class TestOn25(Recovery):
 
 
 @pytest.mark.main_path
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestOn23(Recovery):
     version = "23"
 
@@ -149,7 +149,6 @@ class TestSwitches:
         assert pool.job(job) and not journal(pool, "intent", since=began)
 
     @pytest.mark.ends_pool
-    @pytest.mark.slow
     def test_each_action_is_counted_and_healing_stops_at_the_limits(self, pool, job):
         other = stuck_removal(pool)
         self.healing_by_hand_asks_first_and_touches_only_what_is_named(pool, job, other)

@@ -4,8 +4,6 @@ import contextlib
 import os
 import signal
 
-import pytest
-
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, medic, report, running_pool, stopped
 
@@ -50,7 +48,6 @@ def test_a_healed_fault_is_in_the_history_though_the_watcher_was_killed_meanwhil
             assert done.returncode == 3 and complaint in done.stderr
 
 
-@pytest.mark.slow
 def test_a_hung_collector_is_critical_in_pool_on_the_central_manager_and_ends_in_the_history():
     with running_pool("DAEMON_LIST = MASTER COLLECTOR") as pool:
 

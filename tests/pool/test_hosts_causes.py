@@ -4,8 +4,6 @@ import os
 import signal
 import time
 
-import pytest
-
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import journal, passes
 from tests.pool.network import Network, diagnosis
@@ -39,7 +37,6 @@ class TestSilentFailures:
             network.jobs = {host.name.partition(".")[0]: ap.submit_to(host)[0] for host in hosts}
             yield network
 
-    @pytest.mark.slow
     def test_a_host_that_drops_large_packets_is_cut_short_for_a_minute_and_never_hung(self, network):
         ap, host, job = network["ap"], network["small-packets"], network.jobs["small-packets"]
         wait_for(lambda: history_of(ap, host), "the finding", 120)
@@ -62,7 +59,6 @@ class TestSilentFailures:
         assert network["no-shadows"].name in ad["MedicReason"]
 
 
-@pytest.mark.slow
 class TestAStartersErrorOn23:
     version, config = "23", "MEDIC_PERIOD = 6"
 

@@ -104,7 +104,6 @@ class TestBrokenPaths:
         wait_for(lambda: ap.schedd('MedicStatus == "OK"') and not ap.jobs("MedicFault isnt undefined"), "no finding")
 
 
-@pytest.mark.slow
 class TestOtherPoolsAndPilots:
     def build(self):
         with Network(SHORT_TIMEOUT) as network:

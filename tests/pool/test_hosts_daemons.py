@@ -46,7 +46,6 @@ class TestRefusals:
             foreign.issue_token()
             yield network.start(foreign, newcomer)
 
-    @pytest.mark.slow
     def test_a_port_scan_one_failed_method_restarts_and_a_late_collector_are_no_findings(self, network):
         cm, ap = network["cm"], network["ap"]
         set_knobs(ap, "MEDIC_GRACE_COLLECTORUNREACHABLE = 120")
@@ -108,7 +107,6 @@ class TestCrashesAndRestarts:
             network.execute_point("ep", hooks=True)
             yield network.start()
 
-    @pytest.mark.slow
     def test_evictions_and_a_reconnect_are_no_findings(self, network, began):
         ap, ep = network["ap"], network["ep"]
         (job,) = ap.submit("log = evicted.log")
@@ -163,7 +161,6 @@ class TestScheddsOnOtherHosts:
         assert ad["MedicFault"] == "OrphanedClaim" and network[name].name in ad["MedicReason"]
         return ad
 
-    @pytest.mark.slow
     def test_kept_claims_and_a_job_that_is_still_getting_its_files_are_no_findings(self, network, began):
         ap, ep = network["ap"], network["ep"]
         plugin = ap.write("slow", SLOW_PLUGIN, 0o755)

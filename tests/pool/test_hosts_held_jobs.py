@@ -25,12 +25,7 @@ class TestHeldJobs:
         ("hidden", "size", "needs"),
         [
             ("software", "1m", "executable = {software}/sleep"),
-            pytest.param(
-                "execute",
-                "64k",
-                "should_transfer_files = yes\ntransfer_input_files = /bin/bash\nrequest_disk = 1",
-                marks=pytest.mark.slow,
-            ),
+            ("execute", "64k", "should_transfer_files = yes\ntransfer_input_files = /bin/bash\nrequest_disk = 1"),
         ],
         ids=["a missing mount", "a full EXECUTE"],
     )

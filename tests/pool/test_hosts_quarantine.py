@@ -99,7 +99,6 @@ class TestTwoOwners:
         assert [entry["worked"] for entry in journal(bad, "outcome")] == [True]
 
 
-@pytest.mark.slow
 class TestNoJobCanCauseIt:
     """On the oldest series. One owner's jobs are enough here, and nothing need run well elsewhere."""
 

@@ -81,6 +81,6 @@ class TestFlapping(Flapping):
     version = "25"
 
 
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestFlappingOn23(Flapping):
     version = "23"

@@ -93,7 +93,6 @@ class RefusedClaims:
     def test_a_job_is_never_steered_away_from_the_last_host_that_it_matches(self, network):
         self.nothing_is_done_to_it(network, network["ap"].submit()[0])
 
-    @pytest.mark.slow
     def test_a_cluster_that_waits_behind_its_first_job_is_steered_in_one_action(self, network):
         ap, good = network["ap"], network["good"]
         (blocker,) = ap.submit_to(good, "+Welcome = true\nrequest_cpus = 4")
@@ -106,7 +105,6 @@ class RefusedClaims:
         wait_for(lambda: ap.jobs("MedicAvoid isnt undefined && JobStatus == 2"), "one of them to run")
 
     @pytest.mark.ends_pool
-    @pytest.mark.slow
     def test_it_expires_while_no_hook_runs_and_uninstalling_takes_the_clause_off(self, network):
         ap, bad = network["ap"], network["bad"]
         (job,) = ap.submit("+Welcome = true")
@@ -134,7 +132,7 @@ class TestRefusedClaims(RefusedClaims):
     version = "25"
 
 
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestRefusedClaimsOn23(RefusedClaims):
     version = "23"
 

@@ -80,7 +80,6 @@ class TestClaimedPartitionableSlot:
             assert_quiet(pool)
 
 
-@pytest.mark.slow
 class TestKeptClaims:
     config = EVERY_REMEDY + "MASTER_COLLECTOR_BACKOFF_CONSTANT = 3000"
 

@@ -106,7 +106,6 @@ class TestRaces:
 
         assert slot(pool, name, 'State == "Claimed" && MedicFault is undefined')
 
-    @pytest.mark.slow
     def test_an_answer_that_breaks_off_anywhere_is_unknown_and_never_an_orphan(self, pool):
         faults.idle_claims(pool, 3)
         passes(pool, 1)
@@ -173,7 +172,6 @@ class TestCrashesAndDisks:
             wait_for(lambda: outcome["text"] in pool.schedd().get("MedicLastAction", ""), "the schedd's ad")
 
     @pytest.mark.ends_pool
-    @pytest.mark.slow
     def test_no_journal_no_action_on_a_full_disk_or_a_read_only_one(self, pool):
         disk = pool.folder / "disk"
         disk.mkdir()
@@ -205,7 +203,6 @@ class TestCrashesAndDisks:
             subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.slow
 class TestTheClock:
     def test_a_jump_either_way_neither_cuts_a_vacate_time_short_nor_refills_the_limit(self):
         (library,) = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
@@ -234,7 +231,6 @@ class TestTheClock:
             assert len(journal(pool, "intent")) == 1
 
 
-@pytest.mark.slow
 class TestAMassFailure:
     def test_200_claims_at_once_are_held_back_until_proven_and_then_meet_the_limit(self):
         config = "NUM_CPUS = 200\nMEMORY = 100000\nJOB_START_COUNT = 1\nJOB_START_DELAY = 3000\nUPDATE_INTERVAL = 10\n"

@@ -156,6 +156,6 @@ class TestOn25(SlowShadows):
     version = "25"
 
 
-@pytest.mark.slow
+@pytest.mark.repeat_on_23
 class TestOn23(SlowShadows):
     version = "23"

@@ -51,7 +51,6 @@ class SharedPool:
 
 
 class TestBadInput(SharedPool):
-    @pytest.mark.slow
     def test_bad_knobs_are_named_and_the_other_checks_go_on(self, pool):
         set_knobs(pool, 'MEDIC_GRACE_BLACKHOLE = soon"\nMEDIC_DISABLE = Everything\nMEDIC_GARCE = 5')
         assert "MEDIC_DISABLE" in unknown(pool, "MEDIC_GRACE_BLACKHOLE")["MedicReason"]
@@ -132,7 +131,6 @@ class TestInterruptions(SharedPool):
         medic(pool, "check", _CONDOR_MEDIC_STATE_DIR=str(pool.work / "state"))
         assert not (pool.work / "state").exists()
 
-    @pytest.mark.slow
     def test_hooks_killed_at_any_point_and_reconfigs_and_upgrades_in_mid_pass(self, pool):
         (job,) = faults.refused_jobs(pool)
         since = wait_for(lambda: pool.job(job).get("MedicSince"), "a finding")
@@ -172,7 +170,6 @@ class TestInterruptions(SharedPool):
 
 
 class TestOtherHosts:
-    @pytest.mark.slow
     def test_two_schedds_and_no_startd(self):
         with Pool(release.debian(), TIMERS + "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD", user=ALICE) as pool:
             pool.add_schedd("second")
@@ -213,7 +210,6 @@ class TestOtherHosts:
             passes(pool, 2)
             recovers(pool)
 
-    @pytest.mark.slow
     def test_a_startd_alone_turns_unknown_by_itself_when_its_passes_stop(self):
         with running_pool("DAEMON_LIST = MASTER COLLECTOR STARTD\nMEDIC_PERIOD = 1") as pool:
             assert report(pool, "check")["status"] == "OK"

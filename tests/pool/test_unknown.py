@@ -72,9 +72,7 @@ class TestABlackHoleThatCannotBeSeen:
         medic(ap, "pause", "--reason", "only the pause is in the way")
         wait_for(lambda: len(ap.jobs('MedicFault == "BlackHole" && regexp("only the", MedicAdvice)')) == 3, "it", 120)
 
-    @pytest.mark.parametrize(
-        "how", [how if how == "every_log_in_syslog" else pytest.param(how, marks=pytest.mark.slow) for how in UNSEEN]
-    )
+    @pytest.mark.parametrize("how", UNSEEN)
     def test_it_is_neither_closed_nor_healed_and_the_status_is_not_ok(self, network, how, began):
         ap = network["ap"]
         with UNSEEN[how](ap):
@@ -106,7 +104,6 @@ def quick_exits(first_cluster):
     return "".join(lines).encode()
 
 
-@pytest.mark.slow
 class TestFindingsThatMustNotBeHidden:
     """Jobs flap on two broken hosts. Both are black holes too, but that fault has a long grace."""
 

@@ -99,7 +99,8 @@ class TestHoldReasons:
         "kept_idle_by",
         [
             a_full_pool,
-            *(pytest.param(by, marks=pytest.mark.slow) for by in (a_concurrency_limit, a_stopped_negotiator)),
+            a_concurrency_limit,
+            a_stopped_negotiator,
         ],
     )
     def test_whole_forged_lines_are_no_finding(self, network, idle, began, kept_idle_by):

@@ -97,7 +97,6 @@ class TestFaults:
         told(cm, "Cleared: MatchmakingStalled", began)
         empty_queue(ap)
 
-    @pytest.mark.slow
     def test_a_failed_health_check_closes_the_only_node_and_a_silence_leaves_it_listed(self, network):
         cm, ap, ep = network["cm"], network["ap"], network["ep"]
         medic(cm, "silence", "ep", "--for", "1h", "--reason", "ticket 4711", SUDO_USER="carol")
@@ -126,7 +125,6 @@ class TestFaults:
         assert ap.pid("schedd") == schedd
         wait_for(lambda: ap.schedd('MedicStatus == "OK"'), "the finding to end")
 
-    @pytest.mark.slow
     def test_a_schedd_that_is_off_is_missed_and_a_startd_that_is_off_is_listed(self, network):
         cm, ap, ep = network["cm"], network["ap"], network["ep"]
         ep.run("condor_off", "-daemon", "startd")
@@ -196,7 +194,6 @@ class TestFaults:
         told(cm, "Critical: DaemonDown (MasterNotRunning)", began)
 
 
-@pytest.mark.slow
 class TestTwoCentralManagers:
     def build(self):
         with Network(TWO_MANAGERS) as network:
@@ -226,7 +223,6 @@ class TestTwoCentralManagers:
         assert report(ap, "silence", "--list")["silences"] == []
 
 
-@pytest.mark.slow
 class TestStandbyNegotiator:
     """`condor_had` lets only one of two central managers run its negotiator."""
 
