@@ -1,7 +1,7 @@
 """The queries that run beside the listing, for the jobs that may need a mark.
 
 One query job by job is enough for most listings. Where it finds very many jobs, the schedd is asked to group them, and
-then for one job of each group.
+then for one job of each group. The first query is for whole ads, so that no rule is imported unless a job needs one.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import time
 
-from htcondor_medic.conditions.in_ads import MARK_ATTRIBUTES, MAY_SHOW_TROUBLE
 from htcondor_medic.errors import MedicError
 
 from .arguments import HAS_FAULT, Request
@@ -28,11 +27,12 @@ if TYPE_CHECKING:
 FEW_JOBS = 500
 MAX_GROUPS = 2000
 
-_ATTRIBUTES = (
-    *MARK_ATTRIBUTES,
-    *("GlobalJobId", "JobBatchName", "DAGManJobId", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
-    "MedicSince",
+MAY_SHOW_TROUBLE = (
+    "(JobStatus == 1 ? NumShadowStarts > 2 : JobStatus != 2 || NumShadowStarts > 2 || DAG_Status == 6"
+    " || JobDisconnectedDate isnt undefined || JobCurrentReconnectAttempt > 0)"
 )
+"""A constraint that is true of every job that is marked for its ad alone, apart from those that have a fault."""
+
 _KEY = ("ClusterId", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode", "MedicFault")
 _OF_HOLD = (
     *(
@@ -104,7 +104,7 @@ class Queries:
         if request.has("limit"):  # a further constraint would pick other jobs
             return (yield self._ask(*selection))
         selection += ["-constraint", self._wanted]
-        ads = yield self._ask(*selection, "-limit", str(FEW_JOBS))
+        ads = yield self._ask(*selection, "-limit", str(FEW_JOBS), attributes=())
         if len(ads) < FEW_JOBS:
             return ads
         if _selects_whole_clusters(request):
@@ -137,8 +137,14 @@ class Queries:
                 ad.update(JobIds=group["JobIds"], JobCount=group["JobCount"])
         return ads
 
-    def _ask(self, *arguments: str, attributes: tuple[str, ...] = _ATTRIBUTES) -> Program:
-        return self._programs.start("condor_q", [*arguments, "-json", "-attributes", ",".join(attributes)])
+    def _ask(self, *arguments: str, attributes: tuple[str, ...] | None = None) -> Program:
+        """Starts a query for these attributes: by default those that the rules read, and with none, all."""
+        if attributes is None:
+            from htcondor_medic.conditions.rules import ATTRIBUTES
+
+            attributes = ATTRIBUTES
+        projection = ["-attributes", ",".join(attributes)] if attributes else []
+        return self._programs.start("condor_q", [*arguments, "-json", *projection])
 
 
 def _may_need_a_mark(stored: StoredConditions | None) -> str:

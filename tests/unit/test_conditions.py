@@ -1,5 +1,7 @@
 """The rules for jobs' conditions, on plain values and small ClassAds."""
 
+import ast
+import inspect
 import json
 import shlex
 
@@ -8,17 +10,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.conditions import job_ad
+from htcondor_medic.cli.cq.queries import MAY_SHOW_TROUBLE
+from htcondor_medic.conditions import job_ad, rules
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
-from htcondor_medic.conditions.facts import Facts, Matchmaking, Offers, PoolState, Queue
+from htcondor_medic.conditions.facts import Facts, Offers, PoolState, Queue
+from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, Span
-from htcondor_medic.conditions.in_ads import MAY_SHOW_TROUBLE
 from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.condor.clauses import clauses_of
+from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
+from htcondor_medic.facts.matchmaking import Matchmaking
 from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.store.conditions import StoredConditions
 from tests.unit.from_ads import answers_from_ads
@@ -50,7 +55,9 @@ def idle(job="", slot="", pool=POOL, findings=()):
     """The verdict on a job in a pool of one machine. Later attributes replace earlier ones."""
     ad, machine = classad2.ClassAd(f"[{JOB}{job}]"), classad2.ClassAd(f"[{SLOT}{slot}]")
     fit = fit_of(ad, Slots([as_row(json.loads(machine.printJson()))], machine.keys()))
-    return judge(job_ad.from_classad(ad), Facts(NOW, findings, queue=Queue({}), pool=pool, fits={"1.0": fit}))
+    return judge(
+        job_ad.from_classad(ad, rules.ATTRIBUTES), Facts(NOW, findings, queue=Queue({}), pool=pool, fits={"1.0": fit})
+    )
 
 
 def job(status, cluster=1, proc=0, **ad):
@@ -101,6 +108,52 @@ def test_waiting_is_said_to_help_only_on_evidence(job, slot, diagnosis, waiting_
 def test_nobody_is_told_to_wait_without_a_recent_cycle(job, slot, last_cycle):
     pool = POOL._replace(matchmaking=POOL.matchmaking._replace(last_cycle=last_cycle, last_with_schedd=0))
     assert idle(job, slot, pool).waiting_helps is not True
+
+
+def test_a_long_negotiation_cycle_is_no_outage():
+    matchmaking = POOL.matchmaking._replace(last_cycle=NOW - 320, last_with_schedd=NOW - 100)
+    assert summary(idle("", FULL, POOL._replace(matchmaking=matchmaking))) == ("Busy MachinesInUse", True)
+
+
+@pytest.mark.parametrize("value", ["yes", "true"])
+def test_on_demand_is_read_as_the_hooks_read_it(value):
+    assert Source(None, Config({"MEDIC_ON_DEMAND": value}), None).settings.on_demand
+
+
+def test_a_faults_command_reaches_the_job():
+    found = idle(pool=POOL._replace(matchmaking=Matchmaking(False, None)))
+    published = [Finding(found.diagnosis, found.cause, "cm", "There is none.", found.advice)]
+    assert found.advice.command == idle(findings=published).advice.command == "condor_on -daemon negotiator"
+
+
+def test_the_advice_for_a_loop_of_holds_is_one_whole_step():
+    loop = {"NumHolds": 4, "NumShadowStarts": 4, "LastReleaseReason": "PeriodicRelease", "EnteredCurrentStatus": NOW}
+    advice = judge(job(5, HoldReasonCode=13, HoldReason="http://a/b failed", **loop), Facts(NOW)).advice
+    assert advice.text == "Stop it until the cause is fixed. No policy releases a hold by hand:"
+
+
+def test_a_rule_cannot_read_what_none_declares(monkeypatch):
+    monkeypatch.setattr(rules, "RULES", [lambda job, facts: job.get("NumRestarts")])
+    with pytest.raises(AssertionError, match="NumRestarts"):
+        judge(job(1), Facts(NOW))
+
+
+@pytest.mark.parametrize(
+    "module", [one for one in vars(rules).values() if inspect.ismodule(one)], ids=lambda one: one.__name__
+)
+def test_each_name_that_a_rule_spells_is_declared(module):
+    """This also covers the branches that no test takes."""
+    calls = [] if module.__name__ == "sys" else ast.walk(ast.parse(inspect.getsource(module)))
+    on_jobs = [
+        call
+        for call in calls
+        if isinstance(call, ast.Call)
+        and call.args[1:]
+        and getattr(call.args[0], "id", "") in ("job", "dag", "node", "factory")
+        and getattr(call.func, "id", "") in ("number", "integer", "string", "cite", "path_of")
+    ]
+    names = {one.value for call in on_jobs for one in call.args[1:] if isinstance(one, ast.Constant)}
+    assert names <= set(rules.ATTRIBUTES)
 
 
 def test_where_machines_may_come_too_big_has_no_mark_and_no_command():

@@ -161,7 +161,7 @@ def test_no_ad_can_break_the_table_or_steer_the_terminal(ad, fault, width):
 )
 def test_only_a_schedd_that_took_the_call_and_kept_silent_is_unresponsive(silence, error, named):
     remarks = unresponsive([(silence, f"\n-- Failed to fetch ads from: <10.0.0.1:9618> : ap\n{error}\n")])
-    assert ("ScheddUnresponsive: the schedd on ap" in "".join(remarks)) == named
+    assert ("ScheddUnresponsive: The schedd on ap" in "".join(remarks)) == named
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions import rules
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.fault import describe_fault
 from htcondor_medic.explain.inquiry import Inquiry
@@ -109,7 +109,7 @@ def test_every_fault_is_described_with_all_its_causes(name):
 
 
 @given(
-    st.lists(st.dictionaries(st.sampled_from(job_ad.ATTRIBUTES), VALUES, min_size=10), min_size=1, max_size=3),
+    st.lists(st.dictionaries(st.sampled_from(rules.ATTRIBUTES), VALUES, min_size=10), min_size=1, max_size=3),
     st.integers(1, 10),
 )
 def test_no_job_ad_can_break_the_text_or_steer_the_terminal(ads, status):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -92,8 +91,7 @@ def _answer(parts: list[tuple[Group, Verdict]], target: Target) -> Answer:
     reason, first_id = verdict.reason, next(first.span.ids())
     if (len(groups) > 1 or first.span.size > 1) and not is_factory(first.ad):
         is_uniform = all(other.reason == reason and group.span.size == 1 for group, other in parts)
-        subject = "Each job" if is_uniform else f"Job {first_id}"
-        reason = re.sub(r"^It(s?) ", lambda match: subject + ("'s " if match[1] else " "), reason)
+        reason = f"For each job: {reason}" if is_uniform else f"For job {first_id}: {reason}"
     spans = joined(group.span for group in groups)
     return Answer(verdict, first.ad, spans, reason, _advice(verdict, groups, target))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from htcondor_medic.attributes import Ad
+from htcondor_medic.facts.matchmaking import Matchmaking
 from htcondor_medic.model import Finding, Who
 
 if TYPE_CHECKING:
@@ -20,24 +21,6 @@ def unknown_who(fault: str, cause: str) -> Who:
     return Who.UNKNOWN
 
 
-class Matchmaking(NamedTuple):
-    has_negotiator: bool
-    """The collector has a negotiator's ad."""
-    last_cycle: float | None
-    """When the last negotiation cycle ended."""
-    cycle: float
-    """The usual seconds from one cycle to the next."""
-    failed_submitters: frozenset[str] = frozenset()
-    """Those of this schedd's submitters for whom the last cycle failed to negotiate."""
-    last_with_schedd: float = 0
-    """When the negotiator last matched or rejected a job of this schedd, as far as the jobs that were read show."""
-
-    @property
-    def time_to_start(self) -> float:
-        """The seconds in which a job gets a free slot: it may just miss one cycle, and must then claim the slot."""
-        return 2 * self.cycle + 10
-
-
 class Usage(NamedTuple):
     used: float
     allowed: float | None
@@ -49,6 +32,8 @@ class PoolState(NamedTuple):
     matchmaking: Matchmaking
     machines: int
     lists_schedd: bool = True
+    manager: str = "the central manager"
+    """The negotiator's host."""
     incomplete: str = ""
     """Why some of the pool's ads may be missing, as a sentence."""
     may_grow: str = ""

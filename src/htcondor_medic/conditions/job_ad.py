@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from htcondor_medic.attributes import OF_JOBS, Ad, JobStatus, Universe, integer, is_dag, number, string
-from htcondor_medic.conditions.in_ads import MARK_ATTRIBUTES
 from htcondor_medic.condor.classads import to_plain
 
 POLICIES = ("OnExitRemove", "PeriodicRelease", "PeriodicHold")
@@ -20,26 +19,20 @@ LEFT_QUEUE = "left the queue"
 ASKS_THE_SAME = "asks the same"
 """A key that is set to True in the ad of a factory whose jobs all have the same requests and requirements."""
 
-ATTRIBUTES = (
-    *MARK_ATTRIBUTES,
-    *OF_JOBS,
-    *("GlobalJobId", "QDate", "JobStartDate", "CompletionDate", "LastVacateTime", "RemoveReason", "StageInFinish"),
-    "LastJobStatus",
-    *("AccountingGroup", "ConcurrencyLimits", "RequestCpus", "MinHosts", "FlockTo", "GridResource", "Managed"),
-    *("LastMatchTime", "LastRejMatchTime", "LastRejMatchReason", "GridJobStatus", "RoutedToJobId"),
-    *("TransferQueued", "TransferringInput", "TransferringOutput", "RemoteUserCpu", "RemoteSysCpu", "GPUsUsage"),
-    *("JobCurrentStartExecutingDate", "DAGManJobId", "DAGNodeName", "DAG_NodesFailed", "DAG_NodesPrerun"),
-    *("DAG_NodesPostrun", "DAG_NodesReady", "DAG_NodesQueued", "DAG_JobsSubmitted", "DAG_AdUpdateTime"),
-    *("DAGMan_MaxJobs", "DAGMan_MaxIdle", "JobMaterializeLimit", "JobMaterializeMaxIdle"),
-    *("JobMaterializePaused", "JobMaterializePauseReason", "JobFactoryTotalProcs"),
-    *("JobCurrentStartTransferOutputDate", "JobPrio", "InteractiveJob", "Out"),
+READS = (
+    *("ClusterId", "ProcId", "GlobalJobId", "TotalSubmitProcs", "Owner", "User", "AccountingGroup", "AutoClusterId"),
+    *("JobStatus", "JobUniverse", "Managed", "QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "DeferralTime"),
+    *("JobStartDate", "CompletionDate", "RemoteHost", "LastRemoteHost", "NumShadowStarts", "NumHolds", "Cmd", "Iwd"),
+    *("ExitBySignal", "ExitCode", "ExitSignal", "ConcurrencyLimits", "Arguments", "DAG_NodesTotal", "DAGManJobId"),
+    *("JobMaterializeNextProcId", "JobFactoryTotalProcs", "JobBatchName", "DAG_JobsSubmitted", *OF_JOBS),
 )
+"""What any rule may read through this module, `words` or `groups`, and what the queries and the answers read."""
 
 
-def from_classad(ad: Any) -> Ad:
-    """From a `classad2.ClassAd`."""
-    policies = {name: str(ad.lookup(name)) for name in POLICIES if name in ad}
-    return {**to_plain(ad, [name for name in ATTRIBUTES if name in ad]), **policies}
+def from_classad(ad: Any, attributes: Sequence[str]) -> Ad:
+    """These attributes of a `classad2.ClassAd`, as plain values."""
+    values = to_plain(ad, attributes)
+    return {**values, **{name: str(ad.lookup(name)) for name in POLICIES if name in ad}}
 
 
 def from_json(ad: Mapping[str, Any]) -> Ad:

@@ -40,7 +40,7 @@ NEVER_MARKED = frozenset(
 
 
 class Verdict(NamedTuple):
-    """The reason and the advice speak of one job. A reason that describes that job opens with "It" or "Its"."""
+    """The reason and the advice speak of one job."""
 
     diagnosis: str
     """A condition, or the name of a fault."""

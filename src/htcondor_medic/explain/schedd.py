@@ -19,12 +19,11 @@ from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability, probe_port
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.explain.collector import ask_collector
+from htcondor_medic.facts.schedd import is_hung
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.text import safe
 
-LEAST_SILENCE = 18
-"""HTCondor's tools give a schedd 20 s. A query that failed sooner did not time out."""
 _SECOND_TRY = 5
 _KEEP_THE_QUEUE = "Do not delete job_queue.log: it is the queue, and every job would be lost."
 
@@ -32,12 +31,11 @@ _KEEP_THE_QUEUE = "Do not delete job_queue.log: it is the queue, and every job w
 class ScheddFailure(MedicError):
     """The schedd is down or silent. That is itself the answer."""
 
-    def __init__(self, schedd: str, fault: str, cause: str, reason: str, advice: str, error: str = "") -> None:
+    def __init__(self, schedd: str, fault: str, cause: str, reason: str, advice: Advice, error: str = "") -> None:
         super().__init__(reason)
         evidence = (Evidence("query", None, safe(error)),) if error else ()
         self.schedd = schedd
-        step = Advice(Who.ADMIN, advice)
-        self.answer = Answer(Verdict(fault, cause, False, reason, step, evidence), {}, (), reason, step)
+        self.answer = Answer(Verdict(fault, cause, False, reason, advice, evidence), {}, (), reason, advice)
 
 
 def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
@@ -66,24 +64,25 @@ def schedd_failure(source: Source, error: MedicError, waited: float) -> MedicErr
     reach = attempt(_SECOND_TRY, partial(probe_port, address))
     if reach is Reachability.GONE:
         return _down(source.config, source.collector, name, str(error))
-    if reach is not Reachability.SILENT or waited < LEAST_SILENCE:
+    if not is_hung(reach is Reachability.SILENT, waited):
         return plain
     if not isinstance(attempt(_SECOND_TRY, partial(read_schedd, source)), MedicError):
         return MedicError(f"the schedd {name} answers, but was too slow to give its jobs ({error}); try again")
-    reason = (
-        f"The schedd {name} accepts connections, and gave no answer in {waited:.0f} s. Its jobs are still in the queue,"
-        " but none can start or finish while that lasts."
-    )
-    advice = f"Run condor_medic check on the schedd's host. {_KEEP_THE_QUEUE}"
-    return ScheddFailure(name, "ScheddUnresponsive", "Unknown", reason, advice, str(error))
+    from htcondor_medic.faults.schedd_unresponsive import FAULT
+
+    finding = FAULT.finding("Unknown", host_of(name), {})
+    reason = f"{finding.reason} Its jobs are still in the queue, but none can start or finish while that lasts."
+    return ScheddFailure(name, finding.fault, finding.cause, reason, finding.advice, str(error))
 
 
 def _down(config: Config, pool: str | None, schedd: str, error: str = "") -> ScheddFailure:
-    """The watcher may know why."""
+    """The failure of a schedd that is not running, with the watcher's finding if there is one."""
+    from htcondor_medic.faults.daemon_down import FAULT
+
     is_down = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
     for finding in findings_of_watcher(config, pool):
         if finding.fault in OF_LOST_HOSTS and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
-            reason, advice = f"{is_down} {finding.reason}", f"{_KEEP_THE_QUEUE} {finding.advice.text}"
-            return ScheddFailure(schedd, finding.fault, finding.cause, reason, advice, error)
-    advice = f"Run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
-    return ScheddFailure(schedd, "DaemonDown", "NotRunning", is_down, advice, error)
+            advice = finding.advice._replace(text=f"{_KEEP_THE_QUEUE} {finding.advice.text}")
+            return ScheddFailure(schedd, finding.fault, finding.cause, f"{is_down} {finding.reason}", advice, error)
+    step = f"Run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"
+    return ScheddFailure(schedd, FAULT.name, "NotRunning", is_down, Advice(Who.ADMIN, step), error)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from htcondor_medic.conditions.job_ad import ATTRIBUTES
+from htcondor_medic.conditions.rules import ATTRIBUTES
 from htcondor_medic.logs import routine, timestamps
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import MAX_LINE, MessageIndex

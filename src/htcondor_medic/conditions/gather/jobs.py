@@ -13,6 +13,7 @@ from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.gather import autoclusters
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, is_one_of, span_of
+from htcondor_medic.conditions.rules import ATTRIBUTES
 from htcondor_medic.condor.classads import quote, to_plain
 
 MAX_KINDS = 3000
@@ -55,7 +56,7 @@ def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     ads = source.client.job_classads(source.schedd, (), constraint, limit + 1)
     if len(ads) > limit:
         return None
-    read = [(Group.of(job_ad.from_classad(ad)), ad) for ad in ads]
+    read = [(Group.of(job_ad.from_classad(ad, ATTRIBUTES)), ad) for ad in ads]
     return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
 
 
@@ -79,7 +80,7 @@ def read_in_groups(
 
     read = []
     for ad in _singles(source, constraint, aggregates, hosts):
-        group = Group.of(job_ad.from_classad(ad))
+        group = Group.of(job_ad.from_classad(ad, ATTRIBUTES))
         if (own := spans.get(key := key_of(group.ad))) and own.size:
             spans[key] = own._replace(size=own.size - 1)
             read.append((group, ad))
@@ -104,11 +105,14 @@ def read_members(source: Source, group: Group, constraint: str, limit: int) -> l
     Jobs that are alike keep the group's ad, so only their ids are read.
     """
     same = " && ".join(f"{name} =?= {quote(group.ad.get(name))}" for name in (*_KEY, "MedicFault"))
-    names = ("ClusterId", "ProcId", "TotalSubmitProcs") if group.is_alike else job_ad.ATTRIBUTES
+    names = ("ClusterId", "ProcId", "TotalSubmitProcs") if group.is_alike else ATTRIBUTES
     ads = source.client.job_classads(source.schedd, names, f"({constraint}) && {same}", limit + 1)
     if len(ads) > limit:
         return None
-    return [Group.of({**group.ad, **to_plain(ad, names)} if group.is_alike else job_ad.from_classad(ad)) for ad in ads]
+    return [
+        Group.of({**group.ad, **to_plain(ad, names)} if group.is_alike else job_ad.from_classad(ad, ATTRIBUTES))
+        for ad in ads
+    ]
 
 
 def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
@@ -120,21 +124,25 @@ def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
     users = sorted({string(job, "User") for job in unseen})
     theirs = f"JobStatus == {JobStatus.IDLE.value} && member(User, {quote(users)})"
     rejected = source.client.job_classads(source.schedd, (), f"LastRejMatchTime > {lately} && {theirs}", 2 * most)
-    kinds = {kind[1] for ad in rejected if (kind := job_ad.kind_of(job_ad.from_classad(ad)))}
+    kinds = {kind[1] for ad in rejected if (kind := job_ad.kind_of(job_ad.from_classad(ad, ATTRIBUTES)))}
     if not (kinds := kinds - {integer(job, "AutoClusterId") for job in jobs}):
         return Jobs()
     of_those_kinds = f"member(AutoClusterId, {quote(sorted(kinds))}) && {theirs}"
     alike = source.client.job_classads(source.schedd, (), of_those_kinds, most)
-    read = {job_id(group.ad): (group, ad) for ad in (*rejected, *alike) if (group := Group.of(job_ad.from_classad(ad)))}
+    read = {
+        job_id(group.ad): (group, ad)
+        for ad in (*rejected, *alike)
+        if (group := Group.of(job_ad.from_classad(ad, ATTRIBUTES)))
+    }
     others = [(group, ad) for group, ad in read.values() if integer(group.ad, "AutoClusterId") in kinds]
     return Jobs([group for group, _ in others], _to_match(others))
 
 
 def read_factories(source: Source, constraint: str = "true") -> list[Group]:
     """The jobs that factories have yet to make."""
-    attributes = [_DIGEST, *(name for name in job_ad.ATTRIBUTES if name != "ProcId")]
+    attributes = [_DIGEST, *(name for name in ATTRIBUTES if name != "ProcId")]
     ads = [
-        {**job_ad.from_classad(ad), job_ad.ASKS_THE_SAME: _asks_the_same(source, to_plain(ad, [_DIGEST]))}
+        {**job_ad.from_classad(ad, ATTRIBUTES), job_ad.ASKS_THE_SAME: _asks_the_same(source, to_plain(ad, [_DIGEST]))}
         for ad in source.client.factory_classads(source.schedd, attributes, constraint)
     ]
     return [group for ad in ads if job_ad.is_factory(ad) and (group := Group.of(ad)).span.size]
@@ -170,7 +178,7 @@ def _read_groups(
 
 def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, Any]]:
     ads = source.client.job_classads(source.schedd, (), is_one_of(jobs), len(jobs)) if jobs else []
-    return [(job_ad.from_classad(ad), ad) for ad in ads]
+    return [(job_ad.from_classad(ad, ATTRIBUTES), ad) for ad in ads]
 
 
 def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Iterable[str]) -> list[Any]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from htcondor_medic.attributes import OF_FINDINGS, Ad, number, string
-from htcondor_medic.conditions.facts import Matchmaking, Usage
+from htcondor_medic.conditions.facts import Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.job_ad import concurrency_limits
 from htcondor_medic.conditions.rules.faults import BLACK_HOLE, finding_on_slot
@@ -18,12 +18,14 @@ from htcondor_medic.condor.client import Kind
 from htcondor_medic.condor.collectors import age_of
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
+from htcondor_medic.facts.matchmaking import Matchmaking, longest_cycle
 from htcondor_medic.model import Finding
+from htcondor_medic.text import safe_name
 
 _END, _PERIOD, _DURATION, _FAILED = (
     f"LastNegotiationCycle{name}0" for name in ("End", "Period", "Duration", "SubmittersFailed")
 )
-_NEGOTIATOR = ("MyAddress", _END, _PERIOD, _DURATION, _FAILED)
+_NEGOTIATOR = ("MyAddress", "Machine", _END, _PERIOD, _DURATION, _FAILED)
 _ACCOUNTING = (
     *("Name", "IsAccountingGroup", "AccountingGroup", "Priority", "Ceiling", "WeightedResourcesUsed"),
     *("EffectiveQuota", "SubtreeQuota", "SurplusPolicy", "LastHeardFrom"),
@@ -37,6 +39,7 @@ _MAX_STARTS = 5000
 class CentralManager(NamedTuple):
     matchmaking: Matchmaking
     negotiator_address: str
+    negotiator_host: str
     accounting: dict[str, Ad]
     lists_schedd: bool
     collector_age: float
@@ -46,10 +49,10 @@ def read_central_manager(source: Source) -> CentralManager:
     """The collector's copy of a negotiator's ad is minutes old, but each cycle ends by sending the accounting ads."""
     negotiators = sorted(_ads(source, "Negotiator", _NEGOTIATOR), key=lambda ad: -number(ad, _END))
     negotiator, failed = negotiators[0] if negotiators else {}, set()
-    address = string(negotiator, "MyAddress")
+    address, answers = string(negotiator, "MyAddress"), False
     ask = partial(source.client.ads, "Negotiator", _NEGOTIATOR, at=address)
     if address and (answer := attempt(_NEGOTIATOR_ANSWERS_WITHIN, ask)) and not isinstance(answer, MedicError):
-        negotiator = answer[0]
+        negotiator, answers = answer[0], True
         failed = _only_here(source, re.findall(r"[^\s,]+", string(negotiator, _FAILED)))
     accounting = _ads(source, "Accounting", _ACCOUNTING)
     is_listed = bool(_ads(source, "Schedd", ["Name"], f"Name == {quote(source.schedd.name)}"))
@@ -59,9 +62,11 @@ def read_central_manager(source: Source) -> CentralManager:
     interval = source.config.number("NEGOTIATOR_INTERVAL", 60)
     cycle = max(interval, number(negotiator, _DURATION) + source.config.number("NEGOTIATOR_CYCLE_DELAY", 20))
     cycle = max(cycle, min(number(negotiator, _PERIOD), 10 * cycle))
+    matchmaking = Matchmaking(bool(negotiators), min(last_cycle, time.time()) or None, cycle, frozenset(failed))
     return CentralManager(
-        Matchmaking(bool(negotiators), min(last_cycle, time.time()) or None, cycle, frozenset(failed)),
+        matchmaking._replace(answers=answers, longest_cycle=longest_cycle(source.config.of("negotiator"))),
         address,
+        safe_name(string(negotiator, "Machine")),
         {string(ad, "Name").lower(): ad for ad in accounting},
         is_listed,
         age_of(source.client, source.collector),

@@ -9,6 +9,7 @@ from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
 from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.facts import Offers, ScheddPolicy
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.rules import ATTRIBUTES
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
 
@@ -77,7 +78,7 @@ def read_history(source: Source, constraint: str, limit: int, submitted_after: f
         # Removed jobs, and those with leave_in_queue, can reach the history long after they ended.
         left_at_once = 'CompletionDate > 0 && member(unparse(LeaveJobInQueue), {"false", ""})'
         options += ["-since", f"{left_at_once} && CompletionDate < {int(submitted_after)}"]
-    ads = source.tools.history(job_ad.ATTRIBUTES, constraint, limit, *options)
+    ads = source.tools.history(ATTRIBUTES, constraint, limit, *options)
     return [{**job_ad.from_json(ad), job_ad.LEFT_QUEUE: True} for ad in ads]
 
 

@@ -8,6 +8,7 @@ from htcondor_medic.condor.by_tools import ByTools
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import Daemon
+from htcondor_medic.settings import FaultNames, Settings
 
 
 class Source(NamedTuple):
@@ -18,6 +19,11 @@ class Source(NamedTuple):
     """The schedd runs on this host."""
     collector: str | None = None
     """If it is not the one that the configuration names."""
+
+    @property
+    def settings(self) -> Settings:
+        """Our knobs, apart from those that name faults."""
+        return Settings.read(self.config.of("schedd"), FaultNames((), (), ()))
 
     @property
     def tools(self) -> ByTools:

@@ -140,6 +140,7 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
         manager.matchmaking._replace(last_cycle=last_cycle or None, last_with_schedd=negotiated),
         machines.total,
         manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,
+        manager.negotiator_host or "the central manager",
         incomplete=_why_incomplete(source, schedd, manager, machines),
         may_grow=_why_it_may_grow(source, schedd, machines),
         accounting=manager.accounting,
@@ -162,7 +163,7 @@ def _why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> str:
     flocks = "EffectiveFlockList" in schedd or integer(schedd, "TotalFlockedJobs")
     if flocks or (source.is_local and source.config.get("FLOCK_TO")):
         return "the schedd flocks to other pools"
-    if source.config.evaluate("MEDIC_ON_DEMAND"):
+    if source.settings.on_demand:
         return "this pool gets its machines on demand"
     if source.is_local and "JOB_ROUTER" in source.config.get("DAEMON_LIST").upper():
         return "a job router may send the job elsewhere"

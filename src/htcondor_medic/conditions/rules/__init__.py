@@ -1,11 +1,17 @@
-"""The rules, in the order in which they are tried. The first verdict stands."""
+"""The rules, in the order in which they are tried. The first verdict stands.
+
+Each module here declares in `READS` the attributes of a job that it reads. The queries fetch just those.
+"""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from htcondor_medic.attributes import Ad
 from htcondor_medic.commands import edited_attribute
+from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.rules import (
@@ -33,7 +39,27 @@ from htcondor_medic.model import Advice, Who
 Rule = Callable[[Ad, Facts], "Verdict | None"]
 
 
+_MODULES = [job_ad, *(module for name, module in sys.modules.items() if name.startswith(f"{__name__}."))]
+ATTRIBUTES = tuple(sorted({name for module in _MODULES for name in getattr(module, "READS", ())}))
+"""Those of a job that any rule reads."""
+_DECLARED = frozenset({*ATTRIBUTES, job_ad.LEFT_QUEUE, job_ad.ASKS_THE_SAME})
+
+
+class _DeclaredOnly(dict[str, Any]):
+    """A job's ad that refuses to look for an attribute that no query fetches, which would seem to be absent."""
+
+    def __contains__(self, name: object) -> bool:
+        assert name in _DECLARED, f"no rule declares that it reads {name}"
+        return dict.__contains__(self, name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        assert name in _DECLARED, f"no rule declares that it reads {name}"
+        return dict.get(self, name, default)
+
+
 def judge(job: Ad, facts: Facts) -> Verdict:
+    """The first verdict that a rule gives. Advice to edit an attribute that the site protects goes to the admin."""
+    job = _DeclaredOnly(job)
     verdict = next(filter(None, (rule(job, facts) for rule in RULES)), None) or unexplained.remaining(job, facts)
     attribute = edited_attribute(verdict.advice.commands)
     if attribute.lower() in facts.policy.protected:

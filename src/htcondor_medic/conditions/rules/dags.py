@@ -22,6 +22,12 @@ from htcondor_medic.condor.daemons import release_in
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe, some
 
+READS = (
+    *("Arguments", "ClusterId", "DAGMan_MaxIdle", "DAGMan_MaxJobs", "DAGNodeName", "DAG_Address", "DAG_NodesDone"),
+    *("DAG_NodesFailed", "DAG_NodesPostrun", "DAG_NodesPrerun", "DAG_NodesQueued", "DAG_NodesReady"),
+    *("DAG_NodesTotal", "DAG_Status", "EnteredCurrentStatus", "Iwd", "JobCurrentStartDate", "LastHoldReason"),
+)
+
 HALTED = 6
 _ENDINGS = {3: "A node's ABORT-DAG-ON stopped it.", 5: "Its nodes form a cycle.", HALTED: "It was halted."}
 """By DAG_Status."""

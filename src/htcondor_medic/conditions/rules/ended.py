@@ -24,6 +24,12 @@ from htcondor_medic.conditions.words import (
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import duration, safe
 
+READS = (
+    *("Err", "ExitBySignal", "ExitCode", "ExitSignal", "HoldReason", "LastHoldReason", "LastJobStatus"),
+    *("MedicFault", "MedicLastAction", "MedicReason", "NumJobStarts", "RemoteWallClockTime", "RemoveReason"),
+    *("StageInFinish", "VacateReason"),
+)
+
 
 def completed(job: Ad, facts: Facts) -> Verdict | None:
     if status_of(job) != JobStatus.COMPLETED:

@@ -14,6 +14,11 @@ from htcondor_medic.conditions.words import WAIT, cite, quoted
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted
 
+READS = (
+    *("ClusterId", "JobMaterializeLimit", "JobMaterializeMaxIdle", "JobMaterializePauseReason"),
+    "JobMaterializePaused",
+)
+
 _INVALID, _HELD = -1, 1
 """Values of JobMaterializePaused."""
 

@@ -16,6 +16,12 @@ from htcondor_medic.conditions.words import WAIT, amount, cite, on_host, path_of
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
 
+READS = (
+    *("AllowedExecuteDuration", "AllowedJobDuration", "Cmd", "EnteredCurrentStatus", "HoldReason", "HoldReasonCode"),
+    *("HoldReasonSubCode", "JobCurrentStartDate", "JobStatus", "LastReleaseReason", "Owner", "PeriodicHold"),
+    *("ReleaseReason", "TransferExecutable"),
+)
+
 SPOOLING = 16
 _BY_HAND, _SUBMITTED_ON_HOLD, _CANNOT_EXECUTE, _OWN_POLICY = 1, 15, 6, 3
 _POLICIES = (3, 21, 26, 34)

@@ -22,6 +22,11 @@ from htcondor_medic.conditions.words import cite, figure
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, safe
 
+READS = (
+    *("AccountingGroup", "ConcurrencyLimits", "JobUniverse", "LastRejMatchReason", "LastRejMatchTime"),
+    *("RequestCpus", "TransferQueued", "TransferringOutput"),
+)
+
 
 def transfer_queue(job: Ad, facts: Facts) -> Verdict | None:
     if not (is_active(job) and job.get("TransferQueued") is True):

@@ -1,90 +1,60 @@
-"""Idle jobs in a pool that can start no job at all, as far as the daemons' own ads show."""
+"""Idle jobs in a pool that can start no job at all, as far as the daemons' own ads show.
+
+The words are those of the faults' declarations, which are slow to import and seldom needed.
+"""
 
 from __future__ import annotations
 
-from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, string
-from htcondor_medic.commands import Command
-from htcondor_medic.conditions.facts import Facts, PoolState
+from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import needs_a_slot, submitter_of, waiting_since
-from htcondor_medic.conditions.rules.faults import NO_COLLECTOR, STALLED
 from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.facts.matchmaking import Stall, stall_of
 from htcondor_medic.model import Advice, Evidence, Who
-from htcondor_medic.text import duration, safe
+from htcondor_medic.text import duration
 
-LONGEST_CYCLE = 1500
-_JOB_IS_FINE = "It cannot be matched, through no fault of its own"
+_JOB_IS_FINE = "Nothing is wrong with the job."
 
 
 def no_collector(job: Ad, facts: Facts) -> Verdict | None:
     if not (facts.outage and needs_a_slot(job)):
         return None
-    collector = safe(facts.outage.collector, 200)
+    from htcondor_medic.faults.collector_unreachable import FAULT
+
+    finding = FAULT.finding("QueryFails", None, {"collector": facts.outage.collector or "COLLECTOR_HOST"})
     return Verdict(
-        NO_COLLECTOR,
+        finding.fault,
         "Down" if facts.outage.is_refused else "Unknown",
         waiting_helps=False,
-        reason=f"{_JOB_IS_FINE}: the collector at {collector} does not answer.",
-        advice=Advice(
-            Who.ADMIN, "Check that the collector runs, and that this host can reach it. Run there: condor_medic check"
-        ),
+        reason=f"It cannot be matched. {finding.reason} {_JOB_IS_FINE}",
+        advice=finding.advice,
         evidence=(Evidence("collector", None, facts.outage.error),),
     )
 
 
 def no_negotiator(job: Ad, facts: Facts) -> Verdict | None:
     pool = facts.pool
-    if not (pool and needs_a_slot(job)) or is_alive(pool, facts.now):
+    if not (pool and needs_a_slot(job) and (stall := stall_of(pool.matchmaking, facts.now))):
         return None
-    last, cycle = pool.matchmaking.last_cycle, pool.matchmaking.cycle
-    if not pool.matchmaking.has_negotiator:
-        if pool.incomplete or pool.may_grow:
-            return None
-        since = f" The last negotiation cycle was {duration(facts.now - last)} ago." if last else ""
-        start = commands.START_DAEMON(name="negotiator")
-        return _stalled(
-            "NoNegotiator", f"the pool has no negotiator.{since}", "Start it on the central manager:", start
-        )
-    if not last or facts.now - last <= cycle + LONGEST_CYCLE:
+    if stall is Stall.NO_NEGOTIATOR and (pool.incomplete or pool.may_grow):
         return None
-    return _stalled(
-        "NoCycle",
-        f"the negotiator has finished no cycle for {duration(facts.now - last)}, though it usually does every"
-        f" {duration(cycle)}. It hangs, or its cycle is unusually long.",
-        "Read the end of the NegotiatorLog on the central manager, and restart the negotiator if it hangs.",
-    )
-
-
-def is_alive(pool: PoolState, now: float) -> bool:
-    """A negotiator's ad is missing for minutes after the collector restarts, so a recent cycle counts without it."""
-    matchmaking = pool.matchmaking
-    patience = (5 if matchmaking.has_negotiator else 1) * matchmaking.cycle + 10
-    return now - max(matchmaking.last_cycle or 0, matchmaking.last_with_schedd) <= patience
+    how = f"it has finished no cycle for {duration(facts.now - pool.matchmaking.last_work)}"
+    return _stalled(stall, pool.manager, name="negotiator", how=how, step="restart it if it shows no work.")
 
 
 def schedd_left_out(job: Ad, facts: Facts) -> Verdict | None:
     pool = facts.pool
-    if (
-        not (pool and needs_a_slot(job))
-        or facts.now - pool.matchmaking.last_with_schedd < pool.matchmaking.time_to_start
-    ):
+    if not (pool and facts.queue and needs_a_slot(job)):
         return None
-    schedd = safe(string(facts.queue.schedd, "Name") if facts.queue else "", 200)
+    matchmaking, schedd = pool.matchmaking, string(facts.queue.schedd, "Name") or "of this job"
+    if facts.now - matchmaking.last_with_schedd < matchmaking.time_to_start:
+        return None
     if not pool.lists_schedd and not pool.incomplete:
-        return _stalled(
-            "ScheddNotListed",
-            f"the collector has no ad of the schedd {schedd}, so the negotiator does not know of its jobs.",
-            "The SchedLog says why its updates fail. Check ALLOW_ADVERTISE_SCHEDD and DENY_ADVERTISE_SCHEDD"
-            " on the central manager, and the schedd's credentials.",
-        )
-    has_waited = facts.now - waiting_since(job, facts.now) > pool.matchmaking.time_to_start
-    if has_waited and submitter_of(job) in pool.matchmaking.failed_submitters:
-        return _stalled(
-            "NegotiationFails",
-            f"the negotiator fails to negotiate with the schedd {schedd}, which refuses it or cannot be reached.",
-            "The NegotiatorLog has the error. Check ALLOW_NEGOTIATOR and DENY_NEGOTIATOR on the access point,"
-            " and any firewall between the two.",
-        )
+        return _stalled(Stall.SCHEDD_NOT_LISTED, host_of(schedd), schedd=schedd)
+    has_waited = facts.now - waiting_since(job, facts.now) > matchmaking.time_to_start
+    if has_waited and submitter_of(job) in matchmaking.failed_submitters:
+        return _stalled(Stall.NEGOTIATION_FAILS, host_of(schedd), schedd=schedd)
     return None
 
 
@@ -96,13 +66,11 @@ def no_machines(job: Ad, facts: Facts) -> Verdict | None:
         reason = f"It has no machine to run on now. Machines may yet come, because {pool.may_grow}."
         advice = "If none comes, ask the admin."
         return Verdict(Condition.NO_MATCH, "NoMachines", None, reason, Advice(Who.UNKNOWN, advice), quiet=True)
-    return _stalled(
-        "NoMachines",
-        "the collector lists no slots.",
-        "Check that the execute points run and may advertise (ALLOW_ADVERTISE_STARTD). If this pool gets its"
-        " machines on demand, set MEDIC_ON_DEMAND = true.",
-    )
+    return _stalled(Stall.NO_MACHINES, pool.manager)
 
 
-def _stalled(cause: str, what: str, advice: str, to_run: tuple[Command, ...] = ()) -> Verdict:
-    return Verdict(STALLED, cause, False, f"{_JOB_IS_FINE}: {what}", Advice(Who.ADMIN, advice, to_run))
+def _stalled(stall: Stall, host: str, **facts: str) -> Verdict:
+    from htcondor_medic.faults.matchmaking_stalled import FAULT
+
+    finding = FAULT.finding(stall.value, host, facts)
+    return Verdict(finding.fault, finding.cause, False, f"{finding.reason} {_JOB_IS_FINE}", finding.advice)

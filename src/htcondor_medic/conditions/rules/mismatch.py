@@ -11,9 +11,11 @@ from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall,
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.rules.faults import lost_hosts
 from htcondor_medic.conditions.verdict import Condition, Verdict
-from htcondor_medic.conditions.words import amount, cite, figure
+from htcondor_medic.conditions.words import amount, figure
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, date_and_time, safe, some
+
+READS = ("DeferralTime", "MinHosts")
 
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
 _CHANGING = re.compile(r"(?i)State|Activity|\w*LoadAvg|\w+Idle|Clock\w+|NumDynamicSlots|Remote\w+|TotalSlots")
@@ -151,8 +153,7 @@ def _unmet_clause(job: Ad, unmet: Unmet) -> Verdict:
     clause, fix = safe(unmet.clause, 300), "Fix its requirements, and submit the job again."
     if resource := safe(unmet.invalid_request, 60):
         advice = f"Set Request{resource} to a number with condor_qedit, or submit the job again."
-        verdict = _no_match("InvalidRequest", f"Its request_{resource.lower()} is not a number.", advice)
-        return verdict._replace(evidence=cite(job, f"Request{resource}"))
+        return _no_match("InvalidRequest", f"Its request_{resource.lower()} is not a number.", advice)
     if not unmet.attributes:
         return _no_match("NeverTrue", f"It requires {clause}, which is not true on any machine.", fix)
     unknown = [safe(name, 60) for name, values in unmet.offered.items() if not values]

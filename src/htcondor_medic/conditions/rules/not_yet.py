@@ -8,6 +8,8 @@ from htcondor_medic.conditions.job_ad import is_active, status_of
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT, cite, quoted, until
 
+READS = ("DeferralTime", "JobCoolDownExpiration", "VacateReason")
+
 
 def deferred(job: Ad, facts: Facts) -> Verdict | None:
     """Shortly before its time, such a job gets a slot and counts as running."""

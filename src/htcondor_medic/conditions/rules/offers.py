@@ -17,6 +17,8 @@ from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import some
 
+READS = ("JobPrio",)
+
 Judged = list[tuple[Group, Verdict]]
 
 _MAY_BE_BEHIND = (Condition.BUSY, Condition.NEW, Condition.UNEXPLAINED)

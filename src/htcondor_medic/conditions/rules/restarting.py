@@ -15,6 +15,14 @@ from htcondor_medic.conditions.words import amount, cite, ending, on_host, quote
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
 
+READS = (
+    *("CommittedTime", "DeferralTime", "EnteredCurrentStatus", "ExitCode", "HoldReason", "HoldReasonCode"),
+    *("HoldReasonSubCode", "JobCheckpointNumber", "JobCurrentStartDate", "JobMaxRetries", "LastHoldReason"),
+    *("LastHoldReasonCode", "LastHoldReasonSubCode", "LastReleaseReason", "MemoryUsage", "NumHolds"),
+    *("NumJobCompletions", "NumJobStarts", "NumShadowStarts", "NumVacates", "NumVacatesByReason", "OnExitRemove"),
+    *("PeriodicRelease", "ReleaseReason", "RemoteWallClockTime", "RequestMemory", "VacateReason", "VacateReasonCode"),
+)
+
 OFTEN = 3
 _RELEASED_WITHIN = 150
 """A schedd evaluates release policies about once a minute."""

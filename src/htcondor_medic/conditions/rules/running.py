@@ -11,6 +11,13 @@ from htcondor_medic.conditions.words import NOTHING_TO_DO, WAIT, cite, last_host
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
+READS = (
+    *("EnteredCurrentStatus", "Err", "GPUsUsage", "GridResource", "InteractiveJob", "JobCurrentReconnectAttempt"),
+    *("JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate"),
+    *("JobDisconnectedDate", "JobLeaseDuration", "JobStatus", "LastJobLeaseRenewal", "Out", "RemoteSysCpu"),
+    *("RemoteUserCpu", "RequestCpus", "TransferringInput", "TransferringOutput"),
+)
+
 NO_CPU_AFTER = 240
 _CPU_IS_REPORTED_WITHIN = 1500
 """By default a starter reports every 5 minutes, and a shadow writes that to the queue every 15."""

@@ -16,6 +16,8 @@ from htcondor_medic.conditions.words import ending, last_host, on_host, quoted, 
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import safe
 
+READS = ("ExitCode", "HoldReason", "HoldReasonCode")
+
 _OUTPUT, _INPUT = 12, 13
 _FAILURE = re.compile(r"(reading from|writing to|write to)(?: file)? (.+?):? \(errno (\d{1,3})\)")
 _FULL = (errno.ENOSPC, errno.EDQUOT)

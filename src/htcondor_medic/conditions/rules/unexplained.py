@@ -7,11 +7,13 @@ from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
 from htcondor_medic.commands import Command
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import runs_in_other_system, runs_on_access_point, status_of, waiting_since
-from htcondor_medic.conditions.rules.matchmaking import is_alive
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import cite, quoted
+from htcondor_medic.facts.matchmaking import is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
+
+READS = ("GridJobStatus", "GridResource", "LastMatchTime", "LastRejMatchReason", "LastRejMatchTime", "RoutedToJobId")
 
 NOT_CHECKED = "NotChecked"
 
@@ -34,7 +36,7 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
     pool, fit = facts.pool, facts.fits.get(job_id(job))
     said = string(job, "LastRejMatchReason").strip()
     negotiator = f" The negotiator last said: {quoted(said)}" if said else ""
-    if not (pool and fit and fit.willing and is_alive(pool, facts.now)):
+    if not (pool and fit and fit.willing and is_alive(pool.matchmaking, facts.now)):
         unseen = "Whether the negotiator works" if fit and fit.willing else "Whether any machine would take it"
         why = f" {pool.incomplete}" if pool and pool.incomplete else ""
         if pool and fit and fit.willing and (last := pool.matchmaking.last_cycle):

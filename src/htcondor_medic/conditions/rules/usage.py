@@ -9,6 +9,11 @@ from typing import NamedTuple
 from htcondor_medic.attributes import Ad, number
 from htcondor_medic.conditions.words import amount
 
+READS = (
+    *("DiskProvisioned", "DiskUsage", "MemoryProvisioned", "MemoryUsage", "RequestDisk", "RequestMemory"),
+    "ResidentSetSize",
+)
+
 _ROOM_TO_GROW = 1.25
 
 

@@ -15,11 +15,13 @@ from htcondor_medic.conditions.job_ad import (
     waiting_since,
 )
 from htcondor_medic.conditions.rules.limits import last_rejection
-from htcondor_medic.conditions.rules.matchmaking import is_alive
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT, amount, figure
+from htcondor_medic.facts.matchmaking import is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
+
+READS = ("AutoClusterId", "JobCurrentStartDate", "LastRejMatchTime", "MinHosts")
 
 _CYCLES_OF_STARVING = 10
 _DRAINS_RECUR = 86400
@@ -57,7 +59,7 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
 
 def busy(job: Ad, facts: Facts) -> Verdict | None:
     pool, fit = facts.pool, facts.fits.get(job_id(job))
-    if not (pool and fit and fit.willing and is_alive(pool, facts.now)):
+    if not (pool and fit and fit.willing and is_alive(pool.matchmaking, facts.now)):
         return None
     machines = f"It can run on {counted(fit.willing, 'machine')}"
     if fit.places and fit.in_use and fit.free_places < (nodes := integer(job, "MinHosts")):
@@ -96,7 +98,7 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
     ):
         return _new("Submitted", f"It has been idle for only {duration(waited)}, and the schedd starts it itself.")
     pool, fit = facts.pool, facts.fits.get(job_id(job))
-    if not (pool and fit and fit.free and is_alive(pool, facts.now)):
+    if not (pool and fit and fit.free and is_alive(pool.matchmaking, facts.now)):
         return None
     cycles = f"A slot is free for it, and the negotiator looks about every {duration(pool.matchmaking.cycle)}."
     if waited < pool.matchmaking.time_to_start:

@@ -6,7 +6,8 @@ import re
 
 from htcondor_medic.attributes import Ad, number, string
 from htcondor_medic.conditions.analysis.results import Conflict, Fit, Summary, Unmet
-from htcondor_medic.conditions.facts import Matchmaking, PoolState
+from htcondor_medic.conditions.facts import PoolState
+from htcondor_medic.facts.matchmaking import Matchmaking
 from htcondor_medic.saved.jobs.records import Analysis, AnalysisStep
 
 _STEP = re.compile(r"(?<![\w)\]])\[(\d{1,4})\]")
