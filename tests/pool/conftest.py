@@ -13,11 +13,6 @@ from tests.accounts import make_accounts
 from tests.pool.harness import running_pool
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "ends_pool: no other test can use the pool after this one")
-    config.addinivalue_line("markers", "repeat_on_23: it repeats a test on the older daemons, and CI leaves it out")
-
-
 class Shared:
     """A context that is entered when a test first needs it, and again after it was ended."""
 
