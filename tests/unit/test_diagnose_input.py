@@ -84,7 +84,7 @@ def test_a_file_that_is_named_twice_is_read_once(tmp_path):
         b"Hello,\nmy condor jobs never start, and the SchedLog is long. Negotiating for days!\n",
         b"2025-03-01 10:00:00 INFO The server is listening on port 80\n" * 2000,
         b'Mar  1 10:00:00 web sshd[5]: ERROR "no such user"\n',
-        b'MyType = "Job"\nHoldReason = "Job was held. Error from starter on slot1@ep: condor"\n',
+        b'MyType = "Job"\nLastHoldReason = "Job was held. Error from starter on slot1@ep: condor"\n',
         b'{"name": "condor", "values": [1, 2]}\n',
     ],
     ids=range(10),

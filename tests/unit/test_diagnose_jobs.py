@@ -150,7 +150,11 @@ def analysis(*steps, in_use=0):
         (analysis((4, 'Site == "A"'), (5, 'Site == "B"'), (0, "[0] && [1]")), "NoMatch Conflict", 'Site == "B" (5'),
         (analysis((0, "Old"), (9, "New"), (9, "[0] || [1]"), (0, "HasDocker")), "NoMatch ContainerRuntime", "Docker"),
         (analysis((0, "Old"), (0, "New"), (0, "[0] || [1]")), "NoMatch Requirement", "Old || New"),
-        (analysis((3, "TARGET.Cpus >= RequestCpus"), in_use=3), "Busy MachinesInUse", "3 machines"),
+        (
+            analysis((3, "TARGET.Cpus >= RequestCpus"), in_use=3),
+            "Busy MachinesInUse",
+            "Of 9 machines, 3 match and are in use",
+        ),
     ],
     ids=["conflict", "one side of an or", "both sides", "busy"],
 )

@@ -27,10 +27,21 @@ _CODES = {
     r"Failed to open .* as standard (?:output|error)": 7,
     r"Failed to open .* as standard input": 8,
     r"Singularity test failed": 45,
-    r"Cannot start container|Unable to find image|Error running docker job": 35,
+    r"Cannot start container|Unable to (?:find image|Launch Container)|Error running docker job": 35,
+    r"PREPARE_JOB\w* \(.{1,200}?\) failed": 19,
+    r"SHADOW_PREPARE_JOB\w* \(.{1,200}?\) failed": 48,
+    r"Job credentials are not available|Proxy about to expire": 4,
+    r"TransferInputSizeMB \(\d+\) is greater than": 32,
+    r"Starter failed to upload checkpoint": 36,
+    r"FILETRANSFER:1:(?=.{0,500}(?i:upload))": 12,
+    r"FILETRANSFER:1:": 13,
 }
 _FROM = r"(?:Error from (?:starter on )?\S+ )?(?:Failed to transfer files: )?"
 _WORDINGS = f"{_FROM}(?:({')|('.join(_CODES)}))"
+_ALSO_SAID_OF_OTHER_THINGS = (
+    r"(?!via condor_hold).*\(by user \S+\)$|Failed to execute [^']|FILETRANSFER|Unable to find|Cannot start"
+    r"|The system macro SYSTEM_PERIODIC_(?:REMOVE|RELEASE|VACATE)|The job attribute PeriodicRe"
+)
 _SLOT = re.compile(r"(?:Error from|execution point) (?:starter on )?([^\s@]{1,80}@[\w@.-]{0,300}\w)")
 
 
@@ -38,6 +49,15 @@ def code_of(reason: str) -> int:
     """0 for words that HTCondor did not choose."""
     found = re.match(_WORDINGS, reason[:600])
     return list(_CODES.values())[found.lastindex - 1] if found and found.lastindex else 0
+
+
+def find_reason(text: str) -> int | None:
+    """Where a hold reason in HTCondor's own words starts, in text that has nothing else to mark one."""
+    for start in (0, *(gap.end() for gap in re.finditer(r"""(?:: |\s["'`]|^["'`])""", text[:600]))):
+        reason = text[start : start + 600]
+        if code_of(reason) and not re.match(_ALSO_SAID_OF_OTHER_THINGS, reason):
+            return start
+    return None
 
 
 def hold_attributes(reason: str, code: int | None = None, subcode: int = 0) -> dict[str, Any]:

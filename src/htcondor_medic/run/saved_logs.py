@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from htcondor_medic.conditions.answers import Answer
+from htcondor_medic.conditions.verdict import Condition
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Report, Role, Unchecked, Who
 from htcondor_medic.observe.context import PassContext
@@ -13,9 +15,10 @@ from htcondor_medic.observe.daemon_logs import TOO_MANY
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_DAGS, SAVED_LOGS, SavedDag
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
+from htcondor_medic.saved.answers import refusals
 from htcondor_medic.saved.answers.answers import answers
 from htcondor_medic.saved.attached.folders import File
-from htcondor_medic.saved.jobs.records import MAX_RECORDS
+from htcondor_medic.saved.jobs.records import MAX_RECORDS, NO_ID
 from htcondor_medic.saved.read import Contents, read
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.state import State
@@ -44,7 +47,9 @@ def diagnose(
     }
     stage = Stage("the jobs", lambda result: found.extend(_answers(contents, result)))
     given: dict[Probe[Any], object] = {SAVED_LOGS: contents.history, SAVED_DAGS: dags, SAVED_CONTENTS: contents}
-    return Diagnosis(run_pass(context, state, [stage], given=given).report, found)
+    report = run_pass(context, state, [stage], given=given).report
+    findings = (replace(one, jobs=tuple(job for job in one.jobs if job != f"{NO_ID}.0")) for one in report.findings)
+    return Diagnosis(replace(report, findings=tuple(findings)), found)
 
 
 def _read(context: PassContext, files: Sequence[File], advance: Callable[[int], None]) -> Contents | None:
@@ -59,10 +64,21 @@ def _read(context: PassContext, files: Sequence[File], advance: Callable[[int], 
     return None
 
 
+def _failed_commands(contents: Contents, result: PassResult) -> list[Answer]:
+    """The answers for tools' errors. One that is not understood, or is all that the input has, is never OK."""
+    found = [refusals.answer_for(error) for error in contents.tool_errors]
+    for error, answer in zip(contents.tool_errors, found):
+        if answer.verdict.diagnosis == Condition.UNEXPLAINED:
+            result.context.mark_unchecked(f"an error in {error.quote.source}", "its cause is not known")
+    if found and not (result.context.gaps or result.findings or contents.history.ends):
+        result.context.mark_unchecked("the pool", "the input has a command's error, and no log")
+    return found
+
+
 def _answers(contents: Contents, result: PassResult) -> list[Answer]:
     if contents.jobs.overflowed or any(dag.overflowed for dag in contents.dags):
         result.context.mark_unchecked("some jobs", f"only {MAX_RECORDS:,} that have not ended can be followed at once")
-    found = answers(contents, result.findings)
+    found = [*_failed_commands(contents, result), *answers(contents, result.findings)]
     is_explained = result.findings or any(answer.verdict.who is not Who.NOBODY for answer in found)
     for source in () if is_explained else contents.bare_listings:
         result.context.mark_unchecked(f"the jobs in {source}", _ASK_FOR_MORE)

@@ -24,6 +24,7 @@ from htcondor_medic.saved.jobs.dagman import Dag
 from htcondor_medic.saved.jobs.records import JobRecords
 from htcondor_medic.saved.paste import excerpts
 from htcondor_medic.saved.scanner import SavedScanner
+from htcondor_medic.saved.tool_errors import ToolError
 
 BLOCK = 1 << 19
 """How much is read at a time."""
@@ -44,6 +45,8 @@ class Contents(NamedTuple):
     unread: list[Unchecked]
     bare_listings: list[str]
     """The files that list jobs and give no reason for their status."""
+    tool_errors: list[ToolError]
+    """The errors of commands that show no fault."""
 
 
 def read(index: MessageIndex, files: Sequence[File], advance: Callable[[int], None]) -> Contents:
@@ -59,7 +62,14 @@ def read(index: MessageIndex, files: Sequence[File], advance: Callable[[int], No
     routine.decide_attempts(reader.history, min(ends.values(), default=0), at_least=600)
     dags = [scanner.dag for scanner in scanners if scanner.dag]
     listings = [scanner.origin for scanner in scanners if scanner.has_bare_listing]
-    return Contents(reader.history, reader.jobs, dags, list(dict.fromkeys(reader.gaps)), listings)
+    with_failures = {series.log.rpartition(":")[0] for series in reader.history.failures.series.values()}
+    errors = [
+        error
+        for scanner in scanners
+        for error in scanner.tool_errors.values()
+        if not (error.is_known and scanner.origin in with_failures)
+    ]
+    return Contents(reader.history, reader.jobs, dags, list(dict.fromkeys(reader.gaps)), listings, errors)
 
 
 class _Reader:
@@ -95,13 +105,16 @@ class _Reader:
         return found
 
     def _read_text(self, source: InputFile, stream: io.BufferedReader) -> Iterator[bool]:
-        origin, number = origin_of(source.path), 1
+        origin, number, has_shown_a_log = origin_of(source.path), 1, False
         if origin not in self.scanners:
             writer = excerpts.writer_by_name(os.path.basename(origin))
             self.scanners[origin] = SavedScanner(self.index, self.history, self.jobs, origin, writer)
         for block, whole in _blocks(stream):
             is_a_log, number = excerpts.read(self.scanners[origin], block, source.path, number)
-            yield is_a_log
+            if not (is_a_log or source.named or has_shown_a_log):
+                self.scanners[origin].tool_errors.clear()  # they are another program's
+            has_shown_a_log |= is_a_log
+            yield is_a_log or bool(self.scanners[origin].tool_errors)
             if not whole:
                 self.gaps.append(Unchecked(source.path, _TOO_LONG))
 

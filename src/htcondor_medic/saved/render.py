@@ -41,7 +41,8 @@ def to_text(report: Report, answers: Sequence[Answer], width: int) -> str:
 
 def _headline(report: Report, answers: Sequence[Answer]) -> str:
     """The status line. It says OK only if no job needs anyone; a job last seen waiting or running does not."""
-    parts = []
+    failed = sum(not answer.spans for answer in answers)
+    parts, answers = [f"{counted(failed, 'command')} failed"] if failed else [], [one for one in answers if one.spans]
     for who, words in _NEEDS.items():
         if theirs := [answer for answer in answers if answer.verdict.who is who and _needs_someone(answer)]:
             kinds = some(list(dict.fromkeys(answer.verdict.diagnosis for answer in theirs)), 3)
@@ -62,23 +63,16 @@ def _needs_someone(answer: Answer) -> bool:
     return verdict.who is not Who.NOBODY
 
 
-def _has_no_id(answer: Answer) -> bool:
-    return answer.spans[0].first[0] == NO_ID
-
-
-def _command(answer: Answer) -> str | None:
-    return None if _has_no_id(answer) and not answer.verdict.node else answer.advice.command or None
-
-
 def _to_dict(answer: Answer) -> dict[str, Any]:
     data = answer.to_dict()
-    return {**data, "jobs": [job for job in data["jobs"] if job != f"{NO_ID}.0"], "command": _command(answer)}
+    return {**data, "jobs": [job for job in data["jobs"] if job != f"{NO_ID}.0"]}
 
 
 def _answer_to_text(answer: Answer, width: int) -> str:
-    verdict, command = answer.verdict, _command(answer)
+    verdict, command = answer.verdict, answer.advice.command
     ids = some([str(span) for span in answer.spans if span.first[0] != NO_ID], 3) or "its id is not given"
-    heading = f"{verdict.diagnosis} ({verdict.cause})  {counted(answer.job_count, 'job')} ({ids})"
+    about = f"{counted(answer.job_count, 'job')} ({ids})" if answer.spans else "a command"
+    heading = f"{verdict.diagnosis} ({verdict.cause})  {about}"
     if verdict.who is Who.NOBODY and verdict.diagnosis in (Condition.SUCCEEDED, Condition.RUNNING):
         return "\n".join([heading, reports.wrap(answer.reason, width)])
     heading += f", {_NEEDS[verdict.who]}" if verdict.who in (Who.OWNER, Who.ADMIN) else ""

@@ -16,6 +16,7 @@ from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner, 
 from htcondor_medic.saved.jobs import event_log
 from htcondor_medic.saved.jobs.dagman import Dag
 from htcondor_medic.saved.jobs.records import MAX_RECORDS, JobRecords
+from htcondor_medic.saved.tool_errors import ToolError
 
 DAGMAN = "dagman"
 _ENTRIES_BEFORE = 6
@@ -45,6 +46,8 @@ class SavedScanner(Scanner):
         self.jobs = jobs
         self.dag: Dag | None = None
         self.has_bare_listing = False
+        self.tool_errors: dict[str, ToolError] = {}
+        """The first of each that differ in more than their numbers."""
         self._hosts: dict[tuple[str, str | None], str | None] = {}
         self._running_in_detail: set[str] = set()
         """The running jobs that have a record. Only their image size is kept."""

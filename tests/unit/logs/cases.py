@@ -218,9 +218,6 @@ LOOK_ALIKES = {
         + at(60, "Sent SIGTERM to SCHEDD (pid 600)", "The SCHEDD (pid 600) died due to signal 15 (Terminated)")
     },
     "a port scan": {"SchedLog": at(0, "DaemonCore: Can't receive command request from 192.0.2.9 (perhaps a timeout?)")},
-    "a schedd that is not running": {
-        "terminal": FETCH + f"CEDAR:6001:Failed to connect to {AP}\n",
-    },
     "the first seconds after a start": {"StartLog": banner(0, "startd") + at(2, NO_UPDATE)},
     "an ad that quotes a message": {"SchedLog": started(0) + f'LastError = "{NO_UPDATE}"\n'},
 }

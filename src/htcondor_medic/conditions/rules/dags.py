@@ -37,8 +37,12 @@ _AD_IS_UPDATED_WITHIN = 330
 _TAKES_THROTTLE_COMMANDS = (25, 10, 1)
 
 _IGNORES_RESCUE_FILE = r"(?i)-AutoRescue (?:0|false)|-DoRescueFrom [1-9]|-load_save|-RescueFile"
-_ERROR = re.compile(r"ERROR\b|[Ee]rror:|could not open submit file|Failed to submit")
-_NAMES_NO_CAUSE = re.compile(r"submit attempt failed|Job submit failed|the following|STATUS_ERROR|Running: | setting: ")
+_ERROR = re.compile(
+    r"ERROR\b|[Ee]rror:|could not open submit file|Failed to submit|Script of [Nn]ode \S+ (?:failed|died)"
+)
+_NAMES_NO_CAUSE = re.compile(
+    r"submit attempt failed|Job submit failed|the following|STATUS_ERROR|Running: | setting: |DAGMAN error 0 "
+)
 
 Judge = Callable[[Ad, Facts], Verdict]
 
@@ -48,7 +52,7 @@ def ended(dag: Ad, facts: Facts) -> Verdict | None:
         return None
     files, failures = _files(dag, facts), _failures(dag, facts)
     failed = max(integer(dag, "DAG_NodesFailed"), 0)
-    reason = f"The DAG failed. {_progress(dag)}"
+    reason = f"The DAG failed. {_progress(dag)}" if "DAG_NodesTotal" in dag else "The DAG failed."
     if names := [safe(name, 80) for name in failures]:
         job = next(iter(failures.values()))[0]
         how = ending(job) if status_of(job) == JobStatus.COMPLETED else "was removed"
@@ -57,10 +61,11 @@ def ended(dag: Ad, facts: Facts) -> Verdict | None:
         )
         if status_of(job) == JobStatus.REMOVED and (hold := string(job, "LastHoldReason")):
             reason += f" Before that, it was held: {quoted(hold)}"
+        reason += _script_not_started(files)
     else:
         named = [safe(name, 80) for name in re.findall(r"Node Name: (\S+)", "\n".join(files.dagman_log))[-failed:]]
         reason += f" {counted(failed, 'node')} failed{f': {some(named)}' if named else ''}." if failed else ""
-        reason += _last_error(files)
+        reason += _script_not_started(files) or _last_error(files)
     reason += f" {_ENDINGS[status]}" if (status := integer(dag, "DAG_Status")) in _ENDINGS else ""
     evidence = cite(dag, "DAG_Status", "DAG_NodesFailed")
     cause = "NodeFailed" if failed or failures else "DagFailed"
@@ -298,9 +303,28 @@ def _failures(dag: Ad, facts: Facts) -> dict[str, list[Ad]]:
 
 
 def _last_error(files: Files) -> str:
-    lines = [line.split(" ", 2)[-1] for line in files.dagman_log if _ERROR.search(line)]
-    errors = [line for line in lines if not _NAMES_NO_CAUSE.search(line)] or lines
-    return f" Its dagman.out says: {quoted(errors[-1], 300)}" if errors else ""
+    """A sentence that quotes the last error in dagman.out, or the warning that DAGMAN_USE_STRICT made fatal."""
+    lines = [line.split(" ", 2)[-1].strip() for line in files.dagman_log]
+    errors = [at for at, line in enumerate(lines) if _ERROR.search(line)]
+    errors = [at for at in errors if not _NAMES_NO_CAUSE.search(lines[at])] or errors
+    if not errors:
+        return ""
+    error = lines[errors[-1]]
+    causes = [line for line in lines[: errors[-1]] if re.match(r"(?i)warning|error", line)]
+    if "Warning is fatal" in error and causes:
+        return f" DAGMAN_USE_STRICT makes DAGMan stop on this warning: {quoted(causes[-1], 300)}"
+    return f" Its dagman.out says: {quoted(error, 300)}"
+
+
+def _script_not_started(files: Files) -> str:
+    """A sentence on a PRE or POST script that DAGMan could not start. It later reports that as status 1."""
+    log = "\n".join(files.dagman_log)
+    if not (scripts := re.findall(r"Failed to execute (?:PRE|POST) for Node \S+", log)):
+        return ""
+    why = "".join(re.findall(r"Cannot access specified executable .*", log)[-1:])
+    fix = "Make it executable with chmod +x." if "errno = 13" in why else "Check its path and its first line."
+    error = ": ".join(filter(None, [scripts[-1], why]))
+    return f" A script could not be started: {quoted(error, 400)} {fix}"
 
 
 def _ended_nodes(dag: Ad, facts: Facts) -> Sequence[Ad]:

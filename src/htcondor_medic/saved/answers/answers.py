@@ -12,15 +12,18 @@ from htcondor_medic.conditions.facts import Facts, Files, Queue
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.rules import judge, one_host
 from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.words import on_host, quoted, without_numbers
 from htcondor_medic.faults.catalog import who_acts
-from htcondor_medic.model import Finding, Who
-from htcondor_medic.saved.answers import fits
-from htcondor_medic.saved.answers.merging import merged
+from htcondor_medic.model import Advice, Finding, Who
+from htcondor_medic.saved.answers import analysed, fits
+from htcondor_medic.saved.answers.merging import merged, quoted_holds, records_of
+from htcondor_medic.saved.jobs.dagman import Dag
 from htcondor_medic.saved.jobs.id_set import IdSet
-from htcondor_medic.saved.jobs.records import Form, JobRecord
+from htcondor_medic.saved.jobs.records import NO_ID, Form, JobRecord
 from htcondor_medic.saved.read import Contents
 
 _MANY_STARTS = 10
+_NO_COMMAND = "(No command is shown, because the input does not give the job's id.)"
 _ONE_FOR_EACH_JOB = ("shadow", "dagman")
 """The daemons that serve one job, on the access point."""
 
@@ -29,7 +32,10 @@ def answers(contents: Contents, findings: Sequence[Finding]) -> list[Answer]:
     jobs, dags = contents.jobs, contents.dags
     records, counted = merged(jobs, dags)
     judge_of_jobs = _Judge(contents, findings, records)
-    judged = [(Group.of(ad), verdict) for ad, verdict in map(judge_of_jobs.judge, records)]
+    judged = [
+        (Group.of(ad), verdict) for ad, verdict in map(judge_of_jobs.judge, [*records, *quoted_holds(jobs, records)])
+    ]
+    judged += filter(None, (_failed_before(dag, contents) for dag in dags))
     for record, ids in counted:
         ad, verdict = judge_of_jobs.judge(record)
         judged += [(Group(ad, span), verdict) for span in _spans(ids)]
@@ -38,10 +44,29 @@ def answers(contents: Contents, findings: Sequence[Finding]) -> list[Answer]:
     }
     in_other_files = {job for _, job in jobs.records}
     return answers_for(
-        (group, verdict)
-        for group, verdict in one_host.doubt_owners(judged)
+        (group, _without_id(verdict, at) if integer(group.ad, "ClusterId") == NO_ID else verdict)
+        for at, (group, verdict) in enumerate(one_host.doubt_owners(judged))
         if verdict.is_marked or (job := job_id(group.ad)) not in covered_by_dag or job in in_other_files
     )
+
+
+def _without_id(verdict: Verdict, number: int) -> Verdict:
+    """The verdict on a job whose id is not known: it shares no answer, and gets no command that needs the id."""
+    verdict = verdict._replace(topic=f"{NO_ID} {number}")
+    if verdict.node or not verdict.advice.commands:
+        return verdict
+    return verdict._replace(advice=Advice(verdict.who, f"{verdict.advice.text} {_NO_COMMAND}"))
+
+
+def _failed_before(dag: Dag, contents: Contents) -> tuple[Group, Verdict] | None:
+    """The verdict on a DAG that has failed and has been started again, while the log shows no better outcome."""
+    if not (before := dag.unresolved_failure):
+        return None
+    ad, verdict = _Judge(contents._replace(dags=[before]), (), list(records_of(before))).judge(before.record)
+    again = f" as job {dag.job}" if dag.has_an_id else ""
+    reason = f"{verdict.reason} It has been started again{again}, and the log does not show how that ends."
+    advice = "Do not submit it again now. Read the end of its dagman.out: unless the cause was fixed, it fails again."
+    return Group.of(ad), verdict._replace(reason=reason, waiting_helps=None, advice=Advice(Who.OWNER, advice))
 
 
 class _Judge:
@@ -60,12 +85,15 @@ class _Judge:
         job, file_ends = job_id(ad), self._contents.history.end_of(record.log)
         is_log = record.form in (Form.EVENTS, Form.DAGMAN)
         facts = self._facts._replace(now=max(record.time or 0, file_ends if is_log else 0))
+        analysis = self._contents.jobs.analyses.get(job) if job_ad.needs_a_slot(ad) else None
         if job_ad.is_dagman(ad):
             facts = self._with_nodes(ad, facts)
-        elif job_ad.needs_a_slot(ad) and (analysis := self._contents.jobs.analyses.get(job)):
+        elif analysis:
             fit = fits.fit_of(ad, analysis)
             facts = facts._replace(fits={job: fit}, pool=fits.pool_of(ad, analysis, fit))
         verdict = judge(ad, facts)
+        if verdict.diagnosis == Condition.UNEXPLAINED and job_ad.needs_a_slot(ad):
+            verdict = _with_last_try(analysed.waiting(ad, analysis) if analysis else verdict, ad)
         if record.has_ended and record.form is Form.EVENTS and integer(ad, "NumJobStarts") >= _MANY_STARTS:
             verdict = _with_restarts(verdict, ad, facts)
         if (finding := self._faults.get(job)) and finding.fault == verdict.diagnosis:
@@ -97,6 +125,14 @@ class _Judge:
         return facts._replace(
             queue=Queue({}, {}, {cluster: queued}, is_whole, {cluster: ended}), files={job_id(ad): files}
         )
+
+
+def _with_last_try(verdict: Verdict, ad: Ad) -> Verdict:
+    """Adds why an idle job's last run was ended, if that is known."""
+    if not (why := string(ad, "VacateReason")):
+        return verdict
+    reason = f"{verdict.reason} Its last try{on_host(ad)} was ended with: {quoted(why)}"
+    return verdict._replace(reason=reason, topic=verdict.topic + without_numbers(why))
 
 
 def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:

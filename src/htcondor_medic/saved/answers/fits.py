@@ -43,9 +43,9 @@ def fit_of(job: Ad, analysis: Analysis) -> Fit:
 
 
 def pool_of(job: Ad, analysis: Analysis, fit: Fit) -> PoolState | None:
-    """The state of the pool, if a rejection by the negotiator explains the wait. That shows that matchmaking works."""
+    """The state of the pool, if the negotiator has rejected the job for a limit. That shows that matchmaking works."""
     rejected_at = number(job, "LastRejMatchTime")
-    is_explained = fit.in_use or (fit.willing and string(job, "LastRejMatchReason").startswith("concurrency limit"))
+    is_explained = fit.willing and string(job, "LastRejMatchReason").startswith("concurrency limit")
     return (
         PoolState(Matchmaking(True, rejected_at, _USUAL_CYCLE), analysis.total)
         if rejected_at and is_explained

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -18,11 +19,12 @@ _OF_A_DAG = ("DAG_", "DAGMan", "DAGNode", "Cmd", "JobUniverse", "Arguments")
 
 def merged(jobs: JobRecords, dags: Sequence[Dag]) -> tuple[list[JobRecord], list[Alike]]:
     """The jobs that have records, and those that are only counted."""
-    ended, settled = IdSet(), {job for dag in dags for job in dag.earlier_jobs} - {dag.job for dag in dags}
+    ended = IdSet()
+    settled = {job for dag in dags for job in dag.earlier_jobs} - {dag.job for dag in dags} - {f"{NO_ID}.0"}
     for alike in jobs.ended.values():
         ended |= alike.ids
     versions: dict[tuple[str, str], list[JobRecord]] = {}
-    for record in (*jobs.records.values(), *(record for dag in dags for record in _of_dag(dag))):
+    for record in (*jobs.records.values(), *(record for dag in dags for record in records_of(dag))):
         versions.setdefault((job_id(record.ad), record.log if _id(record)[0] == NO_ID else ""), []).append(record)
     records = [_newest(same) for all_versions in versions.values() for same in _by_submission(all_versions)]
     records = [record for record in records if record.has_ended or _id(record) not in ended]
@@ -35,6 +37,7 @@ def merged(jobs: JobRecords, dags: Sequence[Dag]) -> tuple[list[JobRecord], list
         counted.append(alike._replace(ids=alike.ids - known))
         known |= alike.ids
     records = [record for record in _without_retried(records) if job_id(record.ad) not in settled]
+    records = _without_service_jobs(records, dags)
     return records, [alike for alike in counted if len(alike.ids)]
 
 
@@ -42,7 +45,8 @@ def _id(record: JobRecord) -> tuple[int, int]:
     return record.ad["ClusterId"], record.ad["ProcId"]
 
 
-def _of_dag(dag: Dag) -> Iterator[JobRecord]:
+def records_of(dag: Dag) -> Iterator[JobRecord]:
+    """The records of a DAG's own job and of its nodes' jobs."""
     if dag.has_a_state:
         yield dag.record
     for node in dag.nodes.values():
@@ -99,6 +103,39 @@ def _without_retried(records: list[JobRecord]) -> list[JobRecord]:
         if not (one.has_ended and node_of(one)[1] and _id(one)[0] < last_success.get(node_of(one), 0))
         or has_succeeded(one)
     ]
+
+
+def _without_service_jobs(records: list[JobRecord], dags: Sequence[Dag]) -> list[JobRecord]:
+    """Leaves out the jobs that a DAG removed when it succeeded, as it does those of its SERVICE nodes."""
+    succeeded = [dag for dag in dags if dag.has_succeeded]
+    nodes = {job for dag in succeeded for job in dag.nodes}
+    clusters = {str(_id(dag.record)[0]) for dag in succeeded}
+
+    def is_left_over(record: JobRecord) -> bool:
+        remover = re.search(r"DAGManJobId =\?= (\d+)", string(record.ad, "RemoveReason"))
+        is_node = job_id(record.ad) in nodes or bool(remover and remover[1] in clusters)
+        return is_node and record.ad["JobStatus"] != JobStatus.COMPLETED
+
+    return [record for record in records if not is_left_over(record)]
+
+
+def quoted_holds(jobs: JobRecords, records: Sequence[JobRecord]) -> list[JobRecord]:
+    """The holds with no job id, except those that only repeat another job's reason, or a part of it."""
+    if not jobs.quoted_holds:
+        return []
+    names = ("HoldReason", "LastHoldReason", "VacateReason")
+    known = {_letters(string(record.ad, name)) for record in records for name in names} - {""}
+    found = []
+    for record in sorted(jobs.quoted_holds.values(), key=lambda record: -len(record.ad["HoldReason"])):
+        reason = _letters(record.ad["HoldReason"])
+        if not any(reason in other or other in reason for other in known):
+            known.add(reason)
+            found.append(record)
+    return found
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[^A-Za-z]+", "", text)
 
 
 def _running(jobs: JobRecords) -> Iterator[Alike]:

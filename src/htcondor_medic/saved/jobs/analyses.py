@@ -25,7 +25,7 @@ _STATUSES = {
     "removed": JobStatus.REMOVED,
     "suspended": JobStatus.SUSPENDED,
 }
-_SUMMARY = re.compile(r"Run\s+analysis\s+summary[\s\w.]{0,60}?Of\s+(\d{1,9})\s+(?:machines|slots)")
+_SUMMARY = re.compile(r"Run\s+analysis\s+summary[\s\w.]{0,60}?Of\s+(\d{1,9})\s+(machines|slots)")
 _COUNT = re.compile(rf"{MARGIN}(\d{{1,9}}) (?:slots )?((?:are|reject|match|would)\b.*)", re.MULTILINE)
 _COUNTS = {
     "rejected by your job": "rejected_by_job",
@@ -35,12 +35,13 @@ _COUNTS = {
     "able to run|willing to run|available to run": "available",
     "match": "in_use",
 }
-_STEP = re.compile(rf"{MARGIN}\[(\d{{1,4}})\] +(\d{{1,9}})  (\S.*)", re.MULTILINE)
+_STEP = re.compile(rf"{MARGIN}\[(\d{{1,4}})\] +(\d{{1,9}})(?: {{2,}}(\d{{1,9}}))?  (\S.*)", re.MULTILINE)
+"""The second count, if there is one, is of the slots that would match if they were drained."""
 _OLD_STEP = re.compile(rf"{MARGIN}\d{{1,3}} +(\(.{{1,300}}\))\s+(\d{{1,9}})\b", re.MULTILINE)
 _REQUEST = re.compile(rf"{MARGIN}(Request[A-Za-z]{{1,40}}) = (\d{{1,15}})\b", re.MULTILINE)
 _HOLD_REASON = re.compile(r"Hold reason: (.*)")
-_REJECTION = re.compile(r"Reason for last match failure: (.*)")
-_REJECTED_AT = re.compile(r"Last failed match: \w{3} (\w{3} +\d+ [\d:]{8} \d{4})")
+_REJECTION = re.compile(r"(?:Reason for last match failure|match for this autocluster: .*\s[\s>#]{0,40}Reason): (.*)")
+_REJECTED_AT = re.compile(r"Last failed match(?: for this autocluster)?: \w{3} (\w{3} +\d+ [\d:]{8} \d{4})")
 
 
 def read(jobs: JobRecords, text: Text) -> bool:
@@ -83,7 +84,11 @@ def _analysis(part: str, summary: re.Match[str] | None) -> Analysis:
         if name := next((name for sign, name in _COUNTS.items() if re.search(sign, words)), None):
             counts[name] = counts.get(name, 0) + int(count)
     clauses = [
-        AnalysisStep(int(step), clause.strip()[:600], int(matched)) for step, matched, clause in _STEP.findall(part)
+        AnalysisStep(
+            int(step), clause.strip()[:600], max(int(now), int(drained or 0)), int(now) == 0 < int(drained or 0)
+        )
+        for step, now, drained, clause in _STEP.findall(part)
     ]
     clauses = clauses or [AnalysisStep(None, clause, int(matched)) for clause, matched in _OLD_STEP.findall(part)]
-    return Analysis(int(summary[1]) if summary else 0, clauses=clauses[:200], **counts)
+    total, counts_slots = (int(summary[1]), summary[2] == "slots") if summary else (0, False)
+    return Analysis(total, counts_slots, clauses=clauses[:200], **counts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import deque
 from typing import Any
@@ -41,7 +42,8 @@ _LINES = {
 _KIND = re.compile("|".join(f"(?P<{name}>{re.sub(r'[(][?]P<[a-z]+>', '(?:', line)})" for name, line in _LINES.items()))
 _PATTERNS = {name: re.compile(line) for name, line in _LINES.items()}
 _FOR_THE_RULES = re.compile(
-    r"ERROR|[Ee]rror|[Ff]ail|could not|Retrying node|[Ss]cript of [Nn]ode|assigned \w+ ID|Node Name:|Read so far"
+    r"ERROR|[Ee]rror|WARNING|Warning|[Ff]ail|could not|Cannot access"
+    r"|Retrying node|[Ss]cript of [Nn]ode|assigned \w+ ID|Node Name:|Read so far"
 )
 _STATUS_AFTER = {
     "SUBMIT": JobStatus.IDLE,
@@ -66,6 +68,7 @@ class Dag:
         self.log = log
         self.earlier_jobs: set[str] = set()
         """The DAG's earlier submissions, and the failed jobs of nodes that have since been tried again with success."""
+        self._failed_before: Dag | None = None
         self._begin()
 
     def _begin(self) -> None:
@@ -95,6 +98,15 @@ class Dag:
         return self.record.ad.get("ExitCode") == 0
 
     @property
+    def unresolved_failure(self) -> Dag | None:
+        """The submission before this one, if it failed, and this one has neither ended nor got further."""
+        before = self._failed_before
+        if not before or self.record.has_ended:
+            return None
+        done, done_before = (dag.record.ad.get("DAG_NodesDone", 0) for dag in (self, before))
+        return before if done <= done_before or "DAG_NodesDone" not in before.record.ad else None
+
+    @property
     def has_a_state(self) -> bool:
         """Whether the log shows the DAG's own state, which a few lines from its middle do not."""
         has_counts = "DAG_NodesTotal" in self.record.ad or "DAG_NodesFailed" in self.record.ad
@@ -119,6 +131,8 @@ class Dag:
         ad = self.record.ad
         if self.record.has_ended or (found["id"] and ad["ClusterId"] not in (NO_ID, int(found["id"]))):
             self.earlier_jobs |= {self.job, *(job for job, node in self.nodes.items() if node.has_ended)}
+            self._failed_before = None  # so that the copy does not keep all the earlier ones
+            self._failed_before = copy.copy(self) if self.record.has_ended and ad.get("ExitCode") else None
             self._begin()
         self.is_whole = self.is_whole or self.record.time is None
         self.record.ad.update(JobStatus=int(JobStatus.RUNNING), JobCurrentStartDate=line.time or 0)

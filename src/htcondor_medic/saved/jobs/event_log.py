@@ -17,6 +17,9 @@ from htcondor_medic.saved.jobs.records import Form, JobRecord, JobRecords, new_a
 Ad = dict[str, Any]
 SUBMIT, EXECUTE, TERMINATED, IMAGE_SIZE = 0, 1, 5, 6
 
+_SAME_ERROR_WITHIN = 5
+"""One error can give several events, such as a shadow exception and then a hold, within so many seconds."""
+
 _NUMBER = r"(\d{1,15})"
 _ENDING = re.compile(rf"\((?:return value|(signal)) {_NUMBER}")
 _CODES = re.compile(r" ?Code (\d{1,9}) Subcode (-?\d{1,12})")
@@ -55,6 +58,7 @@ def start(ad: Ad, host: str, time: float) -> None:
     end_hold(ad)
     ad.update(JobCurrentStartDate=time, EnteredCurrentStatus=time, RemoteHost=host)
     _count(ad, "NumJobStarts")
+    ad.pop("NumShadowStarts", None)
 
 
 def _stop(ad: Ad, status: JobStatus, time: float) -> None:
@@ -64,6 +68,18 @@ def _stop(ad: Ad, status: JobStatus, time: float) -> None:
         ad["RemoteWallClockTime"] = ad.get("RemoteWallClockTime", 0) + ran
     ad.pop("JobDisconnectedDate", None)
     ad["JobStatus"] = int(status)
+
+
+def _end_try(ad: Ad, time: float) -> None:
+    """Makes a job idle after an error or an eviction, and counts the tries of one that has never started."""
+    if "NumJobStarts" not in ad and not _follows_an_error(ad, time):
+        _count(ad, "NumShadowStarts")
+    ad["LastVacateTime"] = time
+    _stop(ad, JobStatus.IDLE, time)
+
+
+def _follows_an_error(ad: Ad, time: float) -> bool:
+    return "LastVacateTime" in ad and abs(time - ad["LastVacateTime"]) <= _SAME_ERROR_WITHIN
 
 
 def _count(ad: Ad, name: str) -> None:
@@ -91,8 +107,11 @@ def _executing(ad: Ad, words: str, time: float) -> None:
 
 
 def _evicted(ad: Ad, words: str, time: float) -> None:
+    if not _follows_an_error(ad, time):
+        ad.pop("VacateReason", None)
+        ad.pop("VacateReasonCode", None)
     if ad["JobStatus"] != JobStatus.HELD:
-        _stop(ad, JobStatus.IDLE, time)
+        _end_try(ad, time)
     _read_usage(ad, words)
     reason = _reason(words, _BEFORE_THE_REASON.pattern) if _BEFORE_THE_REASON.match(words) else ""
     if "terminated and was requeued" in words:
@@ -140,7 +159,7 @@ def _image_size(ad: Ad, words: str, time: float) -> None:
 def _failed(ad: Ad, words: str, time: float) -> None:
     """Records an error of the shadow or the starter. A hold or a removal may follow it."""
     if not words.startswith(("Message from", "Warning from")) and ad["JobStatus"] != JobStatus.HELD:
-        _stop(ad, JobStatus.IDLE, time)
+        _end_try(ad, time)
         ad.pop("VacateReasonCode", None)
         ad["VacateReason"] = _reason(words, r"Shadow exception!|Job reconnection failed")
 
@@ -155,13 +174,18 @@ def _held(ad: Ad, words: str, time: float) -> None:
     _stop(ad, JobStatus.HELD, time)
     reason, codes = _reason(words, r"Job was held\.?(?: Reason unspecified)?"), _CODES.findall(words)
     code, subcode = map(int, codes[-1]) if codes else (0, 0)
+    if reason in ("", "Reason unspecified", "Unspecified") and _follows_an_error(ad, time):
+        reason = ad.get("VacateReason", "")
     ad.update(hold_attributes(reason, code or None, subcode))
     _count(ad, "NumHolds")
+    if "NumShadowStarts" in ad:
+        ad["NumShadowStarts"] = max(ad["NumShadowStarts"], ad["NumHolds"])
 
 
 def _released(ad: Ad, words: str, time: float) -> None:
     _stop(ad, JobStatus.IDLE, time)
     end_hold(ad)
+    ad.pop("VacateReason", None)
     ad["ReleaseReason"] = _reason(words, r"Job was released\.?")
     if policy := re.search(r"PeriodicRelease expression '(.*)' evaluated", ad["ReleaseReason"]):
         ad["PeriodicRelease"] = expression(policy[1])

@@ -58,13 +58,18 @@ class AnalysisStep(NamedTuple):
     step: int | None
     text: str
     matched: int
+    """Slots that match, or would if they were drained."""
+    needs_draining: bool = False
+    """None matches as it is."""
 
 
 @dataclass
 class Analysis:
-    """What `condor_q -analyze` says of an idle job. The counts are of machines or of slots, as its version has it."""
+    """What `condor_q -analyze` says of an idle job."""
 
     total: int = 0
+    counts_slots: bool = False
+    """Older versions count machines."""
     rejected_by_job: int = 0
     rejecting: int = 0
     in_use: int = 0
@@ -85,6 +90,8 @@ class JobRecords:
         """The jobs in their first run that have no record: since when, whether that has a year, and on which host."""
         self.ended: dict[str, Alike] = {}
         self.analyses: dict[str, Analysis] = {}
+        self.quoted_holds: dict[str, JobRecord] = {}
+        """Holds of jobs whose ids are not given, by their reasons without numbers."""
         self.overflowed = False
 
     @property
@@ -94,6 +101,15 @@ class JobRecords:
     def add(self, job: str, record: JobRecord) -> None:
         if len(self.records) < MAX_RECORDS or (record.log, job) in self.records:
             self.records[record.log, job] = record
+        else:
+            self.overflowed = True
+
+    def add_quoted_hold(self, hold: dict[str, Any], log: str, quote: Quote) -> None:
+        """Adds a held job with no id, unless one with a like reason is known."""
+        if len(self.quoted_holds) < _MAX_KINDS:
+            ad = {**new_ad(f"{NO_ID}.0", JobStatus.HELD), **hold}
+            kind = re.sub(r"[\d\s]+", "", hold["HoldReason"])
+            self.quoted_holds.setdefault(kind, JobRecord(ad, Form.LISTING, log, quote=quote))
         else:
             self.overflowed = True
 

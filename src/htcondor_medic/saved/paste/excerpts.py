@@ -9,12 +9,16 @@ from collections.abc import Iterator
 
 import click
 
+from htcondor_medic.conditions.words import without_numbers
 from htcondor_medic.logs import timestamps
-from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
-from htcondor_medic.saved import events
-from htcondor_medic.saved.jobs import analyses, tool_output
+from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, words_of
+from htcondor_medic.saved import events, tool_errors
+from htcondor_medic.saved.jobs import analyses, quoted_holds, tool_output
+from htcondor_medic.saved.jobs.records import NO_ID
 from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, PastedEntry, entries
 from htcondor_medic.saved.scanner import DAGMAN, SavedScanner
+from htcondor_medic.saved.tool_errors import Marked, ToolError
 
 _BY_NAME = {"Sched": "schedd", "Starter": "starter", "Start": "startd", "Master": "master", "Shadow": "shadow"}
 _DAEMON_PATTERNS = re.compile(
@@ -48,6 +52,10 @@ _ANY_SIGN = re.compile(r"ondor|CONDOR|[0-9]:[0-9][0-9]|[0-9]\.[0-9]|EventTypeNum
 _TYPOGRAPHY = {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2026": "...", "\xa0": " "}
 _ENTITY = re.compile(r"&#?\w{1,10};")
 _INVISIBLE = dict.fromkeys("\0\ufeff\u200b", "")
+_MASKED_EVENT = re.compile(
+    rf"\b(0\d\d) \((?!\d+\.-?\d+\.-?\d+\))[^()\n]{{1,40}}\)(?= {{1,4}}(?:{timestamps.STAMP}|.{{0,30}}Job was held))"
+)
+"""The start of an event whose job id a person has hidden."""
 
 _AS_WRITTEN = re.compile(r"\t|    [A-Z]|\.\.\.$|\w+ = |$")
 """The lines without a timestamp that HTCondor itself writes in numbers."""
@@ -99,25 +107,54 @@ def writer_by_name(text: str) -> str | None:
 
 def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bool:
     text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
+    text = _MASKED_EVENT.sub(rf"\1 ({NO_ID}.0.0)", text)
     found = _read_tool_output(scanner, tool_output.Text(text, f"{scanner.origin}:tool", source, first))
     recognised = any(found)
     if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
         return True
-    for excerpt in _excerpts(_clean_entries(text, scanner.index)):
-        writers = [None if entry.is_prose or EVENT.match(entry.text) else _writer(entry.text) for entry, _ in excerpt]
-        opening = next(filter(None, writers), None) or writer_by_name(excerpt[0][0].text)
-        for ((number, entry, stamped, is_prose), stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
-            if writer:
-                scanner.writer = None if writer == "tool" else writer
-            if stamped or not (is_prose or ATTRIBUTE.match(entry)):
-                known = scanner.enter(entry, source, first + number - 1, stamp)
-                known = known and ('ERROR "' not in entry or " at line " in entry)  # other programs write this too
-                if (
-                    not recognised
-                ):  # any two of a time, a known message, a daemon's pattern and HTCondor's words will do
-                    signs = stamped + known + bool(writer and _writer(entry)) + _shows_htcondor(entry)
-                    recognised = signs >= 2 and (stamped or known)
+    is_listing = "HELD_SINCE" in text and not found.rows
+    for excerpt in _excerpts(tool_errors.marked(_clean_entries(text, scanner.index))):
+        pasted = [marked.entry for marked, _ in excerpt]
+        writers = [None if entry.is_prose or EVENT.match(entry.text) else _writer(entry.text) for entry in pasted]
+        opening = next(filter(None, writers), None) or writer_by_name(pasted[0].text)
+        for (marked, stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
+            entry = marked.entry._replace(number=first + marked.entry.number - 1)
+            quote, known = Quote(source, entry.number, entry.text[:800], None), False
+            if writer or (marked.is_error and marked.tool):
+                scanner.writer = None if writer in (None, "tool") else writer
+            if entry.stamped or not (entry.is_prose or ATTRIBUTE.match(entry.text)):
+                known = scanner.enter(entry.text, source, entry.number, stamp)
+                recognised = recognised or _is_htcondors(entry, known=known, has_writer=bool(writer))
+            is_of_a_daemon = scanner.writer and scanner.last.time is None  # its log has lost its times
+            if marked.is_error and not is_of_a_daemon and (marked.is_of_a_tool or not known):
+                _add_error(scanner, ToolError(entry.text, marked.tool, quote, known))
+                recognised |= marked.is_of_a_tool
+            elif not (known or EVENT.match(entry.text) or (scanner.dag and scanner.dag.nodes) or any(found[:2])):
+                recognised |= _add_holds(scanner, entry, quote, is_listing=is_listing)
     return recognised
+
+
+def _is_htcondors(entry: PastedEntry, *, known: bool, has_writer: bool) -> bool:
+    """Whether an entry has two of: a time, a known message, a daemon's pattern, and HTCondor's words."""
+    known = known and ('ERROR "' not in entry.text or " at line " in entry.text)  # other programs write this too
+    signs = entry.stamped + known + bool(has_writer and _writer(entry.text)) + _shows_htcondor(entry.text)
+    return signs >= 2 and (entry.stamped or known)
+
+
+def _add_error(scanner: SavedScanner, error: ToolError) -> None:
+    if len(scanner.tool_errors) < tool_errors.MAX_ERRORS:
+        scanner.tool_errors.setdefault(without_numbers(error.text), error)
+
+
+def _add_holds(scanner: SavedScanner, entry: PastedEntry, quote: Quote, *, is_listing: bool) -> bool:
+    """Adds the hold reasons that an entry quotes, and says whether there are any. Of daemons' lines, only DAGMan's."""
+    words = words_of(entry.text) if entry.stamped else entry.text
+    if (entry.stamped or ATTRIBUTE.match(words)) and not re.match(r'Hold reason:|"?HoldReason\b', words):
+        return False
+    holds = list(quoted_holds.holds_in(words, is_prose=entry.is_prose, is_in_listing=is_listing))
+    for hold in holds:
+        scanner.jobs.add_quoted_hold(hold, f"{scanner.origin}:tool", quote)
+    return bool(holds)
 
 
 def _read_tool_output(scanner: SavedScanner, text: tool_output.Text) -> tool_output.Found:
@@ -146,11 +183,12 @@ def _replace(text: str, table: dict[str, str]) -> str:
     return text
 
 
-def _excerpts(pasted: Iterator[PastedEntry]) -> Iterator[list[tuple[PastedEntry, timestamps.Stamp | None]]]:
+def _excerpts(pasted: Iterator[Marked]) -> Iterator[list[tuple[Marked, timestamps.Stamp | None]]]:
     """Runs of entries from one log. Another may start where the time steps back, or prose names a log."""
-    run: list[tuple[PastedEntry, timestamps.Stamp | None]] = []
+    run: list[tuple[Marked, timestamps.Stamp | None]] = []
     latest = 0.0
-    for entry in pasted:
+    for marked in pasted:
+        entry = marked.entry
         stamp = timestamps.read(entry.text) if entry.stamped else None
         if stamp and stamp.time:
             turn, latest = not -2 < stamp.time - latest < 86400 and latest > 0, stamp.time
@@ -159,7 +197,7 @@ def _excerpts(pasted: Iterator[PastedEntry]) -> Iterator[list[tuple[PastedEntry,
         if turn and run:
             yield run
             run = []
-        run.append((entry, stamp))
+        run.append((marked, stamp))
     if run:
         yield run
 

@@ -14,7 +14,11 @@ from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
 from htcondor_medic.saved import prose
 from htcondor_medic.saved.paste.word_breaks import Cuts
 
-COMMAND = r"(?:[^$%#]{0,60}[$%#>] ?)?(?:sudo )?condor_(?:q|rm|status|submit|hold|release|history|ping|qedit)\b"
+COMMAND = (
+    r"(?:[^$%#]{0,60}[$%#>] ?)?(?:sudo )?"
+    r"condor_(?:q|rm|status|submit(?:_dag)?|hold|release|history|ping|qedit|ssh_to_job|tail|transfer_data|vacate_job"
+    r"|userprio|on|off|restart|reconfig|drain|store_cred|token_[a-z_]{1,20})\b"
+)
 """A command as it stands in a terminal."""
 ATTRIBUTE = re.compile(r'\w+ = |"\w+" ?:|<a ?n=')
 """A line of an ad, which may quote a message without being one."""
@@ -30,6 +34,7 @@ _PREFIX = re.compile(r"\((?:[pfc]i?d:\d|D_[A-Z]|[\d?]{1,10}\.[\d?]{1,10}\) \()|(
 """How an entry starts once its timestamp has been taken off."""
 _OPENER = re.compile(
     rf"Caught signal|Error: Couldn't contact|-- [A-Z]|\[?\.\.\.\]?\s*$|</?c>|[\[\]{{}}],?\s*$|```|{COMMAND}"
+    r"|Submitting job\(s\)"
 )
 _ERROR_STACK = re.compile(r"[A-Z]+:\d{4}:|Stack dump for|\S{1,300}\[0x|\S{1,300}\(_")
 _MOST_ROWS = 400

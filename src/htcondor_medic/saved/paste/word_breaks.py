@@ -64,6 +64,8 @@ class Cuts:
             return 0
         if all(len(word) > 3 and word in self._message_words for word in (left, right)):
             return 1 if left + right in self._message_words else -1
+        if left[0] == left[-1] == "'" and len(left) > 2 and right[0].isalpha():
+            return -1
         if (left + right).rstrip(",.:") in self._tokens or _FOLLOWS_ON.match(right) or _LEADS_ON.search(left[-2:]):
             return 1
         if _UNFINISHED.search(left) or (right[0].isdigit() and re.search(r"\d\.$", left[-2:])):

@@ -1,0 +1,121 @@
+"""Finds the errors of HTCondor's tools among the entries of a paste, and joins the lines of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from htcondor_medic.facts.hold_reasons import find_reason
+from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.scanner import MAX_LINE
+from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, PastedEntry
+
+MAX_ERRORS = 20
+"""Distinct errors that are kept of one file."""
+
+_STACK = r"(?:AUTHENTICATE|SECMAN|CEDAR|SCHEDD|QMGMT|FS|TOKEN|SCITOKENS|KERBEROS|SSL|GSI|DCSchedd::\w+):\d{1,4}:"
+_OF_A_TOOL = re.compile(
+    r"(?:(?:condor_\w{1,20}: )?(?:ERROR|Error):? )?"
+    r"(?:Can't find address(?:es)? (?:of|for)|cannot get address of schedd|Collector has no record of"
+    r"|Extra Info: You probably saw|Unable to locate (?:local|remote) (?:schedd|daemon)"
+    r"|Failed to (?:connect to (?:local )?queue manager|commit job submission|create (?:proc|cluster)\b"
+    r"|process job credential|parse command file|open command file|queue job\b)"
+    r"|on Line \d{1,9} of |Submit requirement \S+ |store_cred\b|The credmon did not|Number of submitted jobs would"
+    r"|Couldn't (?:find/\w+ all jobs|contact the condor_collector)|Queue transaction failed"
+    r"|Failed to set attribute \"|Unable to fetch job ad|\"\S{1,300}\" already exists"
+    rf"|File specified in CONDOR_CONFIG|Neither the environment variable CONDOR_CONFIG|{_STACK})"
+    r"|-- (?:Failed to fetch ads|Parse error in constraint)|Error: communication error"
+    r"|[\w.]{0,60}HTCondor\w{0,20}(?:Error|Exception): |^condor_\w{1,20}: "
+)
+"""Words that only HTCondor's tools print."""
+_OF_ANY_PROGRAM = re.compile(r"(?:ERROR|Error)(?::|$)")
+_AFTER_A_COMMAND = re.compile(
+    r"\b(?:ERROR\b|Error:)|\bJob \d+\.\d+ not (?:found|held|running)|Permission denied|command not found"
+    r"|\b(?:Failed|Unable) to |\bCan't "
+)
+_SUBMITTING = re.compile(r"Submitting job\(s\)\.*")
+_GOES_ON = re.compile(
+    rf"Extra Info:|Number of submitted|Couldn't find/|Can't send|'; BAIL|Queue transaction failed|{_STACK}"
+    r"|ERROR: (?:Failed to (?:parse|queue|set)|\"\S+\" already exists)"
+)
+_ABOUT_JOBS = re.compile(r"^\d+\.\d+ |-- Schedd:|HOLD_REASON|Hold ?[Rr]eason|Error from ")
+"""Output that quotes the errors of jobs, which are not the tool's own."""
+_NEAR = 3
+"""An error in no known words counts as a tool's if it follows the command within so many lines."""
+
+
+class ToolError(NamedTuple):
+    text: str
+    tool: str
+    """Such as "condor_submit". Empty if the paste does not say."""
+    quote: Quote
+    is_known: bool
+    """One of the faults reads this message."""
+
+
+class Marked(NamedTuple):
+    entry: PastedEntry
+    is_error: bool = False
+    is_of_a_tool: bool = False
+    """If not, a daemon or any other program may have printed the error."""
+    tool: str = ""
+
+
+def marked(entries: Iterable[PastedEntry]) -> Iterator[Marked]:
+    """The entries, with each error as one entry that starts with its first word."""
+    tool, before, error = "", None, None
+    for entry in entries:
+        if error and not entry.stamped and _goes_on(error.entry.text, entry):
+            text = f"{error.entry.text} {entry.text}"[:MAX_LINE]
+            is_of_a_tool = error.is_of_a_tool or bool(_OF_A_TOOL.search(entry.text))
+            error = error._replace(entry=error.entry._replace(text=text), is_of_a_tool=is_of_a_tool)
+            continue
+        yield from [error] if error else []
+        command = _command_in(entry)
+        is_output = bool(command or (before and entry.number - before.number <= _NEAR))
+        tool, before = command or (tool if is_output else ""), entry if command else None
+        start, is_of_a_tool = _start_of_error(entry, is_output=is_output)
+        if start is None:
+            error = None
+            yield Marked(entry, tool=tool)
+        else:
+            yield from [Marked(entry._replace(text=entry.text[:start].rstrip()), tool=tool)] if start else []
+            error = Marked(PastedEntry(entry.number, entry.text[start:], False), True, is_of_a_tool, tool)
+    yield from [error] if error else []
+
+
+def _command_in(entry: PastedEntry) -> str:
+    """The tool that an entry shows being run."""
+    if entry.stamped or entry.is_prose:
+        return ""
+    if command := re.match(COMMAND, entry.text):
+        return f"condor_{command[0].rpartition('condor_')[2]}"
+    return "condor_submit" if _SUBMITTING.match(entry.text) else ""
+
+
+def _start_of_error(entry: PastedEntry, *, is_output: bool) -> tuple[int | None, bool]:
+    """Where an error starts, and whether it is a tool's. `is_output` says that the entry follows a tool's command."""
+    text = entry.text
+    if entry.stamped or ATTRIBUTE.match(text) or (entry.is_prose and not text.startswith("ERROR: ")):
+        return None, False
+    is_about_jobs = bool(_ABOUT_JOBS.search(text)) or find_reason(text) is not None
+    own = _OF_A_TOOL.match(text) if is_about_jobs else _OF_A_TOOL.search(text)
+    if (
+        own
+        and own.start()
+        and not _OF_ANY_PROGRAM.match(own[0])
+        and (not is_output or "WARNING" in text[: own.start()])
+    ):
+        own = None  # the same words also end warnings, and daemons' own messages
+    other = _AFTER_A_COMMAND.search(text) if is_output and not is_about_jobs else _OF_ANY_PROGRAM.match(text)
+    start = min((found.start() for found in (own, other) if found), default=None)
+    return start, bool(own or _SUBMITTING.search(text))
+
+
+def _goes_on(error: str, entry: PastedEntry) -> bool:
+    if re.match(COMMAND, entry.text):
+        return False
+    if error.endswith("into the queue."):  # the schedd's reason follows, in the site's own words
+        return entry.text.startswith("ERROR:")
+    return bool(_GOES_ON.match(entry.text)) or (not entry.is_prose and error.endswith((":", "ERROR")))

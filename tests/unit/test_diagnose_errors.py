@@ -1,0 +1,94 @@
+"""The errors of HTCondor's tools. Those in logs/tool-errors.txt were recorded on test pools of versions 23 and 25."""
+
+import re
+
+import pytest
+
+from tests.unit.logs import FOLDER, diagnose, run, write
+from tests.unit.logs.cases import at, executing, terminated
+from tests.unit.logs.mangling import mail, text_forms
+
+_, *_PARTS = re.split(r"(?m)^==> (.*)\n", (FOLDER / "tool-errors.txt").read_text())
+RECORDED = dict(zip(_PARTS[::2], _PARTS[1::2]))
+EXPECTED = {
+    "25 rule": ("RefusedByPolicy SubmitRule", "Owner", "Submit requirement Proj not met"),
+    "25 rule-reason": ("RefusedByPolicy SubmitRule", "Owner", "No job may ask for more than 90 GB"),
+    "25 per-owner": ("Limit JobsPerOwner", "Owner", "MAX_JOBS_PER_OWNER"),
+    "25 per-submission": ("Limit JobsPerSubmission", "Owner", "MAX_JOBS_PER_SUBMISSION"),
+    "25 disabled": ("RefusedByPolicy User", "Admin", "over quota"),
+    "25 root": ("RefusedByPolicy User", "Admin", "User record"),
+    "25 badline": ("Failed SubmitFile", "Owner", "Line 4"),
+    "23 badline": ("Failed SubmitFile", "Owner", "Line 4"),
+    "25 noexe": ("Failed SubmitFile", "Owner", "nope"),
+    "23 noexe": ("Failed SubmitFile", "Owner", "nope"),
+    "25 nodir": ("Failed SubmitFile", "Owner", "No such directory"),
+    "25 nofile": ("Failed SubmitFile", "Owner", "absent.sub"),
+    "25 syntax": ("Failed SubmitFile", "Owner", "Parse error"),
+    "25 proxy": ("Failed SubmitProxy", "Owner", "proxy"),
+    "25 dag-exists": ("Failed DagFilesExist", "Owner", "post.dag.condor.sub"),
+    "25 noauth": ("Unexplained ConnectionClosed", "Unknown", "SECMAN:2011"),
+    "23 root": ("Unexplained ToolError", "Unknown", "Cannot allocate a cluster id"),
+    "25 noconfig": ("Unexplained ToolError", "Unknown", "CONDOR_CONFIG"),
+    "25 off": ("Unexplained ToolError", "Unknown", "DENIED"),
+    "25 rm-none": ("Unexplained ToolError", "Unknown", "cluster 999"),
+}
+HEALTHY = executing(0) + terminated(600)
+
+
+def told(report):
+    """Each finding and each answer for a command, as its kind, who must act, and its reason."""
+    parts = [*report["findings"], *(answer for answer in report["answers"] if not answer["job_count"])]
+    return [(f"{one.get('fault') or one['diagnosis']} {one['cause']}", one["who"], one["reason"]) for one in parts]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_recorded_error_is_named_and_is_not_ok(tmp_path, name):
+    report = diagnose(write(tmp_path, {"terminal": RECORDED[name]}) / "terminal")
+    ((kind, who, reason),) = told(report)
+    assert (kind, who) == EXPECTED[name][:2] and EXPECTED[name][2] in reason and report["status"] != "OK"
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_an_error_is_the_same_in_a_mail_beside_a_healthy_log(tmp_path, name):
+    forms = text_forms([80])
+    for form in ("quoted", "indented", "CRLF", "wrapped at 80 with ''"):
+        paste = forms[form](f"[kim@ap ~]$ condor_submit job.sub\n{RECORDED[name]}")
+        folder = write(tmp_path, {"mail": mail({"job.log": HEALTHY, "output": paste}, False)})
+        assert [kind for kind, _, _ in told(diagnose(folder))] == [EXPECTED[name][0]], form
+    assert not run(folder)[1].startswith("MEDIC OK")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ERROR: The moon is in the wrong phase",
+        "$ condor_release 12.0\n\nJob 12.0 not found",
+        "htcondor2.HTCondorException: The moon is in the wrong phase",
+    ],
+)
+def test_an_error_that_is_not_understood_is_quoted_and_is_unknown(tmp_path, error):
+    for text in (error, mail({"job.log": HEALTHY, "output": error}, False)):
+        report = diagnose(write(tmp_path, {"paste": text}) / "paste")
+        ((kind, _, reason),) = told(report)
+        assert (report["status"], kind) == ("Unknown", "Unexplained ToolError") and error.split("\n")[-1] in reason
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        RECORDED["25 warn"],
+        "ERROR: the program of a job wrote this\n",
+        at(0, "Negotiating for owner: kim", "ERROR: a routine line of a daemon"),
+        "Hello,\nI think that I once saw ERROR: Can't find address of local schedd on my laptop.\n",
+    ],
+    ids=["a warning", "a job's stderr", "a daemon's log", "prose"],
+)
+def test_what_is_no_error_of_a_tool_is_quiet(tmp_path, text):
+    report = diagnose(write(tmp_path, {"job.log": HEALTHY, "other": text}))
+    assert report["status"] == "OK" and not told(report)
+
+
+def test_a_site_may_give_its_reason_in_the_first_person(tmp_path):
+    text = "ERROR: Failed to commit job submission into the queue.\nERROR: We need the name of your project.\n"
+    ((kind, _, reason),) = told(diagnose(write(tmp_path, {"paste": text})))
+    assert kind == "RefusedByPolicy SubmitRule" and "name of your project" in reason
