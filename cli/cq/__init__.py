@@ -54,12 +54,14 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    has_flag = arguments[:1] == [_AS_CONDOR_Q]
+    arguments = arguments[has_flag:]
     if called_by_cq():
         become_condor_q(arguments)
-    is_condor_q = os.path.basename(sys.argv[0]) == "condor_q" or arguments[:1] == [_AS_CONDOR_Q]
-    request = parse(arguments[arguments[:1] == [_AS_CONDOR_Q] :])
+    is_condor_q = has_flag or os.path.basename(sys.argv[0]) == "condor_q"
+    request = parse(arguments)
     if is_condor_q and not os.isatty(1) and not request.own - {"--help", "--version"}:
-        become_condor_q([word for word in arguments if word != _AS_CONDOR_Q])
+        become_condor_q(arguments)
     if request.own & {"--help", "--version"}:
         write(1, HELP if "--help" in request.own else f"cq (htcondor-medic) {__version__}\n")
         return 0
