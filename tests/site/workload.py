@@ -44,14 +44,23 @@ class History:
 class Workload:
     """Within a `with`, submits a cluster every so many seconds on average. Its jobs sleep for a time in `seconds`.
 
-    The site needs its general, GPU and big-memory machines.
+    The site needs its general, GPU and big-memory machines. With a `backlog`, each group also has so many long jobs
+    that take turns on the one A100, and stay after the `with`. Default timers need that: a group whose last submitter
+    ad asks for no more than the group now uses gets no match until the schedd's next update.
     """
 
-    def __init__(self, access_point, *, every=4, seconds=(20, 50), seed=1):
+    def __init__(self, access_point, *, every=4, seconds=(20, 50), backlog=0, seed=1):
+        self._backlog = backlog
         self._ap, self._every, self._seconds, self._chance = access_point, every, seconds, random.Random(seed)
         self._stop, self._thread = threading.Event(), ThreadPoolExecutor(1)
 
     def __enter__(self):
+        if self._backlog:
+            for user in (BIO_USER, CMS_USER):
+                # Last in their owner's order, since a schedd offers only the first 20 jobs of each user.
+                long_job = f"{WANTS_GPU}gpus_minimum_memory = 30G\npriority = -1\nlog = workload-{user}.log"
+                self._ap.submit(long_job, count=self._backlog, user=user)
+            self._ap.reconfig()  # makes the schedd advertise both groups
         self._submitting = self._thread.submit(self._keep_submitting)
         return self
 
