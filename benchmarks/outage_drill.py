@@ -1,4 +1,4 @@
-"""The fire drill for the faults of the pool as a whole: `./dev drill outage [SEED] [--only WORD...]`.
+"""Outages and look-alikes that would hide the site drill's faults: `./dev drill outage [SEED] [--only WORD...]`.
 
 Each outage is made in turn, in a random order, on a pool of several hosts. It must reach MEDIC_NOTIFY with the right
 fault, cause and host, and be cleared once it is mended. Any other news is a false finding. The look-alikes
@@ -119,20 +119,6 @@ def _(network):
     ep.run("condor_on", "-daemon", "startd")
 
 
-@outage("DaemonDown", "Hung", "ep")
-def _(network):
-    """A startd hangs"""
-    with stopped(network["ep"].pid("startd")):
-        yield
-
-
-@outage("ScheddUnresponsive", "Unknown", "ap")
-def _(network):
-    """A schedd hangs"""
-    with stopped(network["ap"].pid("schedd")):
-        yield
-
-
 @outage("HostGone", "Unreachable", *RACK)
 def _(network):
     """A rack loses power"""
@@ -149,21 +135,6 @@ def _(network):
     network["ep"].kill()
     yield
     network["ep"].start()
-
-
-@outage("DiskFull", "Execute", "ep")
-def _(network):
-    """EXECUTE is full"""
-    with outages.filled(network["ep"], "execute", leave=0):
-        yield
-
-
-@outage("NodeUnhealthy", "SiteCheck", "ep")
-def _(network):
-    """The site's health check fails"""
-    outages.set_health(network["ep"], "CVMFS is missing")
-    yield
-    outages.set_health(network["ep"], None)
 
 
 @outage("NodeUnhealthy", "HealthExprs", "ep")
@@ -215,8 +186,7 @@ def start(network):
     outages.keep_news(cm)
     install(cm)
     network.access_point()
-    outages.add_health_check(network.execute_point("ep", hooks=True))
-    outages.small_disk(network["ep"], "execute")
+    network.execute_point("ep", hooks=True)
     for name in RACK:
         network.execute_point(name, 'Rack = "7"\nSTARTD_ATTRS = Rack')
     add_standby(network)

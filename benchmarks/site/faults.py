@@ -47,7 +47,7 @@ def black_hole(site, record, work):
     hole = site["hole"]
     record.wait(lambda: sum(job.has_ended_well and hole.name in job.hosts for job in work.histories().values()) >= 3)
     broken = hole.write("wrapper.broken", "")
-    incident = record.made(BLACK_HOLE, Sign("BlackHole", "hole"))
+    incident = record.made(BLACK_HOLE, Sign("BlackHole", "hole", "JobsExitAtOnce"))
     record.await_opening(incident, "ap", _PATIENCE)
     record.mending(incident)
     broken.unlink()
@@ -59,7 +59,7 @@ def stuck_removal(site, record, _work):
     wait = int(ap.run("condor_status", site["ep1"].name, "-af", "MachineMaxVacateTime").stdout.split()[0])
     os.kill(ap.shadow(job), signal.SIGSTOP)
     ap.run("condor_rm", job, user=ap.user)
-    incident = record.made(STUCK_REMOVAL, Sign("StuckRemoval", "ap"), wait=wait)
+    incident = record.made(STUCK_REMOVAL, Sign("StuckRemoval", "ap", "ShadowHung"), wait=wait)
     record.await_healing(incident, lambda: ap.job(job))
 
 
@@ -69,7 +69,9 @@ def ghost_job(site, record, _work):
     shadow, starter = ap.shadow(job), ep.starter(f"{ap.name}#{job}")
     os.kill(shadow, signal.SIGSTOP)
     os.kill(starter, signal.SIGKILL)
-    incident = record.made("A job runs on no slot", Sign("GhostJob", "ap"), Sign("OrphanedClaim", "ep1"))
+    incident = record.made(
+        "A job runs on no slot", Sign("GhostJob", "ap", "ShadowHung"), Sign("OrphanedClaim", "ep1", "GhostJob")
+    )
     record.await_opening(incident, "ap")
     record.mending(incident)
     os.kill(shadow, signal.SIGKILL)
@@ -85,7 +87,7 @@ def killed_schedd(site, record, _work):
     claims = ("condor_status", "-direct", ep.name, "-af", "RemoteScheddName")
     assert ap.name in ep.run(*claims).stdout
     full.firewall(_drops_new_connections(ap))
-    orphan = record.made(ORPHAN, Sign("OrphanedClaim", "ep4"))
+    orphan = record.made(ORPHAN, Sign("OrphanedClaim", "ep4", "Forgotten"))
     cut_off = record.made("A firewall cuts off all jobs of a full node", Sign(_CUT_OFF, "full"))
     kill_schedd(ap)
     record.await_healing(orphan, lambda: ap.name in ep.run(*claims).stdout)
@@ -98,14 +100,14 @@ def firewall_and_hung_negotiator(site, record, _work):
     """The firewall stays while nothing is matched, when its finding must not clear."""
     walled = site["walled"]
     walled.firewall(_drops_new_connections(site["ap"]))
-    firewall = record.made(FIREWALL, Sign("ClaimFailure", "walled"))
+    firewall = record.made(FIREWALL, Sign("ClaimFailure", "walled", "Dropped"))
     for _ in range(2):
         site["ap"].submit(_for(walled))
     record.await_announcement(firewall, _PATIENCE)
     # A black hole shows only while jobs are matched.
     record.wait(lambda: BLACK_HOLE in record.incidents and record.incidents[BLACK_HOLE].is_over)
     with stopped(site["cm"].pid("negotiator")):
-        stall = record.made("The negotiator hangs", Sign("MatchmakingStalled", "cm"))
+        stall = record.made("The negotiator hangs", Sign("MatchmakingStalled", "cm", "NoCycle"))
         record.pause(_PAUSE_IN_MATCHING)
         record.await_announcement(stall, _PAUSE_IN_MATCHING)
         record.mending(stall)
@@ -117,7 +119,9 @@ def power_cut(site, record, _work):
     host = site["off"]
     _running(record, site["ap"], host, count=2)
     outages.power_off(host)
-    incident = record.made("A node with jobs loses power", Sign("HostGone", "off"), Sign(_CUT_OFF, "off"))
+    incident = record.made(
+        "A node with jobs loses power", Sign("HostGone", "off", "Unreachable"), Sign(_CUT_OFF, "off")
+    )
     record.await_announcement(incident)
     record.mending(incident)
     outages.power_on(host)
@@ -130,7 +134,7 @@ def hung_schedd(site, record, _work):
 
 def hung_startd(site, record, _work):
     with stopped(site["hung"].pid("startd")):
-        _until_announced(record, "A startd hangs", Sign("DaemonDown", "hung"))
+        _until_announced(record, "A startd hangs", Sign("DaemonDown", "hung", "Hung"))
 
 
 def crashing_startd(site, record, _work):
@@ -139,34 +143,34 @@ def crashing_startd(site, record, _work):
         killed = host.pid("startd")
         os.kill(killed, signal.SIGKILL)
         record.wait(lambda killed=killed: host.pid("startd") != killed)
-    record.mending(record.made("A startd is killed three times", Sign("DaemonCrash", "crashing")))
+    record.mending(record.made("A startd is killed three times", Sign("DaemonCrash", "crashing", "Killed")))
 
 
 def full_spool(site, record, _work):
     with outages.filled(site["ap-spool"], "spool", leave=0.04):
-        _until_opened(record, "SPOOL fills under a schedd with no jobs", Sign("DiskFull", "ap-spool"))
+        _until_opened(record, "SPOOL fills under a schedd with no jobs", Sign("DiskFull", "ap-spool", "Spool"))
 
 
 def full_execute(site, record, _work):
     with outages.filled(site["disk"], "execute", leave=0):
-        _until_opened(record, "EXECUTE is full", Sign("DiskFull", "disk"))
+        _until_opened(record, "EXECUTE is full", Sign("DiskFull", "disk", "Execute"))
 
 
 def failed_health_check(site, record, _work):
     with _configured(site["ep3"], "NodeIsHealthy = false"):
-        _until_opened(record, "The site's health check fails", Sign("NodeUnhealthy", "ep3"))
+        _until_opened(record, "The site's health check fails", Sign("NodeUnhealthy", "ep3", "SiteCheck"))
 
 
 def deleted_lock(site, record, _work):
     lock = site["ep2"].folder / "lock/InstanceLock"
     moved = lock.rename(site["ep2"].folder / "moved-lock")
-    _until_opened(record, "A master's lock file is taken away", Sign("InstanceLock", "ep2"))
+    _until_opened(record, "A master's lock file is taken away", Sign("InstanceLock", "ep2", "Deleted"))
     moved.rename(lock)
 
 
 def dying_starter(site, record, _work):
     site["ap"].submit(_for(site["starter"]))
-    signs = Sign("LostStarter", "starter"), Sign("BlackHole", "starter")
+    signs = Sign("LostStarter", "starter"), Sign("BlackHole", "starter", "StarterDies")
     _until_opened(record, "USER_JOB_WRAPPER is missing", *signs, on="ap")
     site["starter"].write("wrapper", _WRAPPER, 0o755)
 
@@ -175,7 +179,7 @@ def read_only_execute(site, record, _work):
     host = site["scratch"]
     host.run("mount", "-o", "remount,ro", host.folder / "execute")
     site["ap"].submit(f"{_for(host)}\nrequest_disk = 1024")
-    signs = Sign("ShadowException", "scratch"), Sign("BlackHole", "scratch")
+    signs = Sign("ShadowException", "scratch", "ScratchDir"), Sign("BlackHole", "scratch", "ScratchDir")
     _until_opened(record, "EXECUTE is read-only", *signs, on="ap")
     host.run("mount", "-o", "remount,rw", host.folder / "execute")
 
@@ -184,14 +188,16 @@ def refused_negotiator(site, record, _work):
     ap = site["ap-refusing"]
     with _configured(ap, "DENY_NEGOTIATOR = *"):
         ap.submit()
-        stalled = Sign("MatchmakingStalled", "ap-refusing")
-        _until_opened(record, "A schedd refuses the negotiator", Sign("AuthFailure", "ap-refusing"), stalled)
+        stalled = Sign("MatchmakingStalled", "ap-refusing", "NegotiationFails")
+        _until_opened(
+            record, "A schedd refuses the negotiator", Sign("AuthFailure", "ap-refusing", "NotAllowed"), stalled
+        )
 
 
 def unheard_startd(site, record, _work):
     site["cm"].firewall(resets(site["unheard"]))
-    sign = Sign("CollectorUnreachable", "unheard")
-    _until_opened(record, "A startd cannot reach the collector", sign, Sign("HostGone", "unheard"))
+    sign = Sign("CollectorUnreachable", "cm", "Down")
+    _until_opened(record, "A startd cannot reach the collector", sign, Sign("HostGone", "unheard"), on="unheard")
     site["cm"].firewall()
 
 

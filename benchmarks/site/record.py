@@ -22,11 +22,14 @@ class Sign(NamedTuple):
 
     fault: str
     host: str
+    cause: str = ""
+    """Empty where several are true."""
 
     def fits(self, finding):
         names = [finding.get("host"), finding.get("schedd"), finding.get("blame", {}).get("name")]
         names += [*finding.get("hosts", ()), *finding.get("schedds", ())]
-        return finding["fault"] == self.fault and any(name.partition(".")[0] == self.host for name in names if name)
+        is_same = finding["fault"] == self.fault and self.cause in ("", finding["cause"])
+        return is_same and any(name.partition(".")[0] == self.host for name in names if name)
 
 
 @dataclass
