@@ -46,7 +46,7 @@ def wall_times(pool: Pool, rounds: int, *commands: list[str]) -> list[tuple[floa
 
 def _wall_time(pool: Pool, command: list[str]) -> float:
     start = time.perf_counter()
-    done = subprocess.run(command, env=pool.environment, capture_output=True)
+    done = subprocess.run(pool.command(*command), env=pool.environment, capture_output=True)
     elapsed = time.perf_counter() - start
     if done.returncode or b"diagnoses are missing" in done.stderr:  # a cq that gave up its part would seem fast
         raise MedicError(f"{' '.join(command)} did not do all its work: {done.stderr.decode(errors='replace')}")

@@ -50,15 +50,20 @@ def typical(run, times=5):
 def daemon_cpu(pid, work, times=5):
     """The mean CPU that a daemon and its forked workers spend on some work."""
 
+    return daemons_cpu([pid], lambda: [work() for _ in range(times)])[0] / times
+
+
+def daemons_cpu(pids, work):
+    """The CPU that each of these daemons and its forked workers spend while some work is done once."""
+
     def spent():
         time.sleep(1)  # for the workers to be reaped
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+        return [sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") for fields in stats]
 
     before = spent()
-    for _ in range(times):
-        work()
-    return (spent() - before) / times
+    work()
+    return [after - earlier for earlier, after in zip(before, spent())]
 
 
 def peak_of_tree(pid, until, seconds=300):

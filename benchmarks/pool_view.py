@@ -11,6 +11,7 @@ import time
 
 from benchmarks.meters import daemon_cpu, peak_of_tree
 from benchmarks.rows import Row
+from benchmarks.shapes import RETIRING_START
 from htcondor_medic import __version__
 from htcondor_medic.condor.classads import Expression, literal
 from htcondor_medic.errors import MedicError
@@ -131,7 +132,8 @@ def _slot(number: int, now: int) -> dict[str, object]:
         "Cpus": 1,
         "TotalSlotCpus": 1 if place else SLOTS_PER_HOST,
         "TotalCpus": SLOTS_PER_HOST,
-        "Start": Expression("NODE_IS_HEALTHY is true && TARGET.RequestMemory < 65536"),
+        "Start": Expression(f"NODE_IS_HEALTHY is true && {RETIRING_START}"),
+        "RetiresAt": now + 86400 + 600 * host,
         "NODE_IS_HEALTHY": True,
         "EnteredCurrentState": now - 1800,
         "Memory": 2048,

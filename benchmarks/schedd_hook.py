@@ -1,4 +1,4 @@
-"""The schedd's hook and `cq` on a large queue."""
+"""The schedd's hook on a large queue with no machines, with and without a mass fault; and `cq` on a small queue."""
 
 import subprocess
 import sys
@@ -6,6 +6,7 @@ import sys
 from benchmarks import cq
 from benchmarks.meters import cost, daemon_cpu, hook, typical
 from benchmarks.rows import Row
+from benchmarks.shapes import submit_singly
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import running_pool, set_knobs
 
@@ -21,7 +22,8 @@ print(longest)
 """
 
 
-def measure():
+def measure(scale):
+    small, large = int(10_000 * scale), int(100_000 * scale)
     with running_pool(CONFIG) as pool:
         pool.write("gridmanager", "#!/bin/sh\nexec sleep 36000\n", 0o755)
         set_knobs(pool, "SCHEDD_INTERVAL = 36000\nSCHEDD_MIN_INTERVAL = 36000\nMEDIC_PERIOD = 36000")
@@ -29,19 +31,24 @@ def measure():
         queued = submit(pool, 20)
         yield from cq.measure(pool, queued)
         costs = {}
-        for size in (10_000, 100_000):
+        for size in (small, large):
             queued += submit(pool, size - queued)
-            costs[size] = yield from healthy(pool, size)
-            if size == 100_000:
-                yield from cq.measure(pool, queued)
+            run, rows = healthy(pool, size)
+            if size == large:
+                yield from rows
                 yield flooded_log(pool)
-            costs[size] += yield from affected(pool, size)
-        yield growth(costs[10_000], costs[100_000])
+            marking, rows = affected(pool, size)
+            costs[size] = run, marking
+        yield from rows
+        yield growth(costs)
 
 
 def submit(pool, count):
-    for at in range(0, count, 10_000):
-        pool.submit(count=min(10_000, count - at))
+    """Half of the jobs have a cluster each."""
+    singles = count // 2
+    submit_singly(pool, [""] * singles)
+    for at in range(singles, count, 500):
+        pool.submit(count=min(500, count - at))
     return count
 
 
@@ -62,13 +69,12 @@ def healthy(pool, size):
     spent, run = daemon_cpu(schedd, lambda: hook(pool, "schedd")), typical(lambda: hook(pool, "schedd"))
     written = queue_log(pool) - before
     assert '? "OK"' in run.output, run.output
-    if size == 100_000:
-        work = f"Schedd pass, {size:,} healthy jobs"
-        against = f"{baseline:.2f} s for `condor_q -allusers -nobatch`"
-        yield Row(f"{work}: the schedd's CPU", f"{spent:.2f} s", against, "at most 1/4", spent <= baseline / 4)
-        yield Row(f"{work}: the hook's memory", f"{run.mebibytes:.0f} MiB", "", "under 60 MiB", run.mebibytes < 60)
-        yield Row(f"{work}: written to `job_queue.log`", f"{written} bytes", "", "nothing", not written)
-    return [run]
+    work, against = f"Schedd pass, {size:,} healthy jobs", f"{baseline:.2f} s for `condor_q -allusers -nobatch`"
+    return run, [
+        Row(f"{work}: the schedd's CPU", f"{spent:.2f} s", against, "at most 1/4", spent <= baseline / 4),
+        Row(f"{work}: the hook's memory", f"{run.mebibytes:.0f} MiB", "", "under 60 MiB", run.mebibytes < 60),
+        Row(f"{work}: written to `job_queue.log`", f"{written} bytes", "", "nothing", not written),
+    ]
 
 
 def affected(pool, size):
@@ -88,15 +94,15 @@ def affected(pool, size):
     before = medic_writes(pool)
     second = hook(pool, "schedd", MEDIC_GRACE=0)
     written, memory = medic_writes(pool) - before, max(first.mebibytes, second.mebibytes)
-    if size == 100_000:
-        work = f"The same and {stuck:,} stuck removals"
-        yield Row(f"{work}: the pass that marks them", f"{first.wall:.1f} s", "", "within 30 s", first.wall <= 30)
-        yield Row(f"{work}: the schedd's longest silence", f"{stall:.2f} s", "", "at most 1 s", stall <= 1)
-        yield Row(f"{work}: the hook's memory", f"{memory:.0f} MiB", "", "under 150 MiB", memory < 150)
-        yield Row(f"{work}: written by the next pass", f"{written} attributes", "", "nothing", not written)
     pool.run("condor_rm", "-forcex", cluster)
     wait_for(lambda: not pool.job(jobs[-1]), "the stuck jobs to go", 300)
-    return [first]
+    work = f"The same and {stuck:,} stuck removals"
+    return first, [
+        Row(f"{work}: the pass that marks them", f"{first.wall:.1f} s", "", "within 30 s", first.wall <= 30),
+        Row(f"{work}: the schedd's longest silence", f"{stall:.2f} s", "", "at most 1 s", stall <= 1),
+        Row(f"{work}: the hook's memory", f"{memory:.0f} MiB", "", "under 150 MiB", memory < 150),
+        Row(f"{work}: written by the next pass", f"{written} attributes", "", "nothing", not written),
+    ]
 
 
 def flooded_log(pool):
@@ -121,8 +127,15 @@ def flooded_log(pool):
     )
 
 
-def growth(small, large):
+def growth(costs):
+    small, large = costs.values()
     ratios = [(after.wall / before.wall, after.mebibytes / before.mebibytes) for before, after in zip(small, large)]
     words = (f"{kind}: time {t:.1f}x, memory {m:.1f}x" for kind, (t, m) in zip(("healthy", "a tenth stuck"), ratios))
     holds = max(ratio for pair in ratios for ratio in pair) <= 10
-    return Row("From 10,000 to 100,000 jobs", "; ".join(words), "10x the work", "no faster than the work", holds)
+    return Row(
+        f"From {min(costs):,} to {max(costs):,} jobs",
+        "; ".join(words),
+        "10x the work",
+        "no faster than the work",
+        holds,
+    )
