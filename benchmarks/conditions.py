@@ -29,7 +29,6 @@ def passes(shape):
     of_schedd, of_collector = zip(*spent)
     right = sum(all(f"{name} = {count}" in run.output for name, count in shape.counts.items()) for run in runs)
     yield Row(f"{shape.title}: passes with every diagnosis right", f"{right} of {PASSES}", "", "all", right == PASSES)
-        assert all(f"{name} = {count}" in run.output for name, count in shape.counts.items()), (shape, run.output)
 
     mean, dearest, against = (
         statistics.mean(of_schedd),
