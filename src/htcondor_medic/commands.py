@@ -33,6 +33,8 @@ FETCH_OUTPUT = Template("condor_transfer_data {jobs}")
 SET_REQUEST = Template("condor_qedit {jobs} Request{resource} {amount}")
 SET_TIME_LIMIT = Template("condor_qedit {jobs} Allowed{phase}Duration {seconds}")
 SET_REQUIREMENTS = Template("condor_qedit {jobs} Requirements {requirements}")
+SET_ATTRIBUTE = Template("condor_qedit {jobs} {attribute} {value}")
+MAKE_EXECUTABLE = Template("chmod +x {path}")
 SET_PRIORITY = Template("condor_qedit {jobs} JobPrio {priority}")
 CONVERT_LINE_ENDINGS = Template(r"sed -i --follow-symlinks 's/\r$//' {path}")
 RESUME_FACTORY = Template("condor_release -constraint 'ClusterId == {cluster} && ProcId is undefined'")
@@ -44,14 +46,12 @@ THROTTLE_OLD_DAG = Template("condor_qedit {jobs} DAGMan_Max{what} {most}")
 SUBMIT_DAG_AGAIN = Template("cd {directory} && condor_submit {dag_file}.condor.sub")
 """That file has the DAG's options, which condor_submit_dag would not remember."""
 
-TAIL = Template("condor_tail -{stream} {job}")
+TAIL_OUTPUT = Template("condor_tail {job}")
+TAIL_ERROR = Template("condor_tail -stderr {job}")
 ANALYZE = Template("condor_q -better-analyze {job}")
 EXPLAIN = Template("condor_medic explain {job}")
 LIST_PRIORITIES = Template("condor_userprio")
 LIST_RESOURCES = Template("condor_status -af:h Name Cpus Memory Disk")
-LIST_GPUS = Template(
-    "condor_status -constraint 'TotalGPUs > 0' -af:h Machine GPUs_DeviceName GPUs_Capability GPUs_GlobalMemoryMb"
-)
 
 KILL_SHADOW = Template("grep -qx condor_shadow /proc/{pid}/comm && kill -KILL {pid}")
 """On another host, or later, that pid may be another program's."""
@@ -60,7 +60,7 @@ START_DAEMON = Template("condor_on -daemon {name}")
 RESTART_NEGOTIATOR = Template("condor_restart -daemon negotiator")
 START_CONDOR = Template("systemctl start condor")
 
-_ON_THE_ACCESS_POINT = ("cd", "rm", "sed", "htcondor")
+_ON_THE_ACCESS_POINT = ("cd", "chmod", "rm", "sed", "htcondor")
 _ASK_THE_SCHEDD = (
     *("condor_release", "condor_hold", "condor_continue", "condor_transfer_data", "condor_qedit"),
     *("condor_tail", "condor_q"),

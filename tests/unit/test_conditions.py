@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from htcondor_medic.cli.cq.queries import MAY_SHOW_TROUBLE
 from htcondor_medic.conditions import job_ad, rules
 from htcondor_medic.conditions.analysis.fit import fit_of
+from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Facts, Offers, PoolState, Queue
+from htcondor_medic.conditions.gather.machines import slot_faults
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.rules import judge, judge_all
@@ -46,7 +48,7 @@ ONE_CORE_FREE = "Cpus = 1; NumDynamicSlots = 7; ChildCpus = {1,1,1,1,1,1,1};"
 JUST_CHANGED = f"NumDynamicSlotsTime = {NOW - 3};"
 REJECTED = f'LastRejMatchTime = {NOW - 20}; LastRejMatchReason = "no match found";'
 QUARANTINED = """
-    MedicQuarantinedUntil = time() + 600; MedicQuarantine = "BlackHole: Jobs fail on ep1.";
+    MedicQuarantinedUntil = 4000000000; MedicQuarantine = "BlackHole: Jobs fail on ep1.";
     Start = true && (!((MY.MedicQuarantinedUntil > time()) =?= true) || MY.GlobalJobId isnt undefined);
 """
 
@@ -54,7 +56,7 @@ QUARANTINED = """
 def idle(job="", slot="", pool=POOL, findings=()):
     """The verdict on a job in a pool of one machine. Later attributes replace earlier ones."""
     ad, machine = classad2.ClassAd(f"[{JOB}{job}]"), classad2.ClassAd(f"[{SLOT}{slot}]")
-    fit = fit_of(ad, Slots([as_row(json.loads(machine.printJson()))], machine.keys()))
+    fit = fit_of(Job(repr(ad)), Slots([as_row(json.loads(machine.printJson()))], machine.keys(), slot_faults()))
     return judge(
         job_ad.from_classad(ad, rules.ATTRIBUTES), Facts(NOW, findings, queue=Queue({}), pool=pool, fits={"1.0": fit})
     )
@@ -250,7 +252,7 @@ def test_a_job_behind_jobs_that_never_match_is_not_told_to_wait(ahead, own, diag
     rejected = {"LastRejMatchTime": NOW - 9, "LastRejMatchReason": "no match found"}
     first = Group(job(1, User="ann@x", **rejected), Span((1, 0), (1, ahead - 1), ahead))
     last = Group.of(job(1, 2, **{"User": "ann@x", **own}))
-    fits = {"1.0": Fit(Shortfall("Cpus", 64, 8, 8)), "2.0": Fit(fitting=1, willing=1, in_use=1)}
+    fits = {"1.0": Fit(Shortfall("Cpus", 64, 8)), "2.0": Fit(fitting=1, willing=1, in_use=1)}
     facts = Facts(NOW, queue=Queue({}, offers=Offers(20, "A_KNOB")), pool=POOL, fits=fits)
     assert summary(judge_all([first, last], facts)[1][1]) == (diagnosis, diagnosis.startswith("Busy"))
 
@@ -260,7 +262,10 @@ def test_the_json_has_the_documented_keys():
         [job(5, 12, proc, HoldReasonCode=15, TotalSubmitProcs=200) for proc in range(200)], NOW
     )
     data = answer.to_dict()
-    assert " ".join(data) == "jobs job_count diagnosis cause who waiting_helps reason advice command evidence"
+    assert (
+        " ".join(data)
+        == "jobs job_count diagnosis cause who waiting_helps reason advice command evidence machines usage"
+    )
     assert (len(data["jobs"]), data["job_count"], data["command"]) == (100, 200, "condor_release 12")
 
 

@@ -12,6 +12,7 @@ from htcondor_medic.commands import HERE, Target
 from htcondor_medic.conditions.groups import Group, Span, joined
 from htcondor_medic.conditions.job_ad import is_factory
 from htcondor_medic.conditions.selection import selection
+from htcondor_medic.conditions.usage import usage_of
 from htcondor_medic.conditions.verdict import CONDITIONS, Verdict
 from htcondor_medic.model import Advice, Unchecked, Who
 
@@ -50,6 +51,8 @@ class Answer(NamedTuple):
             "advice": self.advice.for_owner,
             "command": self.advice.command or None,
             "evidence": [vars(item) for item in verdict.evidence],
+            "machines": [{**group._asdict(), "hosts": list(group.hosts)} for group in verdict.machines],
+            "usage": usage_of(self.job) or None,
         }
 
 

@@ -43,6 +43,10 @@ class PoolState(NamedTuple):
     concurrency: Mapping[str, Usage] = {}
     last_starts: Mapping[str, float] = {}
     """When a job last started on each of the machines for which a large job waits."""
+    turned_off: Sequence[str] = ()
+    """Execute points whose startd does not run. They are read only for a job that no machine takes."""
+    rivals: Mapping[str, Sequence[str]] = {}
+    """By job id: the submitters with a better priority who run jobs on its machines, and have more that wait."""
 
 
 class Outage(NamedTuple):
@@ -51,6 +55,16 @@ class Outage(NamedTuple):
     collector: str
     error: str
     is_refused: bool = False
+
+
+UPLOADS_PER_USER = "MAX_CONCURRENT_UPLOADS_PER_USER"
+
+
+class Ahead(NamedTuple):
+    """The idle jobs of a job's own submitter that come before it, and may want the same machines."""
+
+    jobs: int
+    highest_priority: int
 
 
 class Offers(NamedTuple):
@@ -74,13 +88,25 @@ class Queue(NamedTuple):
     same_kind: Mapping[tuple[str, int], Sequence[Ad]] = {}
     """By `kind_of`: jobs that have a fault, or that the negotiator lately rejected, or that lately started."""
     offers: Offers | None = None
+    ahead: Mapping[str, Ahead] = {}
+    """By job id, for the few jobs that someone has asked about."""
+    uploads: Mapping[str, int] = {}
+    """By user: the jobs whose input is being transferred."""
+    user_limits: Mapping[str, Usage] = {}
+    """By user or project: its running jobs, and its MaxJobsRunning."""
 
 
 class Files(NamedTuple):
     """What a job's own files show. They are read only for its owner, and never by a hook."""
 
-    last_error_lines: tuple[str, ...] = ()
-    has_dos_line_endings: bool = False
+    error_lines: tuple[str, ...] = ()
+    """The end of its error output."""
+    first_line: str = ""
+    """Of its executable, if that is a script. It keeps a carriage return."""
+    lacks_execute_bit: bool = False
+    had_path: bool | None = None
+    """Whether the access point had the path that its starter could not open, when it was held."""
+    has_proxy: bool | None = None
     has_halt_file: bool = False
     rescue_file: str = ""
     dagman_log: tuple[str, ...] = ()
@@ -96,8 +122,8 @@ class ScheddPolicy(NamedTuple):
 
     protected: frozenset[str] = frozenset()
     """The job attributes that an owner cannot edit, in lower case."""
-    holds: Sequence[str] = ()
-    """The expressions of SYSTEM_PERIODIC_HOLD."""
+    holds: Sequence[tuple[str, str]] = ()
+    """The expressions of SYSTEM_PERIODIC_HOLD, each with that of its reason."""
 
     @staticmethod
     def of(knob: Callable[[str], str]) -> ScheddPolicy:
@@ -109,7 +135,12 @@ class ScheddPolicy(NamedTuple):
             *(f"SYSTEM_PERIODIC_HOLD_{one}" for one in words("SYSTEM_PERIODIC_HOLD_NAMES")),
         ]
         protected = (name.lower() for kind in ("PROTECTED", "IMMUTABLE") for name in words(f"{kind}_JOB_ATTRS"))
-        return ScheddPolicy(frozenset(protected), list(filter(None, map(knob, holds))))
+        return ScheddPolicy(frozenset(protected), [(knob(one), knob(f"{one}_REASON")) for one in holds if knob(one)])
+
+    def holds_with(self, reason: str) -> list[str]:
+        """The expressions that can have held a job for that reason."""
+        by_reason = [expression for expression, its in self.holds if its == f'"{reason}"']
+        return by_reason or [expression for expression, its in self.holds if not its.startswith('"')]
 
 
 class Facts(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from htcondor_medic.commands import RELEASE, Command
 from htcondor_medic.model import Advice, Evidence, Who
 
 
@@ -39,6 +40,19 @@ NEVER_MARKED = frozenset(
 )
 
 
+class MachineGroup(NamedTuple):
+    """Machines that treat an idle job alike."""
+
+    hosts: tuple[str, ...]
+    """At most 100."""
+    host_count: int
+    takes_it: bool | None
+    reason: str
+    """It follows their names, as in "take it, and are full"."""
+    pool: str | None = None
+    """None for the schedd's own."""
+
+
 class Verdict(NamedTuple):
     """The reason and the advice speak of one job."""
 
@@ -55,6 +69,8 @@ class Verdict(NamedTuple):
     """This case gets no mark in `cq`, although others of its diagnosis do."""
     node: str = ""
     """For a DAG that has the diagnosis of one of its nodes: that node's job id."""
+    machines: tuple[MachineGroup, ...] = ()
+    """First those that take the job, or that it was meant for."""
 
     @property
     def who(self) -> Who:
@@ -63,3 +79,10 @@ class Verdict(NamedTuple):
     @property
     def is_marked(self) -> bool:
         return not (self.quiet or self.node or self.diagnosis in NEVER_MARKED)
+
+
+def held_for(
+    cause: str, who: Who, reason: str, advice: str, first: tuple[Command, ...] = (), topic: str = ""
+) -> Verdict:
+    """The verdict on a held job. Its commands are `first`, and then the release."""
+    return Verdict(Condition.HELD, cause, False, reason, Advice(who, advice, first + RELEASE()), topic=topic)

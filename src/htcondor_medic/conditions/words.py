@@ -11,6 +11,8 @@ from htcondor_medic.condor.address import host_of
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, date_and_time, duration, safe
 
+STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
+"""The resources that have a cause of their own."""
 WAIT = Advice(Who.NOBODY, "Wait.")
 NOTHING_TO_DO = Advice(Who.NOBODY, "There is nothing to do.")
 
@@ -49,8 +51,11 @@ def times(count: int) -> str:
 
 
 def quoted(text: str, limit: int = 400) -> str:
-    """Someone else's text, to stand at the end of a sentence."""
-    return f'"{safe(text.strip(), limit).rstrip(".")}".'
+    """Someone else's text, to stand at the end of a sentence. A long one loses its middle, since causes come last."""
+    whole = safe(text.strip(), 20_000).rstrip(".")
+    head = limit // 3
+    shown = whole if len(whole) <= limit else f"{whole[:head]} ... {whole[head - limit :]}"
+    return f'"{shown}".'
 
 
 def without_numbers(text: str) -> str:
@@ -78,10 +83,22 @@ def ending(job: Ad) -> str:
     if job.get("ExitBySignal") is not True:
         code = integer(job, "ExitCode")
         meaning = {126: " (a command could not be run)", 127: " (a command or a library was not found)"}.get(code, "")
+        if name := _signal_name(signal_of(job)):
+            meaning = f" (128 + {code - 128}: a shell gives that when a command is killed by {name})"
         return f"exited with code {code}{meaning}"
-    number = integer(job, "ExitSignal")
-    name = next((f" ({known.name})" for known in signal.Signals if known == number), "")
-    return f"was killed by signal {number}{name}"
+    name = _signal_name(number := signal_of(job))
+    return f"was killed by signal {number}" + (f" ({name})" if name else "")
+
+
+def signal_of(job: Ad) -> int:
+    """The signal that ended the job, or a command of its script. 0 if none did."""
+    if job.get("ExitBySignal") is True:
+        return integer(job, "ExitSignal")
+    return code - 128 if 128 < (code := integer(job, "ExitCode")) < 160 else 0
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), "")
 
 
 def cite(ad: Ad, *names: str, source: str = "job ad") -> tuple[Evidence, ...]:

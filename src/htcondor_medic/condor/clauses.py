@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|=\?=|\?:|&&|\|\||[?()\[\]{}]""")
@@ -34,16 +35,11 @@ def new_ad(content: str | dict[str, Any]) -> Any:
 
 def clauses_of(expression: str) -> list[str]:
     """The parts that "&&" joins at the top of an expression, however they are put in parentheses."""
-    return list(_split(expression, "&&", ("||", "?")))
-
-
-def alternatives_of(expression: str) -> list[str]:
-    """The parts that "||" joins at the top of an expression."""
-    return list(_split(expression, "||", ("?",)))
+    return list(_split(expression))
 
 
 @functools.lru_cache(maxsize=4096)
-def _split(expression: str, operator: str, looser: tuple[str, ...]) -> tuple[str, ...]:
+def _split(expression: str) -> tuple[str, ...]:
     parts, left = [], [expression.strip()]
     while left:
         text = left.pop()
@@ -51,8 +47,8 @@ def _split(expression: str, operator: str, looser: tuple[str, ...]) -> tuple[str
         if [token.start() for token in operators] == [0, len(text) - 1] and text[0] == "(":
             left.append(text[1:-1].strip())
             continue
-        joins = [token for token in operators if token[0] == operator]
-        if not joins or any(token[0] in looser for token in operators):
+        joins = [token for token in operators if token[0] == "&&"]
+        if not joins or any(token[0] in ("||", "?") for token in operators):
             parts.append(text)
             continue
         starts, ends = [0, *(token.end() for token in joins)], [*(token.start() for token in joins), len(text)]
@@ -144,15 +140,19 @@ def _outer_tokens(text: str) -> list[re.Match[str]]:
     return tokens
 
 
-def own_references(ad: Any, expression: Any) -> list[str]:
-    """The attributes of `ad` on which an expression depends, directly or through others."""
-    return [name for name in ad.internalRefs(expression) if name]
+def with_values(expression: str, value_of: Callable[[str], str | None]) -> str:
+    """The expression for people to read: without scopes, and with the text that `value_of` gives for its own names."""
 
+    def replaced(found: re.Match[str]) -> str:
+        scope, name, call = found.groups()
+        if not name or call:
+            return found[0]
+        return name if (scope or "").lower() in ("target", "other") else value_of(name) or name
 
-def other_references(ad: Any, expression: Any) -> list[str]:
-    """The attributes that an expression looks for outside `ad`."""
-    names = (re.sub(r"(?i)^(target|other)\.", "", name).partition(".")[0] for name in ad.externalRefs(expression))
-    return [name for name in dict.fromkeys(names) if name.isidentifier()]
+    plain = re.sub(
+        r'"(?:[^"\\]|\\.)*"|(\d\.\d+E[+-]\d+)', lambda one: f"{float(one[1]):g}" if one[1] else one[0], expression
+    )
+    return _NAME.sub(replaced, plain)
 
 
 def text_of(ad: Any, name: str) -> str:
@@ -160,19 +160,7 @@ def text_of(ad: Any, name: str) -> str:
     return str(ad.lookup(name)) if name in ad else ""
 
 
-def value_of(ad: Any, name: str, target: Any = None) -> float | None:
-    """An attribute as a number, if it is one."""
-    try:
-        value: float = ad.lookup(name).eval(ad, target)
-    except (KeyError, UnicodeDecodeError):
-        return None
-    return value if type(value) in (int, float) else None
-
-
-def is_true(expression: Any, ad: Any, target: Any) -> bool:
-    """As in matchmaking, where a number counts too, and undefined does not."""
-    try:
-        value = expression.eval(ad, target)
-    except UnicodeDecodeError:
-        return False
-    return type(value) in (bool, int, float) and bool(value)
+def is_true(expression: str, ad: Any, target: Any) -> bool:
+    """Whether an expression of `ad` holds as in matchmaking, where a number counts too, and undefined does not."""
+    value = evaluate(expression, ad, target)
+    return isinstance(value, (int, float)) and bool(value)

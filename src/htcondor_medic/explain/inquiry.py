@@ -14,11 +14,11 @@ from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
-from htcondor_medic.conditions.gather.queue import MAX_ENDED, offers_per_cycle, read_history
+from htcondor_medic.conditions.gather.queue import MAX_ENDED, offers_per_cycle, read_history, read_recent_failures
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group, Span
-from htcondor_medic.conditions.job_ad import is_dagman, is_factory
+from htcondor_medic.conditions.job_ad import has_left_queue, is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.conditions.rules.faults import OF_HOSTS
 from htcondor_medic.conditions.verdict import Verdict
@@ -64,6 +64,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     hosts = {finding.host for finding in findings if finding.fault in OF_HOSTS and finding.host}
     jobs = _read_queue(source, ids, owners, hosts)
     ended, unchecked = _read_ended(source, ids, jobs.groups)
+    if owners and not ids:
+        ended, unchecked = _read_failures(source, owners)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
     known = Facts(time.time(), findings, who_acts, faults_checked=not report.unchecked)
     judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
@@ -74,6 +76,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     answers = answers_for(judged, target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
         answers.sort(key=lambda answer: not any(_has(span, name) for span in answer.spans for name in ids))
+    if not ids:
+        answers.sort(key=lambda answer: has_left_queue(answer.job))
     return Inquiry(
         source.schedd.name,
         source.schedd.version,
@@ -92,12 +96,12 @@ def _judge(
     source: Source, jobs: Jobs, ahead: Jobs, known: Facts
 ) -> tuple[list[tuple[Group, Verdict]], Sequence[Unchecked]]:
     everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
-    result = survey(source, everything, Budget(_DEADLINE), thorough=True)
+    result = survey(source, everything, Budget(_DEADLINE), asked={job_id(group.ad) for group in jobs.groups})
     findings = [*known.findings, *result.facts.findings]
     facts = result.facts._replace(findings=findings, who_acts=known.who_acts, faults_checked=known.faults_checked)
-    if source.is_local:
-        ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
-        facts = facts._replace(files=job_files.read([*(group.ad for group in jobs.groups), *ended_nodes]))
+    ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
+    ads = [*(group.ad for group in jobs.groups), *ended_nodes]
+    facts = facts._replace(files=job_files.read(ads, is_on_access_point=source.is_local))
     asked = {group.span for group in jobs.groups}
     judged = [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked]
     return _one_by_one(source, jobs.constraint, judged, facts), result.unchecked
@@ -185,6 +189,14 @@ def _read_ended(source: Source, ids: Sequence[str], queued: Sequence[Group]) -> 
     is_cut = len(ended) >= MAX_ENDED
     unchecked = [Unchecked("older jobs", f"only the last {MAX_ENDED} of a cluster are read from the history")] * is_cut
     return [Group.of(job) for name, job in ended.items() if name not in in_queue], unchecked
+
+
+def _read_failures(source: Source, owners: Sequence[str]) -> tuple[list[Group], list[Unchecked]]:
+    """A job that fails leaves the queue at once, so its owner may never have seen its id."""
+    result = attempt(_DEADLINE, partial(read_recent_failures, source, owners))
+    if isinstance(result, MedicError):
+        return [], [Unchecked("the jobs that have lately failed", str(result))]
+    return list(map(Group.of, result)), []
 
 
 def _read_history(source: Source, name: str, submitted: float) -> list[Ad]:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pwd
 import re
 import stat
 from collections.abc import Sequence
-from functools import partial
 
-from htcondor_medic.attributes import Ad, integer, job_id, string
+from htcondor_medic.attributes import Ad, job_id, number, string
 from htcondor_medic.conditions.facts import Files
 from htcondor_medic.conditions.job_ad import dag_file, has_failed, is_dagman
+from htcondor_medic.conditions.rules.start_holds import path_not_found
 from htcondor_medic.conditions.words import path_of
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
+from htcondor_medic.facts import holds
 
 MAX_JOBS = 200
-_ERROR_BYTES, _ERROR_LINES, _DAGMAN_BYTES, _FIRST_LINE_BYTES = 4096, 3, 256 * 1024, 256
+_ERROR_BYTES, _DAGMAN_BYTES, _FIRST_LINE_BYTES = 32 * 1024, 256 * 1024, 256
+_CLOCKS_DIFFER = 120
 _DEADLINE = 5
 """The files may be on a file server that hangs."""
-_CANNOT_EXECUTE = 6
 
 
 def own_name() -> str:
@@ -31,24 +33,64 @@ def own_name() -> str:
         return ""
 
 
-def read(jobs: Sequence[Ad]) -> dict[str, Files]:
-    """By job id. Another user's job could name any file that the caller may read, so root gets no more than others."""
+def read(jobs: Sequence[Ad], *, is_on_access_point: bool = True) -> dict[str, Files]:
+    """By job id. Another user's job could name any file that the caller may read, so root gets no more than others.
+
+    On another host, only error output is read, since what that host has or lacks says nothing of the access point.
+    """
     name = own_name()
     own = [job for job in jobs if name and string(job, "Owner") == name]
-    wanted = [job for job in own if is_dagman(job) or has_failed(job) or _cannot_execute(job)][:MAX_JOBS]
-    result = attempt(_DEADLINE, partial(_read_all, wanted)) if wanted else {}
+    wanted = [job for job in own if is_dagman(job) or has_failed(job) or _was_held(job) or "x509userproxy" in job]
+    reader = _of_job if is_on_access_point else _error_output
+
+    def read_all() -> dict[str, Files]:
+        return {job_id(job): reader(job) for job in wanted[:MAX_JOBS]}
+
+    result = attempt(_DEADLINE, read_all) if wanted else {}
     return {} if isinstance(result, MedicError) else result
 
 
-def _read_all(jobs: Sequence[Ad]) -> dict[str, Files]:
-    return {job_id(job): _of_dag(job) if is_dagman(job) else _of_job(job) for job in jobs}
-
-
 def _of_job(job: Ad) -> Files:
-    errors = _last_lines(path_of(job, "Err"), _ERROR_BYTES) if has_failed(job) else []
-    start = _read(path_of(job, "Cmd"), _FIRST_LINE_BYTES, from_end=False) if _cannot_execute(job) else b""
-    is_dos_script = start.startswith(b"#!") and start.partition(b"\n")[0].endswith(b"\r")
-    return Files(last_error_lines=tuple(errors[-_ERROR_LINES:]), has_dos_line_endings=is_dos_script)
+    if is_dagman(job):
+        return _of_dag(job)
+    program, proxy = path_of(job, "Cmd"), path_of(job, "x509userproxy")
+    start = _read(program, _FIRST_LINE_BYTES, from_end=False)
+    status = _status(program)
+    return _error_output(job)._replace(
+        first_line=start.partition(b"\n")[0].decode(errors="replace") if start.startswith(b"#!") else "",
+        lacks_execute_bit=bool(
+            status
+            and status.st_uid == os.geteuid()
+            and stat.S_ISREG(status.st_mode)
+            and not status.st_mode & stat.S_IXUSR
+        ),
+        had_path=_existed(path, number(job, "EnteredCurrentStatus")) if (path := path_not_found(job)) else None,
+        has_proxy=os.path.exists(proxy) if proxy else None,
+    )
+
+
+def _error_output(job: Ad) -> Files:
+    """Not a file that was written before the job was submitted or after it ended, which is another job's."""
+    path = path_of(job, "Err")
+    status = _status(path) if has_failed(job) else None
+    ended = number(job, "CompletionDate") or math.inf
+    is_own = status and number(job, "QDate") - _CLOCKS_DIFFER <= status.st_mtime <= ended + _CLOCKS_DIFFER
+    return Files(error_lines=tuple(_last_lines(path, _ERROR_BYTES)) if is_own else ())
+
+
+def _existed(path: str, moment: float) -> bool | None:
+    """Whether the path was there at that time. None if it is there now, and may have been made since."""
+    own, parent = _status(path), _status(os.path.dirname(path))
+    if not (own and parent):
+        return False
+    return True if min(own.st_ctime, parent.st_mtime) <= moment + 1 else None
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
 
 
 def _of_dag(dag: Ad) -> Files:
@@ -74,8 +116,8 @@ def _of_dag(dag: Ad) -> Files:
     )
 
 
-def _cannot_execute(job: Ad) -> bool:
-    return _CANNOT_EXECUTE in (integer(job, "HoldReasonCode"), integer(job, "LastHoldReasonCode"))
+def _was_held(job: Ad) -> bool:
+    return holds.host_can_have_held(job) or holds.host_can_have_held(job, "Last")
 
 
 def _last_lines(path: str, size: int) -> list[str]:

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.job_ad import has_left_queue, is_active, is_dagman, is_factory, status_of
+from htcondor_medic.conditions.machine_words import named
+from htcondor_medic.conditions.usage import usage_in_words
+from htcondor_medic.conditions.verdict import MachineGroup
 from htcondor_medic.conditions.words import on_host
 from htcondor_medic.explain.inquiry import Inquiry
 from htcondor_medic.explain.render import Explanation, Section, details, timeline
 from htcondor_medic.model import Who
 from htcondor_medic.text import counted, date_and_time, some
 
-MAX_SECTIONS = 30
+MAX_SECTIONS, _MAX_GROUPS = 12, 6
 _FEW = 3
 """Up to so many answers are each told in full, with a timeline and the evidence."""
 
@@ -30,7 +33,7 @@ _STATES: dict[int, str] = {
 }
 _FOR_TICKET = (
     *("GlobalJobId", "Owner", "JobStatus", "JobUniverse", "NumJobStarts", "NumShadowStarts", "RemoteHost"),
-    *("LastRemoteHost", "VacateReason", "LastRejMatchReason", "MedicSince", "MedicLastAction"),
+    *("LastRemoteHost", "VacateReasonCode", "LastRejMatchReason", "MedicSince", "MedicLastAction"),
 )
 
 
@@ -53,7 +56,9 @@ def _section(answer: Answer, now: float, in_full: bool) -> Section:
     verdict, job = answer.verdict, answer.job
     needs_admin = verdict.who in (Who.ADMIN, Who.UNKNOWN)
     # The reason has said what the job's ad shows.
-    evidence = [item for item in verdict.evidence if needs_admin or (in_full and item.source != "job ad")]
+    evidence = [item for item in verdict.evidence if needs_admin or (in_full and not item.source.endswith(" ad"))]
+    evidence = [item for item in evidence if not _is_quoted(item.text, answer.reason)]
+    usage = usage_in_words(job) if answer.job_count == 1 and status_of(job) != JobStatus.IDLE else ""
     return Section(
         f"{verdict.diagnosis} ({verdict.cause})  {_subject(answer)}",
         [answer.reason, *_also(job, now)],
@@ -61,7 +66,21 @@ def _section(answer: Answer, now: float, in_full: bool) -> Section:
         _timeline(job) if in_full and answer.job_count == 1 else (),
         evidence,
         details(job, _FOR_TICKET),
+        [("Machines:", _machines(verdict.machines) if in_full else []), ("Used:", [f"{usage}."] if usage else [])],
     )
+
+
+def _is_quoted(evidence: str, reason: str) -> bool:
+    text = evidence.partition("Reason = ")[2] or evidence
+    return len(text) > 20 and text[:60].strip().rstrip(".") in reason
+
+
+def _machines(groups: Sequence[MachineGroup]) -> list[str]:
+    """A line for each group. Where there is only one, the reason has said it."""
+    lines = [f"{named(group.hosts, group.host_count)} {group.reason}." for group in groups[:_MAX_GROUPS]]
+    if rest := sum(group.host_count for group in groups[_MAX_GROUPS:]):
+        lines.append(f"{counted(rest, 'other machine')}: see --json.")
+    return lines if groups[1:] else []
 
 
 def _subject(answer: Answer) -> str:
@@ -95,11 +114,12 @@ def _timeline(job: Ad) -> list[tuple[float, str]]:
     def at(name: str, what: str) -> tuple[float, str]:
         return number(job, name), what
 
-    first, latest = at("JobStartDate", "first start"), at("JobCurrentStartDate", "latest start")
+    has_run = number(job, "NumJobStarts") or number(job, "JobCurrentStartExecutingDate")
+    first, latest = at("JobStartDate", "first got a slot"), at("JobCurrentStartDate", "last got a slot")
     is_idle = status_of(job) == JobStatus.IDLE
     return timeline(
         at("QDate", "submitted"),
-        *([first, latest] if latest[0] > first[0] else [(first[0], "started")]),
+        *([first, latest] if latest[0] > first[0] else [(first[0], "started" if has_run else "got a slot")]),
         *([at("LastMatchTime", "last matched"), at("LastRejMatchTime", "last found no match")] if is_idle else []),
         *([at("EnteredCurrentStatus", f"stopped{on_host(job)}")] if is_idle and first[0] else []),
         *([] if is_idle or is_active(job) else [at("EnteredCurrentStatus", _STATES.get(status_of(job), "changed"))]),

@@ -13,7 +13,7 @@ from htcondor_medic.model import Advice, Evidence, Unchecked, Who
 from htcondor_medic.text import date_and_time, duration, safe
 
 _WHO = {Who.ADMIN: "The pool's admin.", Who.OWNER: "The job's owner.", Who.UNKNOWN: "Not known.", Who.NOBODY: "Nobody."}
-_LABEL_WIDTH = 16
+_LABEL_WIDTH, _MAX_IN_TICKET = 16, 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Section:
     evidence: Sequence[Evidence] = ()
     details: Sequence[str] = ()
     """Lines for the ticket, in HTCondor's own terms."""
+    fields: Sequence[tuple[str, Sequence[str]]] = ()
+    """Further labels, each with its paragraphs."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def _section(section: Section, now: float, width: int) -> str:
         return f"{date_and_time(moment)}  {what} ({relative})"
 
     lines = [paragraph(section.heading, width), *field("What:", section.facts, width)]
+    lines += [line for label, texts in section.fields for line in field(label, texts, width, hanging=2)]
     lines += field("When:", (event(*each) for each in section.timeline), width, hanging=21)
     lines += field("Evidence:", map(_cited, section.evidence), width, hanging=2)
     lines += field("Who must act:", [_WHO[section.advice.who]], width)
@@ -91,14 +94,18 @@ def _section(section: Section, now: float, width: int) -> str:
 
 
 def _ticket(explanation: Explanation, sections: Sequence[Section], now: float) -> str:
-    """Not wrapped, so that each line can be searched for."""
+    """What the admin needs beside the answers. It is not wrapped, so that each line can be searched for."""
     zone = time.strftime("%z", time.localtime(now))
     lines = [f"htcondor-medic {__version__} at {date_and_time(now)} {zone}", *explanation.details]
-    for section in sections:
-        lines += [section.heading, *(f"  {line}" for line in (*section.facts[:1], *section.details))]
-        lines += [f"  {_cited(item)}" for item in section.evidence]
-    lines += [f"Not checked: {gap.what}: {gap.why}" for gap in explanation.unchecked]
-    return "\n".join(["----- paste into a ticket -----", *(safe(line, 1000) for line in lines), "----- end -----"])
+    for section in sections[:_MAX_IN_TICKET]:
+        lines += [section.heading, *(f"  {line}" for line in section.details)]
+    return "\n".join(
+        [
+            "----- paste into a ticket, with the text above -----",
+            *(safe(line, 1000) for line in lines),
+            "----- end -----",
+        ]
+    )
 
 
 def _cited(item: Evidence) -> str:

@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, integer, number, string
 from htcondor_medic.condor.classads import quote, to_plain
-from htcondor_medic.condor.clauses import FalseClause, evaluate, false_for_any_target, text_of
+from htcondor_medic.condor.clauses import FalseClause, evaluate, false_for_any_target, text_of, with_values
 from htcondor_medic.text import safe
 
 ATTRIBUTES = (
-    *("State", "EnteredCurrentState", "Offline", "LastHeardFrom", "NumDynamicSlots", "Start"),
+    *("State", "EnteredCurrentState", "Offline", "LastHeardFrom", "NumDynamicSlots", "Start", "Requirements"),
     *("Draining", "DrainReason", "LastDrainStartTime", "Healthy", "SlotBrokenReason"),
     *("MedicFault", "MedicReason", "MedicSince", "MedicQuarantine", "MedicQuarantinedUntil"),
 )
 """What `why_closed` reads."""
 FALSE_START = "false clauses of START"
 """No attribute, but the key under which `plain_slot` gives the clauses of START that no job can make true."""
+
+IN_USE = ("Claimed", "Matched", "Preempting")
+"""The states of a slot that a job has."""
 
 _CHANGED_BY_JOBS = re.compile(
     r"(?i)(Total)?(Cpus|Memory|Disk|GPUs|\w*LoadAvg)|State|Activity|NumDynamicSlots|(Child|Remote|Slot\d+_)\w+"
@@ -31,6 +34,7 @@ _CHANGED_BY_TIME = re.compile(r"(?i)time|Clock|Idle|Load")
 class Closure(enum.Enum):
     ASLEEP = "Asleep"
     DRAINING = "Draining"
+    SHUTTING_DOWN = "ShuttingDown"
     QUARANTINED = "Quarantined"
     UNHEALTHY = "Unhealthy"
     OWNER = "Owner"
@@ -48,9 +52,13 @@ class Closed(NamedTuple):
 
 def plain_slot(ad: Any, attributes: Sequence[str] = ()) -> Ad:
     """A `classad2.ClassAd` as `why_closed` needs it, with these attributes too. It must have all that START reads."""
-    slot = to_plain(ad, (*ATTRIBUTES, *attributes))
+    return {**to_plain(ad, (*ATTRIBUTES, *attributes)), **false_start(ad)}
+
+
+def false_start(ad: Any) -> Ad:
+    """The part of `plain_slot` that needs only START and what it reads."""
     clauses = false_for_any_target(ad, text_of(ad, "Start")) if evaluate("MY.Start", ad) is False else []
-    return {**slot, FALSE_START: clauses} if clauses else slot
+    return {FALSE_START: clauses} if clauses else {}
 
 
 def may_be_closed(closing_faults: Collection[str]) -> str:
@@ -61,6 +69,7 @@ def may_be_closed(closing_faults: Collection[str]) -> str:
     return (
         '((Offline is true || Draining is true || State is "Drained" || State is "Owner" || Start is false'
         " || MedicQuarantinedUntil > time() || Healthy == 0 || isString(SlotBrokenReason)"
+        ' || (State is "Unclaimed" && unparse(Requirements) is "false")'
         f' || member(MedicFault ?: "", {quote(sorted(closing_faults))})) is true)'
     )
 
@@ -81,11 +90,19 @@ def why_closed(slot: Ad, now: float, closing_faults: Collection[str]) -> Closed 
         return Closed(Closure.UNHEALTHY, f"the slot is broken: {_text(slot, 'SlotBrokenReason')}")
     if slot.get("Healthy") == 0:
         return Closed(Closure.UNHEALTHY, "one of STARTD_HEALTH_EXPRS is false")
+    if slot.get("State") == "Unclaimed" and slot.get("Requirements") == "false" and FALSE_START not in slot:
+        reason = "its startd began to shut down, and has taken no job since"
+        return Closed(Closure.SHUTTING_DOWN, reason, _time(slot, "LastHeardFrom"), needs_admin=False)
     return _by_start(slot)
 
 
+def is_changed_by_jobs(attribute: str) -> bool:
+    """Whether the jobs on a slot change this attribute, so that a START that reads it is false only while they run."""
+    return bool(_CHANGED_BY_JOBS.fullmatch(attribute))
+
+
 def is_in_use(slot: Ad) -> bool:
-    return number(slot, "NumDynamicSlots") > 0 or slot.get("State") in ("Claimed", "Matched", "Preempting")
+    return number(slot, "NumDynamicSlots") > 0 or slot.get("State") in IN_USE
 
 
 def _by_start(slot: Ad) -> Closed | None:
@@ -93,14 +110,16 @@ def _by_start(slot: Ad) -> Closed | None:
     since = _time(slot, "EnteredCurrentState") if is_with_owner else None
     clauses: list[FalseClause] = slot.get(FALSE_START, [])
     if is_in_use(slot):
-        clauses = [clause for clause in clauses if not any(map(_CHANGED_BY_JOBS.fullmatch, clause.values))]
+        clauses = [clause for clause in clauses if not any(map(is_changed_by_jobs, clause.values))]
     if not clauses:
         return Closed(Closure.OWNER, "in the Owner state", since, needs_admin=False) if is_with_owner else None
     clause = min(clauses, key=_may_change)
     values = ", ".join(f"{name} = {value}" for name, value in clause.values.items())
     reason = "START is false"
     if clause.text != "false":
-        reason += f": it requires {safe(clause.text, 200)}" + (f" (here {safe(values, 200)})" if values else "")
+        reason += f": it requires {safe(with_values(clause.text, lambda _: None), 200)}" + (
+            f" (here {safe(values, 200)})" if values else ""
+        )
     if any(map(_CHANGED_BY_OWNER.fullmatch, clause.values)) and is_with_owner:
         return Closed(Closure.OWNER, reason, since, needs_admin=False)
     # By convention, a site's health check publishes its result in the slot's ad under a name such as NODE_IS_HEALTHY.

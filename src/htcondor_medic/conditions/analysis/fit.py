@@ -1,135 +1,155 @@
-"""How a job fits the pool: which machines could run it, which would, and which have room now."""
+"""How a job fits the pool: which machines take it and have room, or what keeps it off those that it was meant for."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from htcondor_medic.attributes import Ad, Universe, string
-from htcondor_medic.conditions.analysis import policy
-from htcondor_medic.conditions.analysis.mismatch import Clause, clauses_for, find_mismatch, meeting_all
-from htcondor_medic.conditions.analysis.results import Crowding, Fit, FreeSlot, Shortfall
-from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable
-from htcondor_medic.conditions.analysis.slots import Slots
-from htcondor_medic.condor.clauses import value_of
+from htcondor_medic.attributes import Ad, Universe
+from htcondor_medic.conditions.analysis import requirements, room
+from htcondor_medic.conditions.analysis.checks import Check, Kind, checks_of, failing, request, requested, size_checks
+from htcondor_medic.conditions.analysis.edits import edits_for
+from htcondor_medic.conditions.analysis.job import Job
+from htcondor_medic.conditions.analysis.machines import UNWANTED, Part, distance, parts_of
+from htcondor_medic.conditions.analysis.origins import Transforms, origin_of, origin_of_clause
+from htcondor_medic.conditions.analysis.results import (
+    MAX_HOSTS,
+    Conflict,
+    Fit,
+    GpuMismatch,
+    Machines,
+    NoResource,
+    Obstacle,
+    Origin,
+    Refusal,
+    Shortfall,
+    Unmet,
+)
+from htcondor_medic.conditions.analysis.slot_table import SlotSet
+from htcondor_medic.conditions.analysis.slots import LEAST, Slots
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.facts.slots import Closed, Closure
 
-MAX_CROWDED_HOSTS = 100
-_MOSTLY_IN_USE = 0.25
-"""A slot with no more than this share of its cores free."""
 
-
-def fit_of(job: Any, slots: Slots) -> Fit:
-    clauses = clauses_for(job, slots)
-    wanted = meeting_all(clauses, job, slots.empty)
-    fitting = wanted & slots.awake
-    fit = Fit(sleeping=slots.count_hosts(wanted & slots.sleeping), fitting=slots.count_hosts(fitting))
-    if not fitting:
-        mismatch = find_mismatch(job, clauses, slots) if slots.awake else None
-        if isinstance(mismatch, Shortfall) and mismatch.is_of_broken_machines:
-            fit = fit._replace(with_fault=_broken_machine(job, clauses, mismatch, slots))
-        if isinstance(mismatch, Shortfall) and mismatch.enough:
-            mismatch = mismatch._replace(enough=_request_that_starts(job, mismatch.resource, mismatch.enough, slots))
-        return fit._replace(mismatch=mismatch)
-    willing = fitting & policy.accepting(job, slots)
-    if not willing:
-        if refusals := policy.refusals(job, fitting, slots):
-            return fit._replace(
-                refusals=refusals, with_fault=_first(fitting & (slots.unhealthy | slots.disk_full), slots)
-            )
-        willing = fitting
-    with_room = willing & slots.unclaimed & meeting_all(clauses, job, slots.now)
-    free = _free_slot(job, with_room, slots)
-    fit = fit._replace(
-        willing=slots.count_hosts(willing),
-        in_use=slots.count_hosts(willing & slots.in_use),
-        is_draining=bool(fitting & slots.draining),
-        free=free,
-        crowding=None if free else _crowding(job, clauses, willing, slots),
-    )
-    if value_of(job, "JobUniverse") != Universe.PARALLEL:
+def fit_of(
+    job: Job,
+    slots: Slots,
+    transforms: Callable[[], Transforms] = dict,
+    ran_on: Collection[str] = (),
+    *,
+    in_full: bool = True,
+) -> Fit:
+    """`ran_on` are hosts that have run jobs like it. Unless `in_full`, a job that some machine takes gets no groups."""
+    checks = checks_of(job, slots, slots.empty)
+    wanted = slots.now.everything & ~failing(checks, Kind.SIZE, Kind.ABSENT, Kind.REQUIREMENT)
+    fit = Fit(sleeping=len(slots.hosts(wanted & ~slots.awake)), fitting=len(slots.hosts(wanted & slots.awake)))
+    last_host = job.value("LastRemoteHost")
+    familiar = slots.on_hosts({*ran_on, *([host_of(last_host)] if isinstance(last_host, str) else [])})
+    if willing := slots.now.everything & ~failing(checks):
+        fit, takers = _taken(fit, job, willing, checks, slots)
+        fit = fit._replace(is_draining=bool(wanted & slots.closed_by[Closure.DRAINING]))
+        return fit._replace(groups=_groups(takers, parts_of(job, checks, slots, familiar), slots)) if in_full else fit
+    if not slots.awake:
         return fit
-    places = _places(job, clauses, willing, slots.empty, slots)
-    return fit._replace(places=places, free_places=_places(job, clauses, with_room, slots.now, slots))
+    fit = fit._replace(absent=sorted(set(ran_on) - slots.hosts(slots.now.everything)))
+    return _refused(fit, job, checks, slots, transforms(), familiar)
 
 
-def _request_that_starts(job: Any, resource: str, most: float, slots: Slots) -> int | None:
-    """A request with which a machine would take the job. A consumption policy may round it up, past `most`."""
-    edited = type(job)(repr(job))
-    for amount in dict.fromkeys(int(most) // step * step for step in (1, 2, 4, 8, 128, 256, 512, 1024, 2048, 4096)):
-        edited[f"Request{resource}"] = amount
-        fitting = meeting_all(clauses_for(edited, slots), edited, slots.empty) & slots.awake
-        if amount and fitting and fitting & policy.accepting(edited, slots):
-            return amount
-    return None
+def _taken(
+    fit: Fit, job: Job, willing: SlotSet, checks: Sequence[Check], slots: Slots
+) -> tuple[Fit, list[tuple[SlotSet, Machines]]]:
+    """The fit of a job that these slots take, and those slots in groups."""
+    asked = {resource: request(job, resource, slots) for resource in requested(job, slots)}
+    requests = {resource: amount for resource, amount in asked.items() if amount and amount > 0}
+    with_room = willing & slots.unclaimed
+    with_room &= ~failing(sizes_now := list(size_checks(job, slots, slots.now)))
+    with_room &= ~failing(checks_of(job, slots, slots.now)) if with_room else 0
+    sure = willing & ~failing(checks, Kind.UNKNOWN)
+    unknown = next((check.subject for check in checks if check.kind is Kind.UNKNOWN and check.failing & willing), "")
+    free = room.free_slot(with_room & sure or with_room, slots)
+    fit = fit._replace(
+        willing=len(slots.hosts(willing)),
+        unknown="" if (with_room or willing) & sure else unknown,
+        in_use=len(slots.hosts(willing & slots.in_use)),
+        free=free,
+        lack=None if free else room.lack(requests, willing, sizes_now, slots),
+        crowding=None if free else room.crowding(requests, willing, slots),
+        weight=room.weight(requests, willing, slots),
+    )
+    if job.number("JobUniverse") == Universe.PARALLEL:
+        fit = fit._replace(
+            places=room.places(requests, willing, slots.empty), free_places=room.places(requests, with_room, slots.now)
+        )
+    takers = [
+        (sure & with_room, Machines((), 0, has_room=True)),
+        (sure & ~with_room, Machines((), 0)),
+        (willing & ~sure, Machines((), 0, unknown=unknown)),
+    ]
+    return fit, takers
 
 
-def _broken_machine(job: Any, clauses: Sequence[Clause], short: Shortfall, slots: Slots) -> Ad | None:
-    """A broken slot has no resources at all, so only the clauses that lead to it are compared."""
-    others = (clause for clause in clauses if clause.text in short.given)
-    return _first(meeting_all(others, job, slots.empty) & (slots.disk_full | slots.unhealthy), slots)
+def _refused(
+    fit: Fit, job: Job, checks: Sequence[Check], slots: Slots, transforms: Transforms, familiar: SlotSet
+) -> Fit:
+    """The fit of a job that no machine takes."""
+    first, *others = parts_of(job, checks, slots, familiar)
+    unwanted = [
+        one for one in checks if one.kind is Kind.REQUIREMENT or (one.kind is Kind.ABSENT and one.subject not in LEAST)
+    ]
+    obstacles = [
+        requirements.with_larger_machines(one, job, first.slots, checks, slots) if isinstance(one, Shortfall) else one
+        for one in first.obstacles
+    ]
+    mismatch = obstacles[0] if isinstance(obstacles[0], (Shortfall, GpuMismatch, Unmet)) else None
+    everywhere = None
+    if distance(obstacles[0]) == UNWANTED and not slots.awake & ~failing(unwanted):
+        everywhere = requirements.unmet_everywhere(job, unwanted, slots)
+    to_remove = [everywhere, *obstacles[1:]] if isinstance(everywhere, (Unmet, Shortfall)) else obstacles
+    groups = _groups([], [first._replace(obstacles=obstacles), *others], slots, familiar)
+    return fit._replace(
+        mismatch=everywhere or mismatch,
+        groups=groups,
+        edits=() if isinstance(everywhere, Conflict) else edits_for(job, first, to_remove, slots, transforms),
+        origins=list(
+            {one.attribute: one for each in to_remove for one in _origins(each, job, transforms) if one}.values()
+        ),
+        is_selective=bool(failing(unwanted) & slots.awake),
+        with_fault=_with_fault(first, slots),
+    )
 
 
-def _first(among: SlotSet, slots: Slots) -> Ad | None:
-    return slots.state(slots.now.members(among)[0]) if among else None
+def _origins(obstacle: Obstacle, job: Job, transforms: Transforms) -> Iterator[Origin | None]:
+    if isinstance(obstacle, Shortfall):
+        yield origin_of(f"Request{obstacle.resource}", job, transforms)
+    elif isinstance(obstacle, Refusal):
+        yield from (origin_of(way.attribute, job, transforms) for way in obstacle.ways)
+    elif isinstance(obstacle, Unmet):
+        yield origin_of_clause(obstacle.clause, job, transforms)
+        yield from (origin_of(name, job, transforms) for name in obstacle.own_values)
 
 
-def _free_slot(job: Any, candidates: SlotSet, slots: Slots) -> FreeSlot | None:
-    indexes = sorted(slots.now.members(candidates), key=functools.partial(_free_since, slots))
-    index = next((index for index in indexes if policy.accepts(slots.now.ad(index), job)), None)
-    if index is None:
+def _with_fault(part: Part, slots: Slots) -> Ad | None:
+    """One of these slots whose hook reports a fault that is all that keeps the job off it."""
+    if not all(isinstance(one, (Closed, NoResource)) for one in part.obstacles):
         return None
-    alike = (group for group in slots.now.alike_in(["SlotWeight"]) if slots.now.set_of(group) & candidates)
-    weight = min(slots.now.number(group[0], "SlotWeight") for group in alike)
-    row, is_full = slots.now.rows[index], _is_full(slots, index)
-    is_time_known = "numdynamicslotstime" in row or not is_full
-    return FreeSlot(string(row, "name"), _free_since(slots, index), is_full, weight, is_time_known)
+    has_no_disk = any(isinstance(one, NoResource) and one.resource == "Disk" for one in part.obstacles)
+    faults, column = (
+        [*slots.faults.closing, *(slots.faults.full_disk if has_no_disk else ())],
+        slots.now.column("MedicFault"),
+    )
+    return next((slots.state(index) for index in slots.now.members(part.slots) if column[index] in faults), None)
 
 
-@functools.cache
-def _free_since(slots: Slots, index: int) -> float:
-    """Only HTCondor 25 says when a partitionable slot last changed. A startd reports each change at once."""
-    value = functools.partial(slots.now.number, index)
-    changed = value("NumDynamicSlotsTime") or (value("LastHeardFrom") if _is_full(slots, index) else 0)
-    return max(changed, value("EnteredCurrentState"))
-
-
-def _is_full(slots: Slots, index: int) -> bool:
-    return slots.now.number(index, "Cpus") <= _MOSTLY_IN_USE * slots.now.number(index, "TotalSlotCpus")
-
-
-def _crowding(job: Any, clauses: Sequence[Clause], willing: SlotSet, slots: Slots) -> Crowding | None:
-    if willing & ~slots.divided:
-        return None
-    indexes = slots.now.members(willing)
-    for resource, asked in _requests(job, clauses, slots).items():
-        if all(_free_after_one_job(slots, index, resource) < asked for index in indexes):
-            most_free = max(slots.now.number(index, resource) for index in indexes)
-            last_drain = max(slots.now.number(index, "LastDrainStartTime") for index in indexes)
-            return Crowding(resource, asked, most_free, slots.hosts(willing)[:MAX_CROWDED_HOSTS], last_drain)
-    return None
-
-
-@functools.cache
-def _free_after_one_job(slots: Slots, index: int, resource: str) -> float:
-    sizes = slots.now.rows[index].get(f"child{resource.lower()}")
-    children = [size for size in sizes if isinstance(size, (int, float))] if isinstance(sizes, list) else []
-    return slots.now.number(index, resource) + max(children, default=float("inf"))
-
-
-def _places(job: Any, clauses: Sequence[Clause], among: SlotSet, table: SlotTable, slots: Slots) -> int:
-    requests = _requests(job, clauses, slots)
-
-    def places_in(index: int) -> int:
-        if table.rows[index].get("partitionableslot") is not True:
-            return 1
-        sizes = (table.number(index, resource) // asked for resource, asked in requests.items())
-        return int(min(sizes, default=1))
-
-    return sum(map(places_in, table.members(among)))
-
-
-def _requests(job: Any, clauses: Sequence[Clause], slots: Slots) -> dict[str, float]:
-    resources = (clause.resource for clause in clauses if clause.resource)
-    requests = {resource: value_of(job, f"Request{resource}", slots.empty.ad(0)) for resource in resources}
-    return {resource: asked for resource, asked in requests.items() if asked and asked > 0}
+def _groups(
+    takers: Sequence[tuple[SlotSet, Machines]], parts: Sequence[Part], slots: Slots, familiar: SlotSet = 0
+) -> list[Machines]:
+    """A host with several slots is in the first group that has one of them."""
+    groups, placed = [], set[str]()
+    for members, group in (*takers, *((part.slots, Machines((), 0, part.obstacles)) for part in parts)):
+        if hosts := slots.hosts(members) - placed:
+            placed |= hosts
+            groups.append(
+                group._replace(
+                    hosts=sorted(hosts)[:MAX_HOSTS], host_count=len(hosts), ran_there=bool(members & familiar)
+                )
+            )
+    return groups

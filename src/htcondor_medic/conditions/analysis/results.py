@@ -4,45 +4,72 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from htcondor_medic.attributes import Ad
+from htcondor_medic.facts.slots import Closed
 
-_LEAST = {"Cpus": 1, "Memory": 1, "Disk": 10 * 1024}
+MAX_HOSTS = 100
+"""How many of a group's hosts are named."""
 
 
 class Shortfall(NamedTuple):
-    """The job asks for more of a resource than a machine has."""
+    """The job asks for more of a resource than these machines have."""
 
     resource: str
     """As the slots spell it."""
     asked: float
     largest: float
-    enough: float | None
-    """A request with which the job would fit a machine, if there is one."""
-    given: Sequence[str] = ()
-    """If larger machines exist: the other clauses that rule them out."""
-    given_only_resources: bool = False
+    given: Sequence[Edit | str] = ()
+    """The job's other requests, and clauses of its requirements, that rule out the larger machines."""
+    is_conflict: bool = False
+    """A machine has enough, and a requirement of the job rules it out."""
+    others_refuse: bool = False
+    """There are larger machines, and `given` does not explain why they do not take it."""
+    is_divisible: bool = False
+    """The largest is a partitionable slot, which other jobs share."""
     similar_resource: str = ""
 
-    @property
-    def is_of_broken_machines(self) -> bool:
-        """No working machine has so little."""
-        return self.largest < _LEAST.get(self.resource, 0)
+
+class NoResource(NamedTuple):
+    """These machines offer next to none of a resource that every working machine has."""
+
+    resource: str
+
+
+class GpuMismatch(NamedTuple):
+    """These machines have GPUs, and too few with the properties that the job requires."""
+
+    asked: int
+    required: str
+    """The first clause of RequireGPUs that no GPU meets, or else all of it, with the job's values filled in."""
+    most: int
+    """How many GPUs of one machine meet all of it."""
+    models: Sequence[Ad]
+    """The properties of each kind of GPU that is in service there."""
+    property: str = ""
+    """The one that no GPU meets."""
+    wanted: object = None
+    """The value with which the job compares it."""
+    nearest: object = None
+    """The best or the most similar value on offer."""
+    offline: Sequence[str] = ()
+    """GPUs that are out of service, and with which a machine would have, or might have, enough."""
+    offline_would_do: bool = False
 
 
 class Unmet(NamedTuple):
-    """A clause of the job's requirements that no machine meets."""
+    """A clause of the job's requirements that these machines do not meet."""
 
     clause: str
     attributes: Sequence[str]
     """Those of the machines that it refers to."""
     offered: Mapping[str, Sequence[str]]
     """The commonest values of each, as ClassAd text. Empty for an attribute that no machine has."""
+    own_values: Mapping[str, object] = {}
+    """The job's attributes that it refers to. None for one that is not set."""
     correction: tuple[str, str] | None = None
     """A name or a value in the clause, and the most similar one that the machines have."""
-    corrected_requirements: str = ""
-    """The job's whole requirements with that correction, if a machine then fits."""
     invalid_request: str = ""
     """The resource, if the clause fails because the request for it is no number."""
 
@@ -64,28 +91,78 @@ class Summary(NamedTuple):
     asked: float = 0
 
 
-class Closure(enum.Enum):
-    DRAINING = "Draining"
-    QUARANTINED = "Quarantined"
-    UNHEALTHY = "Unhealthy"
-    OWNER = "Owner"
-    POLICY = "Policy"
+class Relation(enum.Enum):
+    AT_MOST = "at most"
+    AT_LEAST = "at least"
+    EQUAL = "equal to"
+    SET = "any value"
+
+
+class Way(NamedTuple):
+    """The values of one attribute of the job with which a clause of START is true."""
+
+    attribute: str
+    relation: Relation
+    value: object
+    present: object
+    """The job's own value. None if it is undefined."""
 
 
 class Refusal(NamedTuple):
-    """Why some machines that fit the job do not take it."""
+    """A clause of these machines' START that is not true of the job."""
 
-    closure: Closure | None
-    """None if the reason depends on the job."""
-    hosts: Sequence[str]
     clause: str
-    values: Sequence[str]
-    """The attributes that the clause refers to, as in "KeyboardIdle = 12"."""
-    missing: Sequence[str] = ()
-    """Those that neither ad has."""
-    reason: str = ""
-    """The drain's, the quarantine's or the health check's own words."""
-    drained_at: float = 0
+    values: Mapping[str, object]
+    """Those of both ads' attributes that it names. None for one that is undefined."""
+    ways: Sequence[Way] = ()
+    deadline: tuple[str, float] | None = None
+    """For a clause that depends on the time: the machine's attribute that holds a date, and that date."""
+    unquoted: tuple[str, str] | None = None
+    """An attribute of the job whose value is a bare word, and so undefined, and that word."""
+    unset: str = ""
+    """A name that neither ad has, where the clause does not say which of them should."""
+    is_for_every_job: bool = False
+    """No job could make it true. It is undefined or an error, since a false one closes the slot."""
+    similar: str = ""
+    """An attribute of the machines whose name is like `unset`."""
+
+
+Obstacle = Union[Closed, NoResource, Shortfall, GpuMismatch, Unmet, Refusal]
+
+
+class Machines(NamedTuple):
+    """Machines that treat the job alike."""
+
+    hosts: Sequence[str]
+    host_count: int
+    obstacles: Sequence[Obstacle] = ()
+    """What keeps the job off them, the hardest to remove first."""
+    has_room: bool = False
+    unknown: str = ""
+    """With no obstacle: a function or an attribute that only the daemons can evaluate."""
+    ran_there: bool = False
+    """The job, or one like it, has run on one of them."""
+
+
+class Edit(NamedTuple):
+    attribute: str
+    value: object
+    """None for a value that only the owner knows."""
+    is_for_queue: bool = True
+    """False if it belongs only in a submit file, since it claims something or a transform must see it."""
+
+
+class Origin(NamedTuple):
+    """Something other than the submit file that gave an attribute its value."""
+
+    attribute: str
+    transform: str = ""
+    """Empty if the job's own retry changed it."""
+    inputs: Sequence[str] = ()
+    """The job's attributes from which it is computed."""
+    is_default: bool = False
+    """The owner may set it instead."""
+    expression: str = ""
 
 
 class FreeSlot(NamedTuple):
@@ -100,6 +177,16 @@ class FreeSlot(NamedTuple):
     """If not, it may have been free for longer."""
 
 
+class Lack(NamedTuple):
+    """The resource for which a job waits."""
+
+    resource: str
+    asked: float
+    most_free: float
+    is_everywhere: bool = True
+    """If not, `most_free` is of the machines that have room for the rest of the job."""
+
+
 class Crowding(NamedTuple):
     """On each machine that would take the job, more than one job must end to make room for it."""
 
@@ -111,25 +198,43 @@ class Crowding(NamedTuple):
 
 
 class Fit(NamedTuple):
-    mismatch: Shortfall | Unmet | Conflict | None = None
-    """Why no machine that is awake fits."""
+    mismatch: Shortfall | GpuMismatch | Unmet | Conflict | None = None
+    """If no machine takes the job because of what it asks for."""
+    groups: Sequence[Machines] = ()
+    """First those that take the job, or else those that it was meant for."""
+    edits: Sequence[Edit] = ()
+    """With all of these, a machine of the first group would take it."""
+    origins: Sequence[Origin] = ()
+    """Of the values that keep it off the first group."""
+    absent: Sequence[str] = ()
+    """Hosts that have lately run jobs like it, and are not in the pool now."""
+    is_selective: bool = False
+    """Its own requirements rule out some of the machines."""
     sleeping: int = 0
     """The sleeping machines that fit."""
     fitting: int = 0
     """The machines that would fit if they were empty."""
-    refusals: Sequence[Refusal] = ()
-    """Set if none of them takes the job."""
     willing: int = 0
-    """Those that take it when they have room."""
+    """Those that take it when they have room, or may."""
+    unknown: str = ""
+    """If none of them surely does: what could not be evaluated."""
     in_use: int = 0
     """Those of the willing that run jobs."""
     is_draining: bool = False
     """A machine that fits is being drained."""
     free: FreeSlot | None = None
+    lack: Lack | None = None
     crowding: Crowding | None = None
+    weight: float = 0
+    """What it would count toward a quota, by SLOT_WEIGHT."""
     places: int = 0
     """For a parallel job: how many of its nodes the willing machines can hold."""
     free_places: int = 0
     with_fault: Ad | None = None
-    """If no machine takes the job: a slot that would fit, but for the fault that its hook reports."""
+    """If no machine takes the job: a slot that would, but for the fault that its hook reports."""
     summary: Summary | None = None
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        """If no machine takes the job: what keeps it off those that it was meant for."""
+        return next(iter(self.groups[0].obstacles), None) if self.groups else None

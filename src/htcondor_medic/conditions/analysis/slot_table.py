@@ -1,19 +1,18 @@
 """Slots as plain values, arranged so that a clause is evaluated once for all the jobs and slots that are alike.
 
-Reading a ClassAd through the bindings is slow, so one is built only for a slot that speaks for its group.
+Building a ClassAd through the bindings is slow, so one is built only for a representative of each group of slots, and
+only with the attributes that the clause needs.
 """
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import classad2
-
-from htcondor_medic.condor.clauses import is_true, other_references, own_references, text_of, value_of
+from htcondor_medic.conditions.analysis.job import Job, words_of
+from htcondor_medic.condor.clauses import evaluate, is_true, new_ad, parse
 
 Row = dict[str, Any]
 """A slot as `condor_status -json` gives it, with its names in lower case."""
@@ -24,19 +23,36 @@ SlotSet = int
 _OPENING, _CLOSING = "/Expr(", ")/"
 
 
+class Sample(NamedTuple):
+    """Slots that are alike in some attributes, and an ad with just those."""
+
+    indexes: Sequence[int]
+    ad: Any
+
+
+class Inputs(NamedTuple):
+    """All on which a clause can depend."""
+
+    names: frozenset[str]
+    of_job: tuple[tuple[str, str], ...]
+    """Those that the job has, with their expressions."""
+
+
 class SlotTable:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
         self.everything = where([True] * len(rows))
-        self._ads: dict[int, Any] = {}
         self._columns: dict[str, list[Any]] = {}
-        self._alike: dict[frozenset[str], list[list[int]]] = {}
-        self._meeting: dict[tuple[str, ...], SlotSet] = {}
+        self._words: dict[str, frozenset[str] | None] = {}
+        self._samples: dict[frozenset[str], list[Sample]] = {}
+        self._having: dict[tuple[str, float], SlotSet | None] = {}
+        self._meeting: dict[object, SlotSet] = {}
+        self._numbers: dict[str, list[float]] = {}
 
-    def ad(self, index: int) -> Any:
-        if index not in self._ads:
-            self._ads[index] = _to_classad(self.rows[index])
-        return self._ads[index]
+    def ad(self, index: int, names: Iterable[str]) -> Any:
+        """A slot's ClassAd with these attributes, which must be in lower case."""
+        row = self.rows[index]
+        return to_classad({"CurrentTime": expression("time()"), **{name: row.get(name) for name in names}})
 
     def column(self, name: str) -> list[Any]:
         """None where a slot lacks the attribute."""
@@ -45,11 +61,24 @@ class SlotTable:
             self._columns[name] = [row.get(name) for row in self.rows]
         return self._columns[name]
 
-    def number(self, index: int, name: str) -> float:
-        """0 unless it is one."""
-        value = self.rows[index].get(name.lower())
-        value = value_of(self.ad(index), name) if _is_expression(value) else value
-        return value if isinstance(value, (int, float)) else 0
+    def has(self, name: str) -> bool:
+        """Whether any slot has the attribute."""
+        return self._words_in(name.lower()) is not None
+
+    def values(self, name: str) -> list[Any]:
+        """As `column`, with each expression evaluated in its slot alone."""
+        values = list(self.column(name))
+        for indexes, ad in self.samples([name]) if self._words_in(name.lower()) else ():
+            value = evaluate(f"MY.{name}", ad)
+            for index in indexes:
+                values[index] = value
+        return values
+
+    def numbers(self, name: str) -> list[float]:
+        """As `values`, with 0 for all but numbers."""
+        if name not in self._numbers:
+            self._numbers[name] = [value if isinstance(value, (int, float)) else 0 for value in self.values(name)]
+        return self._numbers[name]
 
     def set_of(self, indexes: Iterable[int]) -> SlotSet:
         members = bytearray(len(self.rows))
@@ -58,47 +87,75 @@ class SlotTable:
         return int.from_bytes(members, "little")
 
     def members(self, slots: SlotSet) -> list[int]:
-        return list(itertools.compress(itertools.count(), slots.to_bytes(len(self.rows), "little")))
+        return list(self.pick(itertools.count(), slots))
 
-    def having(self, resource: str, amount: float) -> SlotSet | None:
-        """The slots that have so much. None unless plain numbers decide that for all of them."""
-        sizes = self.column(resource)
-        is_plain = set(map(type, sizes)) <= {int, float} and not any(self.column(f"Consumption{resource}"))
-        return where([size >= amount for size in sizes]) if is_plain else None
+    def pick(self, values: Iterable[Any], slots: SlotSet) -> Iterable[Any]:
+        """Of one value for each slot, those of these slots."""
+        return itertools.compress(values, slots.to_bytes(len(self.rows), "little"))
 
-    def meeting(self, clause: str, job: Any) -> SlotSet:
+    def largest(self, name: str, slots: SlotSet) -> float:
+        largest: float = max(self.pick(self.numbers(name), slots), default=0)
+        return largest
+
+    def having(self, resource: str, amount: float) -> SlotSet:
+        if (found := self._having.get((resource, amount))) is None:
+            found = self._having[resource, amount] = where([size >= amount for size in self.numbers(resource)])
+        return found
+
+    def meeting(self, clause: str, job: Job) -> SlotSet:
         """The slots that meet a clause of the job's requirements."""
-        expression = classad2.ExprTree(clause)
-        key = (clause, *(f"{name}={text_of(job, name)}" for name in own_references(job, expression)))
-        if key not in self._meeting:
-            groups = self.alike_in(other_references(job, expression))
-            met = (group for group in groups if is_true(expression, job, self.ad(group[0])))
+        inputs = self.inputs(words_of(clause), job)
+        if (key := (clause, inputs.of_job)) not in self._meeting:
+            met = (indexes for indexes, ad in self.samples(inputs.names) if is_true(clause, job.ad, ad))
             self._meeting[key] = self.set_of(itertools.chain.from_iterable(met))
         return self._meeting[key]
 
-    def alike_in(self, attributes: Iterable[str]) -> list[list[int]]:
+    def accepting(self, column: str, job: Job) -> SlotSet:
+        """The slots whose expression in this column is true of the job."""
+        inputs = self.inputs([column], job)
+        if (key := (column, inputs.of_job)) not in self._meeting:
+            met = (indexes for indexes, ad in self.samples(inputs.names) if is_true(f"MY.{column}", ad, job.ad))
+            self._meeting[key] = self.set_of(itertools.chain.from_iterable(met))
+        return self._meeting[key]
+
+    def inputs(self, words: Iterable[str], job: Job) -> Inputs:
+        """These words, those in the slots' and the job's expressions for them, and so on."""
+        names, new = set[str](), set(words)
+        while new:
+            names |= (new := self.with_references(new))
+            new = {word for name in new & job.names.keys() for word in words_of(job.text(name))} - names
+        return Inputs(frozenset(names), tuple((name, job.text(name)) for name in sorted(names & job.names.keys())))
+
+    def samples(self, attributes: Iterable[str]) -> list[Sample]:
         """The slots, in groups in which these attributes and all that they depend on are equal."""
-        names = frozenset(name.lower() for name in attributes)
-        if names not in self._alike:
-            columns = [map(repr, self.column(name)) for name in self.with_references(names) if self._has(name)]
+        names = frozenset(filter(self.has, self.with_references(attributes)))
+        if names not in self._samples:
             groups: dict[tuple[object, ...], list[int]] = {}
-            for index, *key in zip(range(len(self.rows)), *columns):
+            for index, *key in zip(range(len(self.rows)), *(map(repr, self.column(name)) for name in names)):
                 groups.setdefault(tuple(key), []).append(index)
-            self._alike[names] = list(groups.values())
-        return self._alike[names]
+            self._samples[names] = [Sample(group, self.ad(group[0], names)) for group in groups.values()]
+        return self._samples[names]
+
+    def samples_among(self, attributes: Iterable[str], slots: SlotSet) -> list[Sample]:
+        """Those of `samples` that have one of these slots."""
+        chosen = set(self.members(slots))
+        return [sample for sample in self.samples(attributes) if not chosen.isdisjoint(sample.indexes)]
 
     def with_references(self, names: Iterable[str]) -> set[str]:
         """These names, and every word in any slot's expressions for them, and so on."""
         found, new = set[str](), {name.lower() for name in names}
         while new:
             found |= new
-            values = (value for name in new for value in self.column(name) if isinstance(value, (str, list, dict)))
-            texts = {text for text in map(str, values) if _OPENING in text}
-            new = {word for text in texts for word in re.findall(r"[a-z_]\w*", text.lower())} - found
+            new = {word for name in new for word in self._words_in(name) or ()} - found
         return found
 
-    def _has(self, name: str) -> bool:
-        return self.column(name).count(None) < len(self.rows)
+    def _words_in(self, name: str) -> frozenset[str] | None:
+        """The words in all the slots' expressions for an attribute. None if no slot has it."""
+        if name not in self._words:
+            values = [value for row in self.rows if (value := row.get(name)) is not None]
+            texts = {text for value in values if not isinstance(value, (int, float)) for text in _expressions(value)}
+            self._words[name] = frozenset[str]().union(*map(words_of, texts)) if values else None
+        return self._words[name]
 
 
 def where(tests: Iterable[bool]) -> SlotSet:
@@ -106,24 +163,32 @@ def where(tests: Iterable[bool]) -> SlotSet:
 
 
 def as_row(ad: dict[str, Any]) -> Row:
-    """Sizes are tested as clauses of the job, so the slot's own test of them is left out."""
-    return {**dict(zip(map(str.lower, ad), ad.values())), "withinresourcelimits": True}
+    return dict(zip(map(str.lower, ad), ad.values()))
 
 
 def expression(text: str) -> str:
+    """An expression as a row holds it."""
     return f"{_OPENING}{text}{_CLOSING}"
 
 
-def _is_expression(value: object) -> bool:
-    return isinstance(value, str) and value.startswith(_OPENING)
+def text_in(value: object) -> str | None:
+    """The inverse of `expression`. None for any other value."""
+    return value[len(_OPENING) : -len(_CLOSING)] if isinstance(value, str) and value.startswith(_OPENING) else None
 
 
-def _to_classad(value: Any) -> Any:
+def to_classad(value: Any) -> Any:
+    """A row, or a value of one, as the bindings have it."""
     if isinstance(value, dict):
-        return classad2.ClassAd({name: _to_classad(item) for name, item in value.items() if item is not None})
+        return new_ad({name: to_classad(item) for name, item in value.items() if item is not None})
     if isinstance(value, list):
-        return list(map(_to_classad, value))
-    if _is_expression(value):
-        with contextlib.suppress(Exception):  # it is a string that only looks like one
-            return classad2.ExprTree(value[len(_OPENING) : -len(_CLOSING)])
-    return classad2.ExprTree("undefined") if value is None else value
+        return list(map(to_classad, value))
+    if (text := text_in(value)) is not None:
+        with contextlib.suppress(Exception):  # it is a string that only looks like an expression
+            return parse(text)
+    return parse("undefined") if value is None else value
+
+
+def _expressions(value: object) -> list[str]:
+    if isinstance(value, (list, dict)):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _expressions(item)]
+    return [text] if (text := text_in(value)) else []

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import classad2
-
+from htcondor_medic.attributes import string
 from htcondor_medic.conditions.analysis.fit import fit_of
-from htcondor_medic.conditions.analysis.results import Fit
-from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row
-from htcondor_medic.conditions.analysis.slots import STATE, Slots, resources_of
+from htcondor_medic.conditions.analysis.job import Job, words_of
+from htcondor_medic.conditions.analysis.results import Fit, Refusal, Unmet
+from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row, text_in
+from htcondor_medic.conditions.analysis.slots import STATE, SlotFaults, Slots, resources_of
+from htcondor_medic.conditions.gather.queue import history_options, read_transforms
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import quote
-from htcondor_medic.condor.clauses import other_references
+from htcondor_medic.condor.clauses import reads
+from htcondor_medic.condor.expressions import as_one_term
+from htcondor_medic.errors import MedicError
+from htcondor_medic.settings import NODE_REASON
 
 SAMPLE = 50
 """So many slots are read whole, to learn which attributes matter."""
@@ -25,6 +31,7 @@ MAX_OF_A_SORT = 1000
 _NOT_DYNAMIC = "DynamicSlot isnt true"
 _SORT = 'strcat(SlotTypeID, " ", Cpus, " ", Memory)'
 _MAX_ROUNDS = 3
+_MAX_HISTORY_SEARCHES, _HISTORY_SCANNED, _MAX_LIKE_JOBS, _LATELY = 3, 1000, 50, 2 * 86400
 
 
 class Machines(NamedTuple):
@@ -36,33 +43,68 @@ class Machines(NamedTuple):
     is_complete: bool
 
 
-def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]]) -> Machines:
-    jobs = [(classad2.ClassAd(text), ids) for text, ids in to_match]
-    reason_of_health = source.config.get("MEDIC_NODE_REASON") or "NODE_STATUS"
-    whole = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
-    sample, attribute_names = list(map(as_row, whole)), {name for ad in whole for name in ad}
-    ads, is_complete = sample, True
-    if len(sample) == SAMPLE:
-        wanted = {name for job, _ in jobs for name in _referred_to(job)}
-        with contextlib.suppress(Exception):  # the site's expression does not parse
-            wanted.update(other_references(classad2.ClassAd(), classad2.ExprTree(reason_of_health)))
-        ads, is_complete = _read_large_pool(source, sample, wanted)
-    slots = Slots(ads, attribute_names, reason_of_health)
-    fits = {}
+def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], *, in_full: bool) -> Machines:
+    """Unless `in_full`, the machines are not sorted into groups for a job that some of them take."""
+    jobs = [(Job(text), ids) for text, ids in to_match]
+    slots, is_complete = _read_slots(source, {name for job, _ in jobs for name in _referred_to(job)})
+    transforms = functools.cache(functools.partial(read_transforms, source))
+    fits, searches = {}, _MAX_HISTORY_SEARCHES
     for job, ids in jobs:
-        fits.update(dict.fromkeys(ids, fit_of(job, slots)))
-    return Machines(fits, slots.count_hosts(slots.now.everything), len(ads), slots.has_pilots, is_complete)
+        fit = fit_of(job, slots, transforms, in_full=in_full)
+        if fit.obstacle and searches and not slots.has_pilots:
+            searches -= 1
+            fit = fit_of(job, slots, transforms, ran_on) if (ran_on := _where_its_like_ran(source, job, fit)) else fit
+        fits.update(dict.fromkeys(ids, fit))
+    return Machines(fits, len(slots.hosts(slots.now.everything)), len(slots.now.rows), slots.has_pilots, is_complete)
 
 
-def _referred_to(job: Any) -> list[str]:
+def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
+    """The slots, with at least these attributes, and whether all sorts of slot were read."""
+    why = as_one_term(source.config.get(NODE_REASON.name) or "NODE_STATUS") or "undefined"
+    whole = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
+    rows, is_complete = list(map(as_row, whole)), True
+    if len(rows) == SAMPLE:
+        rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why))
+    faults = slot_faults() if any("medicfault" in row and row["medicfault"] for row in rows) else None
+    return Slots(rows, {name for ad in whole for name in ad}, faults, why), is_complete
+
+
+def slot_faults() -> SlotFaults:
+    return SlotFaults(["NodeUnhealthy"], ["DiskFull"])
+
+
+def _referred_to(job: Job) -> list[str]:
     """The slots' attributes that a job's requests and requirements refer to."""
-    names = [name for name in job if name.lower().startswith("request") or name.lower() == "requirements"]
-    return ["DedicatedScheduler", *(other for name in names for other in other_references(job, job.lookup(name)))]
+    texts = (job.text(name) for name in job.names if name.startswith("request") or name == "requirements")
+    return [
+        "DedicatedScheduler",
+        *(name for text in texts if not text.isdecimal() for name in reads(text, job.ad).other),
+    ]
+
+
+def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
+    """The hosts of its owner's latest good jobs that asked for no less, and did not differ in what refuses this one."""
+    obstacles = [one for group in fit.groups for one in group.obstacles]
+    names = {name for one in obstacles if isinstance(one, Refusal) for name in (way.attribute for way in one.ways)}
+    names |= {name for one in obstacles if isinstance(one, Unmet) for name in one.own_values}
+    sizes = {name for key, name in job.names.items() if key.startswith("request") and job.number(name) is not None}
+    gpus = (name for key, name in job.names.items() if key.startswith(("gpusmin", "gpusmax")))
+    terms = [f"{name} >= {quote(job.number(name))}" for name in sorted(sizes)]
+    terms += [f"{name} =?= {quote(job.value(name))}" for name in sorted({"Owner", *gpus, *names - sizes})]
+    constraint = " && ".join([*terms, "ExitCode =?= 0", f"CompletionDate > time() - {_LATELY}"])
+    same = ("Requirements", "RequireGPUs")
+    with contextlib.suppress(MedicError):  # the machines' own ads still give an answer
+        options = [*history_options(source), "-scanlimit", str(_HISTORY_SCANNED)]
+        ads = map(as_row, source.tools.history(("LastRemoteHost", *same), constraint, _MAX_LIKE_JOBS, *options))
+        alike = (ad for ad in ads if all((text_in(ad.get(name.lower())) or "") == job.text(name) for name in same))
+        return {host for ad in alike if (host := host_of(string(ad, "lastremotehost")))}
+    return set()
 
 
 def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
     """Only the attributes that matter. A slot outside the sample may show that more of them do."""
     names = {name.lower() for name in (*STATE, *wanted, "Requirements", "Start", "SlotID", "SlotTypeID", "Memory")}
+    names |= {"offlinegpus", "assignedgpus"}
     names |= _needed_by(sample, names)
     for _ in range(_MAX_ROUNDS):
         ads, is_complete = _read_every_sort(source, sorted(names))
@@ -73,7 +115,7 @@ def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) ->
     else:
         ads, is_complete = _read_every_sort(source, sorted(names))[0], False
     # The properties of each GPU are in an attribute that is named after it, so no projection can ask for them.
-    for resource in (name[len("available") :] for name in names if name.startswith("available")):
+    for resource in (name.removeprefix("available") for name in names if name.startswith("available")):
         whole = _read(source, (), f"{_NOT_DYNAMIC} && TotalSlot{resource} > 0", MAX_OF_A_SORT)
         ads, is_complete = _by_name([*ads, *whole]), is_complete and len(whole) < MAX_OF_A_SORT
     return ads, is_complete
@@ -83,7 +125,8 @@ def _needed_by(ads: Sequence[Row], names: set[str]) -> set[str]:
     """The slots' resources, and all that their policies refer to."""
     sizes = {f"{prefix}{name}" for name in resources_of(ads) for prefix in ("", "TotalSlot", "Child", "Consumption")}
     expressions = [name for name in names if not name.startswith(("available", "child"))]
-    return {name.lower() for name in sizes} | SlotTable(ads).with_references(expressions) - {"withinresourcelimits"}
+    ads = [{**ad, "withinresourcelimits": None} for ad in ads]  # of which only clauses about the job are used
+    return {name.lower() for name in sizes} | SlotTable(ads).with_references(expressions)
 
 
 def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Row], bool]:

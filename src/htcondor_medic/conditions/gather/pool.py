@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from htcondor_medic.attributes import OF_FINDINGS, Ad, number, string
+from htcondor_medic.attributes import FIRST_SLOT, OF_FINDINGS, Ad, number, string
 from htcondor_medic.conditions.facts import Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.job_ad import concurrency_limits
@@ -67,10 +68,49 @@ def read_central_manager(source: Source) -> CentralManager:
         matchmaking._replace(answers=answers, longest_cycle=longest_cycle(source.config.of("negotiator"))),
         address,
         safe_name(string(negotiator, "Machine")),
-        {string(ad, "Name").lower(): ad for ad in accounting},
+        _by_name(accounting),
         is_listed,
         age_of(source.client, source.collector),
     )
+
+
+def _by_name(accounting: Sequence[Ad]) -> dict[str, Ad]:
+    """Of several negotiators, each keeps its own accounts. Which of them holds a job back is not known."""
+    counts = Counter(string(ad, "Name").lower() for ad in accounting)
+    return {name: ad for ad in accounting if counts[name := string(ad, "Name").lower()] == 1}
+
+
+def read_turned_off(source: Source) -> list[str]:
+    """The hosts whose master runs without its startd, and those that the watcher saw shut down."""
+    masters = _ads(source, "Master", ["Machine"], "STARTD_StartTime is 0")
+    watchers = source.tools.ads("Generic", ["MedicOff"], "isList(MedicOff)", source.collector)
+    entries = [entry for ad in watchers for entry in ad.get("MedicOff", ()) if isinstance(entry, dict)]
+    hosts = {*(string(ad, "Machine").lower() for ad in masters), *(string(entry, "Host").lower() for entry in entries)}
+    up = (
+        _ads(source, "Startd", ["Machine"], f"{FIRST_SLOT} && member(Machine, {quote(sorted(hosts))})") if hosts else []
+    )
+    return sorted(hosts - {"", *(string(ad, "Machine").lower() for ad in up)})
+
+
+def read_rivals(source: Source, accounting: Mapping[str, Ad], submitter: str, hosts: Sequence[str]) -> list[str]:
+    """Those with a better priority in the submitter's group who have idle jobs, and run others on these hosts."""
+    own = accounting.get(submitter.lower(), {})
+    better = [
+        string(ad, "Name")
+        for ad in accounting.values()
+        if ad.get("IsAccountingGroup") is not True
+        and ad.get("AccountingGroup") == own.get("AccountingGroup")
+        and number(ad, "WeightedResourcesUsed")
+        and number(ad, "Priority") < number(own, "Priority")
+    ]
+    waiting = _ads(source, "Submitter", ["Name"], f"IdleJobs > 0 && member(Name, {quote(better)})") if better else []
+    if not (names := sorted({string(ad, "Name") for ad in waiting})):
+        return []
+    theirs = f"member(Machine, {quote(list(hosts))}) && member(AccountingGroup ?: RemoteUser, {quote(names)})"
+    slots = source.client.classads(
+        "Startd", ["AccountingGroup", "RemoteUser"], theirs, source.collector, limit=_MAX_STARTS
+    )
+    return sorted({str(slot.get("AccountingGroup") or slot.get("RemoteUser")).lower() for slot in slots})
 
 
 def _only_here(source: Source, submitters: Sequence[str]) -> set[str]:

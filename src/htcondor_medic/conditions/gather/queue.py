@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Offers, ScheddPolicy
+from htcondor_medic.conditions.facts import UPLOADS_PER_USER, Offers, ScheddPolicy, Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import ATTRIBUTES
-from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.classads import any_of, quote, to_plain
 from htcondor_medic.condor.config import Config
+from htcondor_medic.errors import MedicError
 
 MAX_ENDED = 500
+RECENT, _MAX_FAILURES, _SCANNED_FOR_FAILURES = 86400, 100, 5000
 
 _SCHEDD = (
     *("Name", "StatsLifetime", "TotalJobAds", "MaxJobsRunning", "ShadowsRunning", "TotalRunningJobs"),
@@ -28,7 +34,9 @@ _OF_SAME_KIND = (
     *("LastRejMatchTime", "LastRejMatchReason", "MedicFault", "MedicCause", "MedicReason", "MedicAdvice"),
 )
 _MAX_OF_SAME_KIND = 5000
+_MAX_TRANSFORMS = 30
 _LIMITS_EACH_USER = (25, 11, 0)
+HAS_USER_LIMITS = (25, 4, 0)
 
 
 def read_schedd(source: Source) -> Ad:
@@ -47,15 +55,58 @@ def offers_per_cycle(source: Source, schedd: Ad) -> Offers | None:
     limits = [Offers(integer(schedd, "MaxJobsRunning") - integer(schedd, "ShadowsRunning"), "MAX_JOBS_RUNNING")]
     is_enabled = config.evaluate("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS") is not False
     if is_enabled and source.schedd.release >= _LIMITS_EACH_USER:
-        knob = "MAX_CONCURRENT_UPLOADS_PER_USER"
+        knob = UPLOADS_PER_USER
         limits.append(Offers(int(config.number(knob, config.number("MAX_CONCURRENT_UPLOADS", 100) / 5)), knob))
     return min((limit for limit in limits if limit.jobs > 0), default=None)
 
 
 def read_policy(source: Source) -> ScheddPolicy:
+    return ScheddPolicy.of(partial(_knob, source))
+
+
+def read_transforms(source: Source) -> dict[str, str]:
+    """The schedd's job transforms, by name and in order. Empty if they cannot be read."""
+    with contextlib.suppress(MedicError):
+        names = re.findall(r"\w+", _knob(source, "JOB_TRANSFORM_NAMES"))[:_MAX_TRANSFORMS]
+        return {name: _knob(source, f"JOB_TRANSFORM_{name}") for name in names}
+    return {}
+
+
+def _knob(source: Source, name: str) -> str:
     if source.is_local:
-        return ScheddPolicy.of(source.config.of("schedd").get)
-    return ScheddPolicy.of(lambda name: source.tools.knob(source.schedd.address, name) or "")
+        return source.config.of("schedd").get(name)
+    return source.tools.knob(source.schedd.address, name) or ""
+
+
+def read_user_limits(source: Source) -> dict[str, Usage]:
+    """By user, and by project: the jobs that run and that may, where MaxJobsRunning is set."""
+    limits = {}
+    for options, name in (((), "User"), (("-projects",), "Name")):
+        shape = ("-constraint", "MaxJobsRunning >= 0", "-af", name, "NumRunning", "MaxJobsRunning")
+        aim = () if source.is_local else ("-name", source.schedd.address)
+        rows = re.findall(r"(?m)^(\S+) (\d+) (\d+)$", source.tools.run("condor_qusers", *aim, *options, *shape))
+        limits.update({who: Usage(int(used), int(allowed)) for who, used, allowed in rows})
+    return limits
+
+
+def read_uploads(source: Source, users: Collection[str]) -> dict[str, int]:
+    """By user: how many jobs transfer their input, or wait to."""
+    constraint = f"JobStatus == {JobStatus.RUNNING.value} && TransferringInput && member(User, {quote(sorted(users))})"
+    return Counter(
+        string(job, "User") for job in source.client.jobs(source.schedd, ["User"], constraint, _MAX_OF_SAME_KIND)
+    )
+
+
+def read_jobs_ahead(source: Source, job: Ad) -> list[Ad]:
+    """The idle jobs that the schedd offers before this one, counted by AutoClusterId and JobPrio."""
+    cluster, proc, priority = (integer(job, name) for name in ("ClusterId", "ProcId", "JobPrio"))
+    is_older = f"ClusterId < {cluster} || (ClusterId == {cluster} && ProcId < {proc})"
+    same = " && ".join(f"{name} =?= {quote(job.get(name))}" for name in ("User", "AccountingGroup", "JobUniverse"))
+    is_before = f"JobPrio > {priority} || (JobPrio == {priority} && ({is_older}))"
+    ahead = f"JobStatus == {JobStatus.IDLE.value} && {same} && ({is_before})"
+    names = ("AutoClusterId", "JobPrio")
+    found = source.client.group_classads(source.schedd, names, f"ClusterId is undefined || ({ahead})")
+    return [to_plain(ad, (*names, "JobCount")) for ad in found]
 
 
 def read_submitters(source: Source) -> dict[str, Ad]:
@@ -70,15 +121,34 @@ def read_same_kind(source: Source, kinds: Collection[tuple[str, int]], since: fl
     return source.client.jobs(source.schedd, _OF_SAME_KIND, constraint, _MAX_OF_SAME_KIND)
 
 
+def history_options(source: Source) -> list[str]:
+    """Those that aim condor_history at the schedd."""
+    return (
+        []
+        if source.is_local
+        else ["-name", source.schedd.name, *(["-pool", source.collector] if source.collector else [])]
+    )
+
+
 def read_history(source: Source, constraint: str, limit: int, submitted_after: float = 0) -> list[Ad]:
     """Newest first. The search ends at jobs that left the queue before `submitted_after`."""
-    options = [] if source.is_local else ["-name", source.schedd.name]
-    options += ["-pool", source.collector] if source.collector and not source.is_local else []
+    options = history_options(source)
     if submitted_after:
         # Removed jobs, and those with leave_in_queue, can reach the history long after they ended.
         left_at_once = 'CompletionDate > 0 && member(unparse(LeaveJobInQueue), {"false", ""})'
         options += ["-since", f"{left_at_once} && CompletionDate < {int(submitted_after)}"]
     ads = source.tools.history(ATTRIBUTES, constraint, limit, *options)
+    return [{**job_ad.from_json(ad), job_ad.LEFT_QUEUE: True} for ad in ads]
+
+
+def read_recent_failures(source: Source, owners: Sequence[str]) -> list[Ad]:
+    """These owners' latest jobs that failed, or that a policy removed. A DAG stands for its nodes."""
+    by_policy = 'JobStatus == 3 && regexp("PeriodicRemove|PERIODIC_REMOVE", RemoveReason)'
+    failed = f"JobStatus == 4 && (ExitBySignal is true || (ExitCode ?: 0) != 0) || {by_policy}"
+    recent = f"EnteredCurrentStatus > time() - {RECENT} && DAGManJobId is undefined"
+    constraint = f"member(Owner, {quote(list(owners))}) && {recent} && ({failed})"
+    options = [*history_options(source), "-scanlimit", str(_SCANNED_FOR_FAILURES)]
+    ads = source.tools.history(ATTRIBUTES, constraint, _MAX_FAILURES, *options)
     return [{**job_ad.from_json(ad), job_ad.LEFT_QUEUE: True} for ad in ads]
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Facts, Outage, PoolState, Queue, ScheddPolicy
+from htcondor_medic.conditions.analysis.results import MAX_HOSTS
+from htcondor_medic.conditions.facts import Ahead, Facts, Outage, PoolState, Queue, ScheddPolicy
 from htcondor_medic.conditions.gather import pool, queue
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
@@ -26,10 +27,14 @@ from htcondor_medic.text import duration, safe
 _SCHEDD, _SUBMITTERS, _ENDED_NODES = "the schedd's limits", "the owners' limits", "the DAGs' history"
 _CENTRAL_MANAGER, _MACHINES, _CPUS = "matchmaking", "which machines fit", "the running jobs' use of CPU"
 _SAME_KIND, _CONCURRENCY, _STARTS = "similar jobs", "concurrency limits", "the machines' latest jobs"
+_OFF, _AHEAD, _RIVALS = "the machines that are turned off", "the owner's earlier jobs", "other users' jobs"
+_UPLOADS, _USER_LIMITS = "the owners' transfers", "the limits on users"
 _BLACK_HOLES, _POLICY = "the machines on which the jobs failed", "the schedd's policy"
 """What is asked for, in the words that report a failure."""
 
 _MAX_DAGS, _MAX_RUNNING, _MAX_HOSTS = 50, 100, 300
+_MAX_PLACED = 5
+"""For up to so many clusters and kinds of job, a thorough survey finds out who is ahead."""
 _ADVERTISES_WITHIN = 30
 _FIRST_ROUND = 0.75
 """The share of the time that the first round of queries may take."""
@@ -41,8 +46,11 @@ class Survey(NamedTuple):
     slots_read: int = 0
 
 
-def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False, ask_pool: bool = True) -> Survey:
-    """A `thorough` survey is for someone who asked: it reads every DAG's history, and the CPU use on the slots."""
+def survey(
+    source: Source, jobs: Jobs, budget: Budget, *, asked: Collection[str] | None = None, ask_pool: bool = True
+) -> Survey:
+    """Where someone has `asked` about these of the jobs, it is thorough: it reads more, to say more about them."""
+    thorough = asked is not None
     ads = [group.ad for group in jobs.groups]
     if ask_pool and jobs.to_match and not source.collector:
         source = source._replace(collector=choose_collector(source.client, source.config))
@@ -50,7 +58,9 @@ def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False
     results, unchecked = _ask(budget.left * _FIRST_ROUND, _first_round(source, jobs, ads, thorough, ask_pool))
     manager, machines = results.get(_CENTRAL_MANAGER), results.get(_MACHINES)
     if manager and machines:
-        later, also_unchecked = _ask(budget.left, _second_round(source, jobs, idle, manager, machines))
+        calls = _second_round(source, jobs, idle, manager, machines)
+        calls.update(_who_is_ahead(source, idle, manager, machines, asked or ()))
+        later, also_unchecked = _ask(budget.left, calls)
         results, unchecked = {**results, **later}, {**unchecked, **also_unchecked}
 
     alike = [*(ads if jobs.is_job_by_job else ()), *results.get(_SAME_KIND, ())]
@@ -67,6 +77,9 @@ def survey(source: Source, jobs: Jobs, budget: Budget, *, thorough: bool = False
             ended_nodes=results.get(_ENDED_NODES, {}),
             same_kind=_by_kind(alike),
             offers=queue.offers_per_cycle(source, schedd),
+            ahead=results.get(_AHEAD, {}),
+            uploads=results.get(_UPLOADS, {}),
+            user_limits=results.get(_USER_LIMITS, {}),
         ),
         pool=_pool(source, schedd, idle, negotiated, results) if manager and machines else None,
         outage=_outage(source, unchecked.get(_CENTRAL_MANAGER), negotiated),
@@ -102,7 +115,7 @@ def _first_round(
         calls[_ENDED_NODES] = partial(queue.read_ended_nodes, source, dags[:_MAX_DAGS])
     if ask_pool and any(map(job_ad.needs_a_slot, waiting)):
         calls[_CENTRAL_MANAGER] = partial(pool.read_central_manager, source)
-        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match)
+        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match, in_full=thorough)
     if ask_pool and any(map(has_failed_on_a_host, ads)):
         calls[_BLACK_HOLES] = partial(pool.read_black_holes, source)
     if ask_pool and thorough and (inactive := [job for job in ads if may_use_no_cpu(job, time.time())]):
@@ -113,7 +126,7 @@ def _first_round(
 def _second_round(
     source: Source, jobs: Jobs, idle: Sequence[Ad], manager: pool.CentralManager, machines: Machines
 ) -> dict[str, Callable[[], Any]]:
-    """What is needed only for jobs that some machine would take."""
+    """What is needed only once it is known which machines would take each job."""
     calls: dict[str, Callable[[], Any]] = {}
     now, matchmaking = time.time(), manager.matchmaking
     wanted = [(job, fit) for job in idle if (fit := machines.fits.get(job_id(job))) and fit.willing]
@@ -129,7 +142,56 @@ def _second_round(
         hosts = list(dict.fromkeys(host for _, crowding in crowded for host in crowding.hosts))[:_MAX_HOSTS]
         since = min(job_ad.waiting_since(job, now) for job, _ in crowded) + matchmaking.time_to_start
         calls[_STARTS] = partial(pool.read_last_starts, source, hosts, since)
+    if any(fit.obstacle for fit in machines.fits.values()):
+        calls[_OFF] = partial(pool.read_turned_off, source)
+    overdue = (
+        job for job, fit in wanted if fit.free and now - job_ad.waiting_since(job, now) > matchmaking.time_to_start
+    )
+    if (users := {string(job, "User") for job in overdue}) and source.schedd.release >= queue.HAS_USER_LIMITS:
+        calls[_UPLOADS] = partial(queue.read_uploads, source, users)
+        calls[_USER_LIMITS] = partial(queue.read_user_limits, source)
     return calls
+
+
+def _who_is_ahead(
+    source: Source, idle: Sequence[Ad], manager: pool.CentralManager, machines: Machines, asked: Collection[str]
+) -> dict[str, Callable[[], Any]]:
+    """The queries for the jobs that wait for room. Those of one cluster and kind get the answer of their first."""
+    fits = machines.fits
+    alike: dict[object, list[Ad]] = {}
+    for job in idle:
+        if job_id(job) in asked and (fit := fits.get(job_id(job))) and fit.willing and fit.in_use:
+            alike.setdefault((integer(job, "ClusterId"), job_ad.kind_of(job)), []).append(job)
+    hosts = {
+        job_id(job): {host for one in fit.groups if not one.obstacles for host in one.hosts}
+        for job in idle
+        if (fit := fits.get(job_id(job)))
+    }
+
+    def ahead(job: Ad) -> Ahead:
+        own = hosts[job_id(job)]
+        elsewhere = {
+            other.get("AutoClusterId", -1)
+            for other in idle
+            if (theirs := hosts.get(job_id(other))) is not None
+            and len(theirs) < MAX_HOSTS > len(own)
+            and not theirs & own
+        }
+        groups = [one for one in queue.read_jobs_ahead(source, job) if one.get("AutoClusterId") not in elsewhere]
+        return Ahead(
+            sum(integer(one, "JobCount") for one in groups), max((integer(one, "JobPrio") for one in groups), default=0)
+        )
+
+    def rivals(job: Ad) -> list[str]:
+        return pool.read_rivals(source, manager.accounting, job_ad.submitter_of(job), sorted(hosts[job_id(job)]))
+
+    def for_each(read: Callable[[Ad], object]) -> dict[str, object]:
+        found = ((jobs, read(jobs[0])) for jobs in alike.values())
+        return {job_id(job): value for jobs, value in found for job in jobs}
+
+    return (
+        {_AHEAD: partial(for_each, ahead), _RIVALS: partial(for_each, rivals)} if 0 < len(alike) <= _MAX_PLACED else {}
+    )
 
 
 def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any]) -> PoolState:
@@ -146,6 +208,8 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
         accounting=manager.accounting,
         concurrency=results.get(_CONCURRENCY, {}),
         last_starts=results.get(_STARTS, {}),
+        turned_off=results.get(_OFF, ()),
+        rivals=results.get(_RIVALS, {}),
     )
 
 

@@ -9,12 +9,14 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from htcondor_medic.attributes import Ad
+from htcondor_medic.attributes import Ad, job_id
 from htcondor_medic.commands import edited_attribute
-from htcondor_medic.conditions import job_ad
+from htcondor_medic.conditions import job_ad, usage
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.groups import Group
+from htcondor_medic.conditions.machine_words import machine_groups
 from htcondor_medic.conditions.rules import (
+    credentials,
     dags,
     ended,
     factories,
@@ -39,7 +41,7 @@ from htcondor_medic.model import Advice, Who
 Rule = Callable[[Ad, Facts], "Verdict | None"]
 
 
-_MODULES = [job_ad, *(module for name, module in sys.modules.items() if name.startswith(f"{__name__}."))]
+_MODULES = [job_ad, usage, *(module for name, module in sys.modules.items() if name.startswith(f"{__name__}."))]
 ATTRIBUTES = tuple(sorted({name for module in _MODULES for name in getattr(module, "READS", ())}))
 """Those of a job that any rule reads."""
 _DECLARED = frozenset({*ATTRIBUTES, job_ad.LEFT_QUEUE, job_ad.ASKS_THE_SAME})
@@ -61,8 +63,10 @@ def judge(job: Ad, facts: Facts) -> Verdict:
     """The first verdict that a rule gives. Advice to edit an attribute that the site protects goes to the admin."""
     job = _DeclaredOnly(job)
     verdict = next(filter(None, (rule(job, facts) for rule in RULES)), None) or unexplained.remaining(job, facts)
-    attribute = edited_attribute(verdict.advice.commands)
-    if attribute.lower() in facts.policy.protected:
+    if (fit := facts.fits.get(job_id(job))) and job_ad.needs_a_slot(job):
+        verdict = verdict._replace(machines=machine_groups(fit.groups))
+    edited = (edited_attribute([command]) for command in verdict.advice.commands)
+    if attribute := next((name for name in edited if name.lower() in facts.policy.protected), ""):
         advice = Advice(
             Who.ADMIN, f"The site does not let owners change {attribute}. Change it, if the job may have that."
         )
@@ -79,6 +83,7 @@ def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdic
 RULES: tuple[Rule, ...] = (
     lambda job, facts: factories.unmade_jobs(job, facts, judge),
     # A fault of the pool comes first.
+    credentials.missing_proxy,  # its shadow fails, which looks like a fault
     faults.failed_on_black_hole,
     faults.named_in_ad,
     faults.on_lost_host,
@@ -101,9 +106,12 @@ RULES: tuple[Rule, ...] = (
     faults.on_broken_machines,
     faults.needs_lost_host,
     summarised.rejected,
+    refused.machines_down,
     mismatch.too_big,
+    mismatch.too_few_gpus,
     mismatch.no_match,
     refused.machines_closed,
+    refused.machines_broken,
     refused.refused_by_policy,
     # Jobs that start, and may not finish.
     running.disconnected,
@@ -112,6 +120,7 @@ RULES: tuple[Rule, ...] = (
     restarting.evicted,
     lambda job, facts: dags.running(job, facts, judge),
     limits.transfer_queue,
+    credentials.expired_proxy,
     running.no_cpu,
     running.running,
     running.being_prepared,
@@ -119,11 +128,13 @@ RULES: tuple[Rule, ...] = (
     not_yet.cooling_down,
     limits.of_access_point_jobs,
     limits.of_schedd,
+    limits.of_user,
     limits.concurrency,
     limits.group_quota,
     limits.ceiling,
     waiting.fragmented,
     waiting.busy,
     waiting.new,
+    limits.uploads,
     limits.fair_share,
 )

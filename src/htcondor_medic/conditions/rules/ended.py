@@ -8,7 +8,7 @@ from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.facts import Facts, Files
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, status_of
-from htcondor_medic.conditions.rules import usage
+from htcondor_medic.conditions.rules import errors, excesses
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import (
     NOTHING_TO_DO,
@@ -45,11 +45,11 @@ def completed(job: Ad, facts: Facts) -> Verdict | None:
     if has_failed(job):
         output, lines = error_output(job, facts)
         cause = "Signal" if job.get("ExitBySignal") is True else "ExitCode"
-        advice = "Fix the error, and submit the job again."
-        verdict = Verdict(
-            Condition.FAILED, cause, False, reason + output, Advice(Who.OWNER, advice), (*evidence, *lines)
-        )
-        verdict = verdict._replace(topic=ending(job))
+        files = facts.files.get(job_id(job), Files())
+        error = next(iter(errors.lines_of_error(files.error_lines)), "")
+        advice = Advice(Who.OWNER, errors.next_step(job, error, files.first_line))
+        topic = f"{ending(job)} {string(job, 'Cmd')} {without_numbers(error)}"
+        verdict = Verdict(Condition.FAILED, cause, False, reason + output, advice, (*evidence, *lines), topic)
     else:
         verdict = Verdict(Condition.SUCCEEDED, "ExitCode", None, reason, NOTHING_TO_DO, evidence)
     if "StageInFinish" not in job or has_left_queue(job):
@@ -63,11 +63,15 @@ def completed(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def error_output(job: Ad, facts: Facts) -> tuple[str, tuple[Evidence, ...]]:
-    """A sentence on a failed job's standard error, with a space before it, and its last lines as evidence."""
-    path, lines = safe(path_of(job, "Err"), 300), facts.files.get(job_id(job), Files()).last_error_lines
+    """A sentence on a failed job's standard error, with a space before it, and its other errors as evidence."""
+    path, lines = safe(path_of(job, "Err"), 300), facts.files.get(job_id(job), Files()).error_lines
     if lines:
-        evidence = tuple(Evidence(path, None, safe(line, 300)) for line in lines)
-        return f" Its error output, {path}, ends with: {quoted(lines[-1], 300)}", evidence
+        first, *others = errors.lines_of_error(lines)
+        evidence = tuple(Evidence(path, None, safe(line, 300)) for line in (first, *others))
+        return (
+            f" Its error output, {path}, {'ends with' if first == lines[-1] else 'has'}: {quoted(first, 300)}",
+            evidence,
+        )
     if path:
         return f" Its error output is in {path}.", ()
     return " Its error output was not kept: set error in the submit file." if "Err" in job else "", ()
@@ -101,12 +105,14 @@ def removed(job: Ad, facts: Facts) -> Verdict | None:
         advice = "Submitted unchanged, it would be removed again. Change the job so that it stays within that rule"
         advice += ", or change the rule." if is_own else ", or ask the admin for an exception."
     message = _stopped_by(job) if cause == "ByUser" else f"{why} {last_trouble}"
-    if excess := usage.excess_in(job, message):
+    if excess := excesses.excess_in(job, message):
         cause, who, reason = f"Over{excess.resource}", Who.OWNER, f"{excess.sentence} {reason}"
         more = f", such as {amount(excess.resource, excess.enough, named=False)}" if excess.enough else ""
         advice = f"Submit it again with a larger request_{excess.resource.lower()}{more}."
     elif last_trouble and "LastHoldReason" in job:
         reason += f" Before that, it was held: {quoted(last_trouble)}"
+        if cause != "ByUser" and integer(job, "LastJobStatus") == JobStatus.HELD:
+            who, advice = Who.OWNER, "It was removed while it was held. Fix what held it, and submit it again."
     if fault := safe(string(job, "MedicFault"), 40):
         reason += f" It had the fault {fault}: {safe(string(job, 'MedicReason'))}"
     if action := string(job, "MedicLastAction"):

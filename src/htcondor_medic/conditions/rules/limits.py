@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
-from htcondor_medic.conditions.facts import Facts, Usage
+from htcondor_medic.conditions.facts import UPLOADS_PER_USER, Facts, Usage
 from htcondor_medic.conditions.job_ad import (
     concurrency_limits,
     is_active,
@@ -23,6 +23,7 @@ from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, safe
 
 READS = (
+    "ProjectName",
     *("AccountingGroup", "ConcurrencyLimits", "JobUniverse", "LastRejMatchReason", "LastRejMatchTime"),
     *("RequestCpus", "TransferQueued", "TransferringOutput"),
 )
@@ -88,6 +89,30 @@ def of_schedd(job: Ad, facts: Facts) -> Verdict | None:
 _RUNNING = ("ShadowsRunning", "TotalRunningJobs")
 
 
+def of_user(job: Ad, facts: Facts) -> Verdict | None:
+    limits = facts.queue.user_limits if facts.queue and needs_a_slot(job) else {}
+    for kind, attribute in (("owner", "User"), ("project", "ProjectName")):
+        used, allowed = limits.get(name := string(job, attribute), Usage(0, None))
+        if allowed is not None and used >= allowed:
+            reason = f"Its {kind} {safe(name, 100)} runs {used:,} of the {allowed:,} jobs that it may run at once."
+            advice = _wait_or_raise(f"that {kind}'s MaxJobsRunning (condor_qusers -edit)")
+            return _limit("UserMaxJobsRunning", reason, advice, allows_any=allowed > 0)._replace(topic=name)
+    return None
+
+
+def uploads(job: Ad, facts: Facts) -> Verdict | None:
+    """A schedd asks for no match for a user who has as many input transfers as it allows."""
+    offers = facts.queue.offers if facts.queue and needs_a_slot(job) else None
+    count = facts.queue.uploads.get(string(job, "User"), 0) if facts.queue else 0
+    if not offers or offers.knob != UPLOADS_PER_USER or count < offers.jobs:
+        return None
+    reason = (
+        f"Its owner has {counted(count, 'job')} whose input is being transferred. The schedd asks for no match for"
+        f" a user with {offers.jobs:,} or more ({offers.knob})."
+    )
+    return _limit("UploadsPerUser", reason, "Wait for those transfers to end.")._replace(quiet=True)
+
+
 def concurrency(job: Ad, facts: Facts) -> Verdict | None:
     if not (facts.pool and needs_a_slot(job)):
         return None
@@ -115,7 +140,8 @@ def concurrency(job: Ad, facts: Facts) -> Verdict | None:
 def group_quota(job: Ad, facts: Facts) -> Verdict | None:
     if not (facts.pool and needs_a_slot(job)):
         return None
-    needed = number(job, "RequestCpus") or 1
+    fit = facts.fits.get(job_id(job))
+    needed = (fit.weight if fit else 0) or number(job, "RequestCpus") or 1
     for name, used, quota in _strict_quotas(job, facts):
         # The negotiator gives one slot of any size to a group that uses none.
         if used + needed > quota + 0.001 and (used > 0 or quota < 1):

@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import re
 
-from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, integer, job_id, number
-from htcondor_medic.commands import Command
-from htcondor_medic.conditions.analysis.results import Conflict, Fit, Shortfall, Unmet
+from htcondor_medic.conditions.analysis.results import Conflict, Fit, GpuMismatch, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
-from htcondor_medic.conditions.rules.faults import lost_hosts
+from htcondor_medic.conditions.machine_words import (
+    clause,
+    gpu_submit_word,
+    of_origin,
+    of_shortfall,
+    offers,
+    requirement,
+    shown,
+)
+from htcondor_medic.conditions.rules.unmatched import advice_for, for_machines_seen, reason_for
 from htcondor_medic.conditions.verdict import Condition, Verdict
-from htcondor_medic.conditions.words import amount, figure
+from htcondor_medic.conditions.words import STANDARD, amount, figure
 from htcondor_medic.model import Advice, Evidence, Who
 from htcondor_medic.text import counted, date_and_time, safe, some
 
 READS = ("DeferralTime", "MinHosts")
 
-_STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
+_OLD_GPU_ATTRIBUTES = {
+    "cudacapability": "gpus_minimum_capability",
+    "cudaglobalmemorymb": "gpus_minimum_memory",
+    "cudadriverversion": "gpus_minimum_runtime",
+    "cudamaxsupportedversion": "gpus_minimum_runtime",
+    "cudadevicename": "require_gpus with DeviceName",
+}
 _CHANGING = re.compile(r"(?i)State|Activity|\w*LoadAvg|\w+Idle|Clock\w+|NumDynamicSlots|Remote\w+|TotalSlots")
 _RUNTIMES = {
     "hasdocker": "Docker",
@@ -42,74 +55,69 @@ def too_big(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and isinstance(short := fit.mismatch, Shortfall)):
         return None
     resource = short.resource
-    if short.is_of_broken_machines:
-        reason = f"It fits only machines that offer no {resource.lower()}: their EXECUTE is full, or a slot is broken."
-        advice = "Check EXECUTE and the StartLog there. To see what the machines offer:"
-        verdict = Verdict(
-            Condition.MACHINES_CLOSED,
-            "NoResources",
-            False,
-            reason,
-            Advice(Who.ADMIN, advice, commands.LIST_RESOURCES()),
-        )
-        return for_machines_seen(verdict, fit, facts)
-    asked, largest = amount(resource, short.asked), amount(resource, short.largest, named=False)
-    given = safe(" and ".join(short.given), 400)
-    machine = f"machine that also meets {given}" if given else "machine"
-    has = f"the largest {machine} has {largest}" if short.largest else f"no {machine} has any"
-    edit = commands.SET_REQUEST(resource=resource, amount=short.enough) if short.enough else ()
-    if short.enough:
-        advice = f"Ask for {amount(resource, short.enough, named=False)} or less."
-    elif short.largest:
-        advice = f"Ask for {largest} or less. That alone is not enough: other requirements rule out the machines too."
-    elif short.similar_resource:
-        advice = f"Did you mean request_{safe(short.similar_resource.lower(), 60)}? Fix it, and submit the job again."
-    else:
-        advice = f"Submit it again without request_{safe(resource.lower(), 60)}, or to a pool that has them."
-    is_size = short.given_only_resources
+    reason = reason_for(fit) if short.largest and fit.obstacle == short else reason_for(fit, of_shortfall(short))
     verdict = Verdict(
-        Condition.TOO_BIG if is_size else Condition.NO_MATCH,
-        (resource if resource in _STANDARD else "CustomResource") if is_size else "Conflict",
+        Condition.NO_MATCH if short.is_conflict else Condition.TOO_BIG,
+        "Conflict" if short.is_conflict else resource if resource in STANDARD else "CustomResource",
         waiting_helps=False,
-        reason=f"It asks for {asked}; {has}.",
-        advice=Advice(Who.OWNER, advice, edit),
+        reason=reason,
+        advice=_ask_for_less(short, fit),
         evidence=(Evidence("job ad", None, safe(f"Request{resource} = {figure(short.asked).replace(',', '')}")),),
-        topic=f"{resource} {given}",
+        topic=f"{resource} {short.given} {fit.origins}",
     )
+    return for_machines_seen(verdict, fit, facts)
+
+
+def _ask_for_less(short: Shortfall, fit: Fit) -> Advice:
+    word = f"request_{safe(short.resource.lower(), 60)}"
+    if short.similar_resource:
+        return Advice(
+            Who.OWNER,
+            f"Did you mean request_{safe(short.similar_resource.lower(), 60)}? Fix it, and submit the job again.",
+        )
+    if not short.largest:
+        return Advice(Who.OWNER, f"Submit it again without {word}, or to a pool that has them.")
+    largest = amount(short.resource, short.largest, named=False)
+    if short.is_divisible and short.resource in ("Cpus", "Memory"):
+        step = f"If it can do with less, ask for less than {largest}: a whole machine is seldom free."
+    else:
+        step = f"If it can do with less, ask for {largest} or less."
+    return advice_for(fit, step, f"No smaller {word} was found that is enough by itself.")
+
+
+def too_few_gpus(job: Ad, facts: Facts) -> Verdict | None:
+    fit = facts.fits.get(job_id(job))
+    if not (fit and isinstance(gpus := fit.mismatch, GpuMismatch)) or gpus.offline_would_do:
+        return None
+    word = gpu_submit_word(gpus)
+    if gpus.most:
+        diagnosis, cause = Condition.TOO_BIG, "GPUs"
+        advice = advice_for(fit, "Ask for fewer GPUs, or require less of them.", "Change request_gpus or require_gpus.")
+    else:
+        diagnosis, cause = Condition.NO_MATCH, "GpuProperties"
+        question = f"Did you mean {shown(gpus.nearest)}? " if isinstance(gpus.nearest, str) else ""
+        advice = Advice(Who.OWNER, f"{question}If one of those GPUs will do, change {word}, and submit the job again.")
+    if gpus.offline:
+        advice = Advice(Who.UNKNOWN, f"Ask the admin whether it needs the GPU that is offline. {advice.text}")
+    verdict = Verdict(diagnosis, cause, False, reason_for(fit), advice, topic=f"{gpus.asked} {gpus.required}")
     return for_machines_seen(verdict, fit, facts)
 
 
 def no_match(job: Ad, facts: Facts) -> Verdict | None:
     fit = facts.fits.get(job_id(job))
-    if fit and isinstance(fit.mismatch, Unmet):
-        evidence = (Evidence("job ad", None, safe(f"Requirements: {fit.mismatch.clause}")),)
-        verdict = _lacks_feature(job, fit.mismatch) or _unmet_clause(job, fit.mismatch)
-        return for_machines_seen(verdict._replace(evidence=evidence, topic=fit.mismatch.clause), fit, facts)
+    if fit and isinstance(unmet := fit.mismatch, Unmet):
+        evidence = (Evidence("job ad", None, safe(f"Requirements: {unmet.clause}")),)
+        verdict = _lacks_feature(job, unmet) or _unmet_clause(unmet, fit)
+        return for_machines_seen(verdict._replace(evidence=evidence, topic=requirement(unmet)), fit, facts)
     if fit and isinstance(fit.mismatch, Conflict):
         counts = fit.mismatch.machines_by_clause
-        parts = " and ".join(f"{safe(clause, 200)} ({counted(count, 'machine')})" for clause, count in counts.items())
+        parts = " and ".join(
+            f"{safe(clause(text), 200)} ({counted(count, 'machine')})" for text, count in counts.items()
+        )
         reason = f"It has requirements that no machine meets together: {parts}."
         verdict = _no_match("Conflict", reason, "Remove or relax one of them, and submit the job again.")
         return for_machines_seen(verdict._replace(topic=" ".join(counts)), fit, facts)
     return None
-
-
-def for_machines_seen(verdict: Verdict, fit: Fit, facts: Facts) -> Verdict:
-    """A verdict that rests on all of the pool's machines is weaker where there may be others."""
-    pool = facts.pool
-    may_grow = "a machine that fits it is asleep" if fit.sleeping else pool.may_grow if pool else ""
-    if may_grow:
-        doubt = f"That is true of the machines seen now. Others may yet come, because {may_grow}."
-    elif pool and pool.incomplete:
-        doubt = f"That is true of the machines seen now. {pool.incomplete}"
-    elif lost := sorted({str(finding.host) for finding in lost_hosts(facts)}):
-        return verdict._replace(reason=f"{verdict.reason} Not compared, because they are down: {safe(some(lost, 3))}.")
-    else:
-        return verdict
-    advice = "If it does not start, check its requests, and ask the admin whether such machines exist."
-    return verdict._replace(
-        waiting_helps=None, reason=f"{verdict.reason} {doubt}", advice=Advice(Who.UNKNOWN, advice), quiet=True
-    )
 
 
 def _lacks_feature(job: Ad, unmet: Unmet) -> Verdict | None:
@@ -145,34 +153,39 @@ def _lacks_feature(job: Ad, unmet: Unmet) -> Verdict | None:
     if "availablegpus" in offered:
         reason = "It asks for GPUs with properties that no machine's GPUs have (require_gpus, gpus_minimum_*)."
         advice = "Compare them with the pool's GPUs, and submit the job again."
-        return _no_match("GpuProperties", reason, advice, commands.LIST_GPUS())
+        return _no_match("GpuProperties", reason, advice)
     return None
 
 
-def _unmet_clause(job: Ad, unmet: Unmet) -> Verdict:
-    clause, fix = safe(unmet.clause, 300), "Fix its requirements, and submit the job again."
+def _unmet_clause(unmet: Unmet, fit: Fit) -> Verdict:
+    fix = "Fix its requirements, and submit the job again."
     if resource := safe(unmet.invalid_request, 60):
         advice = f"Set Request{resource} to a number with condor_qedit, or submit the job again."
         return _no_match("InvalidRequest", f"Its request_{resource.lower()} is not a number.", advice)
     if not unmet.attributes:
-        return _no_match("NeverTrue", f"It requires {clause}, which is not true on any machine.", fix)
+        return _no_match("NeverTrue", f"It requires {requirement(unmet)}, which is not true on any machine.", fix)
     unknown = [safe(name, 60) for name, values in unmet.offered.items() if not values]
-    offers = [f"{name}: {some(list(values), 5)}" for name, values in unmet.offered.items() if values]
-    reason = f"It requires {clause}, which no machine meets."
+    own = [f"{safe(name, 60)}{' is not set' * (value is None)}" for name, value in unmet.own_values.items()]
+    reason = f"It requires {requirement(unmet)}{f' (its {some(own)})' if own else ''}, which no machine meets."
     reason += f" No machine has the attribute {some(unknown)}." if unknown else ""
-    reason += f" The machines have {safe('; '.join(offers), 400)}." if offers else ""
+    reason += f" The machines have {offered}." if (offered := offers(unmet)) else ""
+    reason = " ".join([reason, *map(of_origin, fit.origins)])
     if any(map(_CHANGING.fullmatch, unmet.attributes)):
         advice = "That can change. If it does not, fix the job's requirements."
         return Verdict(Condition.NO_MATCH, "NotNow", None, reason, Advice(Who.UNKNOWN, advice), quiet=True)
     cause = "UnknownAttribute" if unknown else "Requirement"
+    if word := next(filter(None, (_OLD_GPU_ATTRIBUTES.get(name.lower()) for name in unknown)), None):
+        return _no_match(cause, reason, f"GPUs are no longer advertised so. Use {word}, and submit the job again.")
+    if fit.edits and all(edit.attribute != "Requirements" for edit in fit.edits):
+        return Verdict(Condition.NO_MATCH, cause, False, reason, advice_for(fit, "Ask for what the machines have."))
+    if any(origin.attribute == "Requirements" for origin in fit.origins):
+        text = f"Change its {some(own)}, or ask the admin." if own else "Check the machines, or that transform."
+        return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.OWNER if own else Who.ADMIN, text))
     if not unmet.correction:
         return _no_match(cause, reason, fix)
-    question = f"Did you mean {safe(unmet.correction[1], 100)}?"
-    if not unmet.corrected_requirements or "\\" in unmet.corrected_requirements:  # condor_qedit reads the old syntax
-        return _no_match(cause, reason, f"{question} {fix}")
-    edit = commands.SET_REQUIREMENTS(requirements=unmet.corrected_requirements)
-    return _no_match(cause, reason, f"{question} With that, it fits a machine.", edit)
+    step = f"Did you mean {safe(unmet.correction[1], 100)}? Fix requirements in the submit file."
+    return Verdict(Condition.NO_MATCH, cause, False, reason, advice_for(fit, step))
 
 
-def _no_match(cause: str, reason: str, advice: str, to_run: tuple[Command, ...] = ()) -> Verdict:
-    return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.OWNER, advice, to_run))
+def _no_match(cause: str, reason: str, advice: str) -> Verdict:
+    return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.OWNER, advice))

@@ -1,106 +1,148 @@
-"""MachinesClosed and RefusedByPolicy: machines fit the job, and none of them takes it."""
+"""MachinesClosed and RefusedByPolicy: the machines that the job was meant for fit it, and do not take it."""
 
 from __future__ import annotations
 
+from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, job_id
-from htcondor_medic.conditions.analysis.results import Closure, Fit, Refusal
+from htcondor_medic.conditions import machine_words
+from htcondor_medic.conditions.analysis.results import Fit, GpuMismatch, NoResource, Refusal, Relation
 from htcondor_medic.conditions.facts import Facts
-from htcondor_medic.conditions.rules.faults import all_closed
-from htcondor_medic.conditions.rules.mismatch import for_machines_seen
+from htcondor_medic.conditions.rules.faults import all_closed, lost_hosts
+from htcondor_medic.conditions.rules.unmatched import advice_for, for_machines_seen, hosts_down, reason_for
 from htcondor_medic.conditions.verdict import Condition, Verdict
-from htcondor_medic.conditions.words import quoted, until
+from htcondor_medic.facts.slots import Closed, Closure
 from htcondor_medic.model import Advice, Evidence, Who
-from htcondor_medic.text import counted, safe, some
+from htcondor_medic.text import safe
 
 _ADVICE = {
     Closure.DRAINING: "It can start when a machine takes jobs again. To end a drain early, use condor_drain -cancel.",
+    Closure.SHUTTING_DOWN: "It can start when HTCondor runs there again. If it should, read the MasterLog there.",
     Closure.QUARANTINED: "Fix what makes jobs fail there. Then run condor_medic reopen on that machine.",
     Closure.UNHEALTHY: "Fix what the health check reports.",
     Closure.OWNER: "It can start when the machine's owner stops using it.",
     Closure.POLICY: "It can start when START allows jobs again. If that is not expected soon, change START.",
 }
-_EVIDENCE: dict[Closure | None, str] = {
-    Closure.DRAINING: "Draining = true",
-    Closure.QUARANTINED: "MedicQuarantinedUntil > time()",
-}
 _BROKEN = (Closure.UNHEALTHY, Closure.QUARANTINED)
+_FITS = "Nothing is wrong with the job, but"
+
+
+def machines_down(job: Ad, facts: Facts) -> Verdict | None:
+    """A machine that is down has no ad. It counts if it ran the job's like, or if all the others serve other jobs."""
+    fit = facts.fits.get(job_id(job))
+    if not (fit and fit.obstacle and facts.pool) or facts.pool.may_grow or facts.pool.incomplete:
+        return None
+    down = fit.absent or (hosts_down(facts) if _all_serve_others(fit) else ())
+    if not down or fit.groups[0].ran_there or isinstance(fit.obstacle, (Closed, NoResource)):
+        return None
+    hosts, is_one = machine_words.named(down, len(down)), len(down) == 1
+    if fit.absent:
+        reason = f"Jobs like it ran on {hosts}, which {'is' if is_one else 'are'} down. No machine that is up takes it."
+    else:
+        reason = f"{hosts} {'is' if is_one else 'are'} down, and each machine that is up takes only other kinds of job."
+    if finding := next((one for one in lost_hosts(facts) if one.host in down), None):
+        return Verdict(finding.fault, finding.cause, False, f"{reason} {finding.reason}", finding.advice, topic=reason)
+    advice = Advice(Who.ADMIN, f"It can start when HTCondor runs on {hosts} again.")
+    return Verdict(Condition.MACHINES_CLOSED, "Down", None, reason, advice, topic=reason)
 
 
 def machines_closed(job: Ad, facts: Facts) -> Verdict | None:
     fit = facts.fits.get(job_id(job))
-    closed = [refusal for refusal in fit.refusals if refusal.closure] if fit else []
-    if not (fit and closed and (closure := closed[0].closure)):
+    if not (fit and isinstance(closed := fit.obstacle, Closed) and closed.closure in _ADVICE):
         return None
-    stories = " ".join(_why_closed(refusal, facts.now) for refusal in closed[:3])
-    others = " The other machines that fit refuse this job." if len(closed) < len(fit.refusals) else ""
     verdict = Verdict(
         Condition.MACHINES_CLOSED,
-        closure.value,
-        waiting_helps=False if all(refusal.closure in _BROKEN for refusal in closed) else None,
-        reason=f"{_fits(fit)}, but none takes it now. {stories}{others}",
-        advice=Advice(Who.NOBODY if closure is Closure.OWNER else Who.ADMIN, _ADVICE[closure]),
-        evidence=_evidence(closed[0]),
-        topic=f"{closed[0].clause} {closed[0].reason}",
+        closed.closure.value,
+        waiting_helps=False if closed.closure in _BROKEN else None,
+        reason=f"{_FITS} {reason_for(fit)}",
+        advice=Advice(Who.NOBODY if closed.closure is Closure.OWNER else Who.ADMIN, _ADVICE[closed.closure]),
+        topic=closed.reason,
     )
     if finding := all_closed(facts):
-        reason = f"{verdict.reason} No other machine of the pool takes jobs either."
         verdict = verdict._replace(
             diagnosis=finding.fault,
             cause=finding.cause,
-            reason=reason,
+            reason=f"{verdict.reason} No other machine of the pool takes jobs either.",
             advice=verdict.advice._replace(who=finding.advice.who),
         )
     return for_machines_seen(verdict, fit, facts)
 
 
+def machines_broken(job: Ad, facts: Facts) -> Verdict | None:
+    """Machines that are not closed on purpose, and lack what they should have."""
+    fit = facts.fits.get(job_id(job))
+    if not fit:
+        return None
+    if isinstance(fit.obstacle, NoResource):
+        cause, reason = "NoResources", f"{reason_for(fit)} EXECUTE is full there, or a slot is broken."
+        advice = Advice(
+            Who.ADMIN,
+            "Check EXECUTE and the StartLog there. To see what the machines offer:",
+            commands.LIST_RESOURCES(),
+        )
+    elif isinstance(fit.obstacle, GpuMismatch) and fit.obstacle.offline_would_do:
+        cause, reason = "GpuOffline", reason_for(fit)
+        advice = Advice(Who.ADMIN, "It can start when that GPU is back in service (OFFLINE_MACHINE_RESOURCE_GPUs).")
+    elif isinstance(fit.obstacle, Refusal) and fit.obstacle.is_for_every_job:
+        cause, reason = Closure.POLICY.value, f"{reason_for(fit)} So START is not true there for any job."
+        advice = Advice(Who.ADMIN, "Fix START there, or the script that should set what it reads.")
+    else:
+        return None
+    return for_machines_seen(Verdict(Condition.MACHINES_CLOSED, cause, False, reason, advice, topic=reason), fit, facts)
+
+
 def refused_by_policy(job: Ad, facts: Facts) -> Verdict | None:
     fit = facts.fits.get(job_id(job))
-    if not (fit and fit.refusals):
+    if not (fit and isinstance(refusal := fit.obstacle, Refusal)):
         return None
-    refusal = fit.refusals[0]
-    reason = f"{_fits(fit)}, but START on {_hosts(refusal)} refuses it: {_failing_clause(refusal)}"
-    reason += " The others refuse it by other clauses." if fit.refusals[1:] else ""
-    if missing := safe(some(list(refusal.missing))):
-        reason += f" The job does not set {missing}."
-        example = f"+{safe(refusal.missing[0], 60)} = ..."
-        advice = f"If the site's rules allow it, add {example} to the submit file. If not, ask the admin."
-    else:
-        advice = "Change the job so that the clause is true. If the job should be allowed as it is, ask the admin."
-    cause = "MissingAttribute" if missing else "Start"
-    verdict = Verdict(Condition.REFUSED_BY_POLICY, cause, False, reason, Advice(Who.OWNER, advice))
-    return for_machines_seen(verdict._replace(evidence=_evidence(refusal), topic=refusal.clause), fit, facts)
+    reason, advice = reason_for(fit), _advice(fit, refusal)
+    if _all_serve_others(fit):
+        reason = f"Each machine that is up takes only other kinds of job. {reason}"
+        doubt = "If the pool should have machines for any job, they are down: ask the admin."
+        advice = Advice(Who.UNKNOWN, f"{doubt} {advice.text}", advice.commands)
+    is_missing = refusal.unset or (not refusal.unquoted and any(way.present is None for way in refusal.ways))
+    evidence = (Evidence("slot ad", None, safe(f"START: {refusal.clause}")),)
+    topic = (
+        " ".join([*(f"{way.attribute} {way.present}" for way in refusal.ways), str(refusal.unquoted)])
+        if refusal.ways
+        else refusal.clause
+    )
+    cause = "MissingAttribute" if is_missing else "Start"
+    return for_machines_seen(
+        Verdict(Condition.REFUSED_BY_POLICY, cause, False, reason, advice, evidence, topic), fit, facts
+    )
 
 
-def _why_closed(refusal: Refusal, now: float) -> str:
-    hosts = _hosts(refusal)
-    verb = "is" if len(refusal.hosts) == 1 else "are"
-    if refusal.closure is Closure.DRAINING:
-        why = f", for the reason {quoted(refusal.reason, 200)}" if refusal.reason else "."
-        ends = f" The last job there must end by {until(refusal.drained_at, now)}." if refusal.drained_at > now else ""
-        return f"{hosts} {verb} draining{why}{ends}"
-    if refusal.closure is Closure.QUARANTINED:
-        return f"{hosts} {verb} in quarantine. {safe(refusal.reason, 600)}".strip()
-    if refusal.closure is Closure.UNHEALTHY:
-        why = f" The check says: {quoted(refusal.reason, 200)}" if refusal.reason else ""
-        return f"A health check has closed {hosts}: {_failing_clause(refusal)}{why}"
-    if refusal.closure is Closure.OWNER:
-        return f"{hosts} {verb} in the Owner state: {_failing_clause(refusal)}"
-    return f"START on {hosts} is false for every job: {_failing_clause(refusal)}"
+def _advice(fit: Fit, refusal: Refusal) -> Advice:
+    if refusal.unset:
+        name = safe(refusal.unset, 60)
+        text = f"Ask the admin whether jobs are meant to set {name}. If not, it is misspelt, or a check has not set it."
+        return Advice(Who.UNKNOWN, text)
+    if refusal.unquoted:
+        return advice_for(fit, "Put the word in double quotes.")
+    if not refusal.ways:
+        return Advice(
+            Who.UNKNOWN, "No change to one attribute of the job makes that true. Ask the admin what it is for."
+        )
+    if limit := next(
+        (way for way in refusal.ways if way.relation is Relation.AT_MOST and way.present is not None), None
+    ):
+        step = f"If it can do with {machine_words.quantity(limit.attribute, limit.value)} or less, ask for less."
+        step += " If not, it must wait until that date is moved." if refusal.deadline else ""
+        return advice_for(fit, step, f"That is set by {machine_words.submit_word(limit.attribute)}.")
+    if fit.edits:
+        return advice_for(fit, "Check that the site's rules allow the job there.")
+    return advice_for(fit, "If the job should be allowed there, ask the admin. If not, make it fit other machines.")
 
 
-def _fits(fit: Fit) -> str:
-    return f"It fits {counted(fit.fitting, 'machine')}"
-
-
-def _hosts(refusal: Refusal) -> str:
-    return safe(some(list(refusal.hosts), 3), 400)
-
-
-def _failing_clause(refusal: Refusal) -> str:
-    values = f" (here {safe(some(list(refusal.values)), 300)})" if refusal.values else ""
-    return f"it requires {safe(refusal.clause, 300)}{values}."
-
-
-def _evidence(refusal: Refusal) -> tuple[Evidence, ...]:
-    text = _EVIDENCE.get(refusal.closure, f"Requirements: {refusal.clause}")
-    return (Evidence("slot ad", None, safe(text)),)
+def _all_serve_others(fit: Fit) -> bool:
+    """Whether the job asks for nothing special, and what refuses it is no rule that all machines share."""
+    refusal = fit.obstacle
+    if fit.is_selective or not (isinstance(refusal, Refusal) and refusal.ways) or refusal.unquoted or refusal.deadline:
+        return False
+    if any(way.relation is Relation.AT_MOST for way in refusal.ways):
+        return False
+    is_shared = all(
+        any(isinstance(one, Refusal) and one.clause == refusal.clause for one in group.obstacles)
+        for group in fit.groups
+    )
+    return not (is_shared and fit.edits)

@@ -10,8 +10,10 @@ from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed, is_active, runs_on_access_point, status_of, times_held
 from htcondor_medic.conditions.rules import held
 from htcondor_medic.conditions.rules.ended import error_output
+from htcondor_medic.conditions.rules.evictions import EVICTIONS, eviction
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import amount, cite, ending, on_host, quoted, times
+from htcondor_medic.facts.holds import VACATE_ERRORS, host_can_cause
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
 
@@ -26,19 +28,6 @@ READS = (
 OFTEN = 3
 _RELEASED_WITHIN = 150
 """A schedd evaluates release policies about once a minute."""
-_EVICTIONS = {
-    1000: ("JobPolicyVacate", Who.OWNER, "its own periodic_vacate"),
-    1001: ("SystemPolicyVacate", Who.ADMIN, "the schedd's SYSTEM_PERIODIC_VACATE"),
-    1004: ("UserVacateJob", Who.OWNER, "condor_vacate_job"),
-    1008: ("ReconnectFailed", Who.ADMIN, "loss of contact with the machine"),
-    1010: ("StartdVacateCommand", Who.ADMIN, "condor_vacate"),
-    1011: ("StartdPreemptExpression", Who.ADMIN, "the machine's PREEMPT expression"),
-    1013: ("StartdShutdown", Who.ADMIN, "the machine shutting down"),
-    1014: ("StartdDraining", Who.ADMIN, "the machine being drained"),
-    1018: ("StartdPreemptingClaimRank", Who.ADMIN, "a job that the machine's RANK prefers"),
-    1019: ("StartdPreemptingClaimUserPrio", Who.ADMIN, "a user with a better priority (PREEMPTION_REQUIREMENTS)"),
-}
-"""By VacateReasonCode: its name in NumVacatesByReason, who can stop it, and what evicts the job."""
 
 
 def held_and_released(job: Ad, facts: Facts) -> Verdict | None:
@@ -103,10 +92,14 @@ def evicted(job: Ad, facts: Facts) -> Verdict | None:
     if count < OFTEN or keeps_its_work or runs_on_access_point(job) or not _may_restart(job, facts):
         return None
     by_reason = job.get("NumVacatesByReason")
-    counts = {code: number(by_reason, name) for code, (name, _, _) in _EVICTIONS.items() if isinstance(by_reason, dict)}
-    commonest = max(counts, key=lambda code: counts[code], default=0)
-    code = commonest if counts.get(commonest, 0) * 2 >= count else integer(job, "VacateReasonCode")
-    _, who, by = _EVICTIONS.get(code, ("", Who.UNKNOWN, ""))
+    counts = {code: number(by_reason, code.name) for code in EVICTIONS if isinstance(by_reason, dict)}
+    usual = [code for code, often in counts.items() if often * 2 >= count]
+    code = usual[0] if usual else integer(job, "VacateReasonCode")
+    if host_can_cause(code) or (
+        isinstance(by_reason, dict) and 2 * sum(number(by_reason, name) for name in VACATE_ERRORS) >= count
+    ):
+        return _fails_to_start(job, f"It has been given a slot {times(_starts(job))}, and keeps ending on an error.")
+    who, by = eviction(code)
     ran = number(job, "RemoteWallClockTime") / count
     reason = f"It has been evicted {times(count)}" + (f", after {duration(ran)} on average" if ran else "")
     reason += ", and loses its work each time."
@@ -134,10 +127,13 @@ def never_starts(job: Ad, facts: Facts) -> Verdict | None:
     tries = integer(job, "NumShadowStarts") - times_held(job)
     if tries <= OFTEN or integer(job, "NumJobStarts") or status_of(job) != JobStatus.IDLE:
         return None
-    reason = f"It has been given a slot {times(tries)}, and its program has never started."
+    return _fails_to_start(job, f"It has been given a slot {times(tries)}, and its program has never started.")
+
+
+def _fails_to_start(job: Ad, reason: str) -> Verdict:
     reason += f" The last try was{on_host(job)}." if on_host(job) else ""
     reason += f" HTCondor's last reason: {quoted(why)}" if (why := string(job, "VacateReason")) else ""
-    advice = "Read its event log. If that names nothing of yours, ask the admin to read the ShadowLog."
+    advice = "Read its event log. If the error is not about your job or its files, ask the admin to read the ShadowLog."
     evidence = cite(job, "NumShadowStarts", "NumJobStarts", "VacateReason")
     return Verdict(Condition.RESTARTING, "NeverStarts", False, reason, Advice(Who.UNKNOWN, advice), evidence)
 

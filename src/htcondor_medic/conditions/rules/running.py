@@ -12,6 +12,7 @@ from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
 READS = (
+    "TransferPlugins",
     *("EnteredCurrentStatus", "Err", "GPUsUsage", "GridResource", "InteractiveJob", "JobCurrentReconnectAttempt"),
     *("JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate"),
     *("JobDisconnectedDate", "JobLeaseDuration", "JobStatus", "LastJobLeaseRenewal", "Out", "RemoteSysCpu"),
@@ -22,7 +23,7 @@ NO_CPU_AFTER = 240
 _CPU_IS_REPORTED_WITHIN = 1500
 """By default a starter reports every 5 minutes, and a shadow writes that to the queue every 15."""
 _NEXT_TO_NO_CPU = 0.01
-_TRANSFER_TAKES_LONG = 1800
+_WORTH_SAYING, _PLUGIN_TAKES_LONG, _TRANSFER_TAKES_LONG = 30, 120, 1800
 _PREPARED_WITHIN = 120
 
 
@@ -89,11 +90,9 @@ def no_cpu(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def _look_at_output(job: Ad) -> Advice:
-    for name, stream in (("Err", "stderr"), ("Out", "stdout")):
+    for name, tail in (("Err", commands.TAIL_ERROR), ("Out", commands.TAIL_OUTPUT)):
         if path_of(job, name):
-            return Advice(
-                Who.OWNER, "If it should be computing, look at its output so far:", commands.TAIL(stream=stream)
-            )
+            return Advice(Who.OWNER, "If it should be computing, look at its output so far:", tail())
     return Advice(Who.OWNER, "If it should be computing, find out what it waits for. It keeps no output or error file.")
 
 
@@ -104,22 +103,31 @@ def running(job: Ad, facts: Facts) -> Verdict | None:
     where = f" at {safe(string(job, 'GridResource'), 200)}" if "GridResource" in job else where
     if job.get("TransferringInput") is True:
         cause, reason = "TransferringInput", f"It has a slot{where}, and its input files are being transferred."
+    elif _transfers(job) and number(job, "JobCurrentStartExecutingDate") < number(job, "JobCurrentStartDate"):
+        cause, reason = "TransferringOutput", f"It has a slot{where}, and its files are being transferred back."
     elif _transfers(job):
         cause, reason = "TransferringOutput", f"It has finished{where}, and its output files are being transferred."
     else:
         cause, reason = "Executing", f"It has been running{where}{_for(job, 'JobCurrentStartDate', facts)}."
     verdict = Verdict(Condition.RUNNING, cause, True, reason, NOTHING_TO_DO)
     began = number(job, "JobCurrentStartDate" if cause == "TransferringInput" else "JobCurrentStartTransferOutputDate")
-    if _transfers(job) and began and facts.now - began > _TRANSFER_TAKES_LONG:
-        verdict = verdict._replace(
-            waiting_helps=None,
-            reason=f"{reason} That has taken {duration(facts.now - began)} so far.",
-            advice=Advice(
-                Who.UNKNOWN,
-                "If the files are not that large, a URL or a file server may hang. Check those, or ask the admin.",
-            ),
-        )
+    if _transfers(job) and began and facts.now - began > _WORTH_SAYING:
+        verdict = _long_transfer(verdict, job, facts.now - began)
     return as_checked(verdict, facts)
+
+
+def _long_transfer(verdict: Verdict, job: Ad, seconds: float) -> Verdict:
+    """HTCondor reports no bytes until a transfer ends. Its own plugins give up when none move; a job's need not."""
+    reason = f"{verdict.reason} That has taken {duration(seconds)} so far."
+    if (plugins := string(job, "TransferPlugins")) and seconds > _PLUGIN_TAKES_LONG:
+        reason += f" It brings its own plugin ({safe(plugins, 200)}), which has reported no progress."
+        advice = Advice(Who.OWNER, "If the files are not that large, the plugin hangs. Run it by hand to see why.")
+    elif seconds > _TRANSFER_TAKES_LONG:
+        text = "If the files are not that large, a URL or a file server may hang. Check those, or ask the admin."
+        advice = Advice(Who.UNKNOWN, text)
+    else:
+        return verdict._replace(reason=reason)
+    return verdict._replace(waiting_helps=None, reason=reason, advice=advice)
 
 
 def as_checked(verdict: Verdict, facts: Facts) -> Verdict:

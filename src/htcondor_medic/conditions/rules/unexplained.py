@@ -5,6 +5,7 @@ from __future__ import annotations
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, job_id, number, string
 from htcondor_medic.commands import Command
+from htcondor_medic.conditions import machine_words
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import runs_in_other_system, runs_on_access_point, status_of, waiting_since
 from htcondor_medic.conditions.verdict import Condition, Verdict
@@ -54,6 +55,8 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
         f"{idle}, although {room}. Ruled out: its requests and requirements ({counted(fit.willing, 'machine')} would"
         " take it), START, the negotiator being down, MAX_JOBS_RUNNING, concurrency limits, quotas and ceilings."
     )
+    if fit.unknown:
+        reason = f"{idle}. Whether START takes it depends on {machine_words.unknown(fit.unknown)}."
     if fit.free and (free_for := facts.now - fit.free.since) < pool.matchmaking.time_to_start:
         negotiator += f" That slot last changed {duration(free_for)} ago, so the next cycle may yet start the job."
     advice = (

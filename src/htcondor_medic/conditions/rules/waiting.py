@@ -14,14 +14,16 @@ from htcondor_medic.conditions.job_ad import (
     submitter_of,
     waiting_since,
 )
+from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.limits import last_rejection
 from htcondor_medic.conditions.verdict import Condition, Verdict
-from htcondor_medic.conditions.words import WAIT, amount, figure
+from htcondor_medic.conditions.words import STANDARD, WAIT, amount, figure
+from htcondor_medic.facts.holds import Code
 from htcondor_medic.facts.matchmaking import is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
-READS = ("AutoClusterId", "JobCurrentStartDate", "LastRejMatchTime", "MinHosts")
+READS = ("VacateReasonCode", "AutoClusterId", "JobCurrentStartDate", "LastRejMatchTime", "MinHosts")
 
 _CYCLES_OF_STARVING = 10
 _DRAINS_RECUR = 86400
@@ -44,7 +46,7 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
     free = amount(crowding.resource, crowding.most_free, named=False)
     return Verdict(
         Condition.FRAGMENTED,
-        crowding.resource if crowding.resource in ("Cpus", "Memory", "Disk", "GPUs") else "CustomResource",
+        crowding.resource if crowding.resource in STANDARD else "CustomResource",
         waiting_helps=False,
         reason=f"It needs {amount(crowding.resource, crowding.asked)} on one machine, and has waited"
         f" {duration(facts.now - since)}. Smaller jobs keep starting on the {counted(fit.willing, 'machine')} that"
@@ -52,7 +54,7 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
         advice=Advice(
             Who.ADMIN,
             "Make room for large jobs, with condor_drain on one machine or with the condor_defrag daemon."
-            " The owner can also ask for less.",
+            f" The owner can also lower request_{safe(crowding.resource.lower(), 60)}.",
         ),
     )
 
@@ -69,10 +71,15 @@ def busy(job: Ad, facts: Facts) -> Verdict | None:
         return Verdict(Condition.BUSY, "Starting", True, f"{machines}, and jobs like it are starting.", WAIT)
     if not fit.in_use or (fit.free and not _has_just_come_free(fit, pool, facts.now)):
         return None
-    reason = f"{machines}, and other jobs are using {'it' if fit.willing == 1 else 'them'}.{_standing(job, pool)}"
-    advice = "Wait. To see who is ahead:"
+    ahead, advice = _who_is_ahead(job, facts, pool)
+    reason = " ".join(filter(None, [_what_it_lacks(fit), last_eviction(job, facts.now), ahead]))
     verdict = Verdict(
-        Condition.BUSY, "MachinesInUse", True, reason, Advice(Who.NOBODY, advice, commands.LIST_PRIORITIES())
+        Condition.BUSY,
+        "MachinesInUse",
+        True,
+        reason,
+        advice,
+        topic=f"{fit.lack and fit.lack.resource} {fit.groups and fit.groups[0].hosts[:1]} {ahead}",
     )
     is_new = facts.now - waiting_since(job, facts.now) < pool.matchmaking.time_to_start
     if not fit.free or is_new or (fit.free.is_time_known and _found_no_room(job, facts)):
@@ -101,6 +108,7 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
     if not (pool and fit and fit.free and is_alive(pool.matchmaking, facts.now)):
         return None
     cycles = f"A slot is free for it, and the negotiator looks about every {duration(pool.matchmaking.cycle)}."
+    cycles = f"{cycles} {last_eviction(job, facts.now)}".rstrip()
     if waited < pool.matchmaking.time_to_start:
         return _new("Submitted", f"It has been idle for only {duration(waited)}. {cycles}")
     # The schedd takes a job out of its autocluster when an attribute that matters for matching is edited.
@@ -131,22 +139,37 @@ def _kind_starts(job: Ad, facts: Facts, pool: PoolState) -> bool:
     return any(facts.now - start < pool.matchmaking.time_to_start for start in starts)
 
 
-def _standing(job: Ad, pool: PoolState) -> str:
-    """The submitter's priority beside those of the others who run jobs. A lower number is better."""
-    own = pool.accounting.get(submitter_of(job).lower(), {})
-    others = [
-        number(ad, "Priority")
-        for ad in pool.accounting.values()
-        if ad is not own and ad.get("IsAccountingGroup") is not True and number(ad, "WeightedResourcesUsed")
-    ]
-    better = [priority for priority in others if priority < number(own, "Priority")]
-    if not better:
-        return ""
-    return (
-        f" {counted(len(better), 'other user')} with running jobs {'has' if len(better) == 1 else 'have'} a better"
-        f" priority than its submitter ({figure(min(better))} against {figure(number(own, 'Priority'))};"
-        " lower is better)."
+def _what_it_lacks(fit: Fit) -> str:
+    machines = f"It {'may be able to' if fit.unknown else 'can'} run on {counted(fit.willing, 'machine')}"
+    if not (lack := fit.lack):
+        return f"{machines}, and other jobs are using {'it' if fit.willing == 1 else 'them'}."
+    free = (
+        f"the most that is free is {amount(lack.resource, lack.most_free, named=False)}"
+        if lack.most_free > 0
+        else "none is free"
     )
+    where = "" if lack.is_everywhere else " where the rest of it would fit"
+    return f"{machines}, and waits for {amount(lack.resource, lack.asked)} on one: {free}{where}."
+
+
+def _who_is_ahead(job: Ad, facts: Facts, pool: PoolState) -> tuple[str, Advice]:
+    """A sentence on the jobs that get the next room, if that is known, and what the owner can do about them."""
+    ahead = facts.queue.ahead.get(job_id(job)) if facts.queue else None
+    if ahead and ahead.jobs:
+        first = commands.SET_PRIORITY(priority=ahead.highest_priority + 1)
+        words = f"{ahead.jobs:,} of its owner's own idle jobs {'is' if ahead.jobs == 1 else 'are'} ahead of it."
+        return words, Advice(
+            Who.NOBODY, "Wait. Or put it before them, as condor_prio does (priority in a submit file):", first
+        )
+    priorities = [number(pool.accounting.get(name, {}), "Priority") for name in pool.rivals.get(job_id(job), ())]
+    if not priorities or integer(job, "VacateReasonCode") == Code.StartdPreemptingClaimRank:
+        return "", WAIT
+    own = number(pool.accounting.get(submitter_of(job).lower(), {}), "Priority")
+    words = (
+        f"{counted(len(priorities), 'other user')} with a better priority ({figure(min(priorities))} against"
+        f" {figure(own)}; lower is better) run{'s' * (len(priorities) == 1)} jobs there, with more waiting."
+    )
+    return words, Advice(Who.NOBODY, "Wait. To see the priorities:", commands.LIST_PRIORITIES())
 
 
 def _new(cause: str, reason: str) -> Verdict:

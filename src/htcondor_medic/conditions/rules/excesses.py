@@ -7,12 +7,10 @@ import re
 from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, number
+from htcondor_medic.conditions.usage import last_request, memory_used
 from htcondor_medic.conditions.words import amount
 
-READS = (
-    *("DiskProvisioned", "DiskUsage", "MemoryProvisioned", "MemoryUsage", "RequestDisk", "RequestMemory"),
-    "ResidentSetSize",
-)
+READS = ("DiskUsage",)
 
 _ROOM_TO_GROW = 1.25
 
@@ -52,19 +50,12 @@ def memory(job: Ad, message: str) -> Excess:
     """The starter's message has the figures at the moment of the kill. The ad's can be minutes older."""
     limit = re.search(r"memory limit of (\d{1,12})", message)
     measured = re.search(r"(?:measured|[Pp]eak) usage: (\d{1,12})", message)
-    asked = float(limit[1]) if limit else number(job, "RequestMemory")
-    used = number(job, "MemoryUsage") or math.ceil(number(job, "ResidentSetSize") / 1024)
-    provisioned = number(job, "MemoryProvisioned")
-    # RequestMemory may be an expression that grows with MemoryUsage. The slot's size is what held for the last run.
-    asked = provisioned if provisioned and not 0 < asked <= provisioned else asked
-    return Excess("Memory", asked, max(used, float(measured[1]) if measured else 0))
+    asked = float(limit[1]) if limit else last_request(job, "Memory")
+    return Excess("Memory", asked, max(memory_used(job), float(measured[1]) if measured else 0))
 
 
 def disk(job: Ad) -> Excess:
-    asked, provisioned = number(job, "RequestDisk"), number(job, "DiskProvisioned")
-    return Excess(
-        "Disk", provisioned if provisioned and not 0 < asked <= provisioned else asked, number(job, "DiskUsage")
-    )
+    return Excess("Disk", last_request(job, "Disk"), number(job, "DiskUsage"))
 
 
 def excess_in(job: Ad, message: str, subcode: int = 0) -> Excess | None:
