@@ -52,7 +52,7 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool, qua
     """Write the drop-in that starts the hooks, and on a central manager the watcher.
 
     It first checks that the daemons' account can run them. Run condor_reconfig afterwards, and restart
-    a running schedd once, as it reads its cron list only when it starts.
+    a running schedd once, as it reads its cron list only when it starts. Policies that are there already are updated.
     """
     asked = {drop_in.RELEASE_POLICY: release_policy, drop_in.QUARANTINE_POLICY: quarantine}
     policies = [name for name, wanted in asked.items() if wanted]

@@ -4,5 +4,5 @@ cat <<'END'
 htcondor-medic: if HTCondor is running here without the hooks or the watcher, start them with:
     condor_reconfig
     condor_restart -daemon schedd    # once, and only if this host has a schedd
-A schedd reads its cron list only when it starts; running jobs survive its restart. An upgrade needs neither.
+A schedd reads its cron list only when it starts; running jobs survive its restart. An upgrade needs only the first.
 END

@@ -30,9 +30,10 @@ stage() {
     install -m 644 packaging/50-medic.conf "$shared/default.conf"
     install -m 644 etc/condor_config.d/50-medic.conf "$shared"
     install -m 755 packaging/after-install.sh "$shared/after-install"
+    install -m 755 packaging/update-policies.sh "$shared/update-policies"
     install -m 755 packaging/before-removal.sh "$shared/before-removal"
     install -m 644 etc/optional/* etc/profile.d/* etc/prometheus/* "$shared/examples"
-    install -m 644 README.md "$docs"
+    install -m 644 README.md CHANGELOG.md "$docs"
     install -D -m 644 -t "$docs/docs" docs/*.md
 }
 

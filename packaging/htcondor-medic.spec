@@ -15,7 +15,7 @@ Requires:       python3-condor >= 23.9
 Requires:       python3-click >= 8.0
 Requires:       python3-jinja2 >= 2.11
 Requires:       python3-webencodings
-Requires(post): /usr/bin/python3
+Requires(post): /usr/bin/python3, coreutils
 Requires(preun): condor, python3-condor, python3-click, findutils, grep
 
 %description
@@ -33,6 +33,7 @@ cp -a "%{medic_tree}/." %{buildroot}
 rm -f /etc/condor/config.d/zz-medic-retiring.conf # left by a removal that did not finish
 # The hooks' account cannot write byte code, and would compile on every pass.
 /usr/bin/python3 -I -m compileall -qf %{package_folder} || :
+/usr/share/htcondor-medic/update-policies /usr/share/htcondor-medic/examples /etc/condor/config.d
 if [ "$1" = 1 ]; then
     /usr/share/htcondor-medic/after-install
 fi

@@ -68,6 +68,9 @@ def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> It
         raise MedicError(why)
     policies = [name for name in POLICIES if name in policies or (directory / name).exists()]
     files = {DROP_IN: drop_in(), **{name: shipped(f"optional/{name}") for name in policies}}
+    if _is_the_packages(directory / DROP_IN):
+        del files[DROP_IN]
+        yield f"Kept {directory / DROP_IN}, which includes the package's hooks and may hold this site's knobs"
     for name, text in files.items():
         path = directory / name
         if path.exists() and path.read_bytes() != text.encode():
@@ -78,6 +81,15 @@ def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> It
     if account and os.geteuid() == 0 and config.get("MEDIC_STATE_DIR") and not state.exists():
         make_directory(state)
         os.chown(state, account.pw_uid, account.pw_gid)
+
+
+def _is_the_packages(path: Path) -> bool:
+    """Whether this drop-in includes the very definitions that would be written in its place."""
+    try:
+        included = re.search(rb"(?m)^include ifexist : (\S+/50-medic\.conf)$", path.read_bytes())
+        return bool(included and Path(os.fsdecode(included[1])).read_bytes() == drop_in().encode())
+    except OSError:
+        return False
 
 
 def schedds_to_restart(config: Config) -> list[str]:

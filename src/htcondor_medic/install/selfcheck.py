@@ -21,7 +21,11 @@ WATCHER_LEFT_OUT = (
     " condor_config_val -v DAEMON_LIST names the file"
 )
 _GUARDS = ("JOB_TRANSFORM_NAMES", "PROTECTED_JOB_ATTRS")
-_POLICIES = {"CONDOR_MEDIC_OWN_JOB": "--quarantine", "CONDOR_MEDIC_RELEASE": "--release-policy"}
+_POLICIES = {
+    "CONDOR_MEDIC_OWN_JOB": ("99-medic-quarantine.conf", "--quarantine", "puts each job in an autocluster of its own"),
+    "CONDOR_MEDIC_RELEASE": ("99-medic-release.conf", "--release-policy", "adds attributes to every autocluster"),
+}
+"""By a knob that had no eval() before 0.3.0: the policy's file, its option, and what such a copy does."""
 _CAN_RUN = "import htcondor2, htcondor_medic.hooks.__main__, htcondor_medic.hooks.watcher, htcondor_medic.heal.healer"
 
 
@@ -52,18 +56,22 @@ def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
             if not {"MEDIC", "MEDICFAULT"} & {word.upper() for word in daemon.words(knob)}:
                 why = f"{effect}, because a later file sets {knob} without $({knob}); see condor_config_val -v {knob}"
                 yield Unchecked(what, why)
-    for daemon in (daemon for daemon in daemons if daemon.subsystem == "STARTD"):
-        for knob, option in _POLICIES.items():
-            if daemon.get(knob) in daemon.get("START") and daemon.get(knob) and "eval(" not in daemon.get(knob):
-                why = (
-                    "it is that of release 0.2.0, which splits every job's autocluster. Replace the file that sets"
-                    f" {knob}: condor_medic install {option} writes the new one"
-                )
-                yield Unchecked("the policy in START", why)
+        if daemon.subsystem == "STARTD":
+            yield from _outdated_policies(daemon)
     if reason := why_hooks_cannot_run(config, python):
         yield Unchecked("the hooks", reason)
     if reason := _why_unwritable(config):
         yield Unchecked("the state directory", reason)
+
+
+def _outdated_policies(startd: Config) -> Iterator[Unchecked]:
+    for knob, (name, option, harm) in _POLICIES.items():
+        if (clause := startd.get(knob)) and clause in startd.get("START") and "eval(" not in clause:
+            why = (
+                f"{name} is from a release before 0.3.0, and {harm} in the whole pool. Replace it with what"
+                f" condor_medic install --print {option} prints, and run condor_reconfig"
+            )
+            yield Unchecked("the policy in START", why)
 
 
 def why_outdated(daemon: Config, python: str | None) -> str | None:
