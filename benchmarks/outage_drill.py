@@ -183,7 +183,7 @@ def add_standby(network):
 
 def start(network):
     cm = network.central_manager()
-    outages.keep_news(cm)
+    outages.keep_notifications(cm)
     install(cm)
     network.access_point()
     network.execute_point("ep", hooks=True)
@@ -227,7 +227,7 @@ def drill(network, seed, only):
 
 
 def findings(network, event, since):
-    messages = outages.news(network["cm"], since)
+    messages = outages.notifications(network["cm"], since)
     return [(one["time"], finding) for one in messages if one["event"] == event for finding in one["findings"]]
 
 

@@ -8,6 +8,13 @@ from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import passes
 
 DISK_MB = 64
+TIMERS = "MEDIC_PERIOD = 2\nMEDIC_GRACE = 4\nUPDATE_INTERVAL = 3\nSCHEDD_INTERVAL = 3\nNEGOTIATOR_UPDATE_INTERVAL = 3\n"
+TWO_MANAGERS = TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n"
+_NOTIFIER = """#!/bin/sh
+[ -e {0}/notifier-fails ] && exit 1
+cat >> {0}/work/notifications
+[ ! -e {0}/notifier-hangs ] || exec sleep 3600
+"""
 
 
 def watcher_ad(cm):
@@ -39,16 +46,25 @@ def await_watcher(cm, *hosts):
     passes(cm, 2)
 
 
-def keep_news(cm):
-    program = cm.write("notify", f"#!/bin/sh\ncat >> {cm.work}/news\n", 0o755)
-    cm.configure("60-news", f"MEDIC_NOTIFY = {program}")
+def keep_notifications(cm):
+    """Sets MEDIC_NOTIFY. The program fails or hangs while the host has a file `notifier-fails` or `notifier-hangs`."""
+    cm.configure("60-notify", f"MEDIC_NOTIFY = {cm.write('notifier', _NOTIFIER.format(cm.folder), 0o755)}")
     return cm
 
 
-def news(cm, since=0):
-    """The messages that MEDIC_NOTIFY has been given, after `keep_news`."""
-    lines = (cm.work / "news").read_text().split("\n")[:-1] if (cm.work / "news").exists() else []
+def notifications(cm, since=0):
+    """The messages that MEDIC_NOTIFY has been given, after `keep_notifications`."""
+    path = cm.work / "notifications"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [message for message in map(json.loads, lines) if message["time"] >= int(since)]
+
+
+def subjects(cm, since=0):
+    return [message["subject"] for message in notifications(cm, since)]
+
+
+def await_notification(cm, subject, since):
+    return wait_for(lambda: [line for line in subjects(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
 
 
 def power_off(host):

@@ -116,6 +116,10 @@ class Installed:
     def _empty_queue(self, pool):
         empty_queue(pool)
 
+    def test_pool_counts_the_jobs_by_diagnosis(self, pool):
+        pool.submit("hold = true", count=2)
+        wait_for(lambda: report(pool, "pool")["conditions"] == {"Held": 2}, "the diagnoses")
+
     def test_users_cannot_forge_the_job_attributes(self, pool):
         later = "+MedicReason = ifThenElse(JobStatus == 2, 1, undefined)"
         jobs = pool.submit(
@@ -185,6 +189,9 @@ class TestInstallToUninstallOn23(InstallToUninstall):
 @pytest.mark.main_path
 class TestInstalledOn25(Installed):
     version = "25"
+
+    def test_the_master_becomes_ready(self, pool):
+        wait_for(lambda: "IsReady = true" in pool.run("condor_who", "-quick").stdout, "the watcher to tell its master")
 
 
 @pytest.mark.main_path

@@ -115,10 +115,13 @@ class TestNoJobCanCauseIt:
         cm, ap, bad, other = (network[name] for name in ("cm", "ap", "bad", "other"))
         set_knobs(bad, "MEDIC_HEAL_DRY_RUN = true")
         set_knobs(other, "START = false")
+        (survivor,) = ap.submit_to(bad)
+        bad.starter(survivor)
+        time.sleep(1)  # so that it began before the failures, by a clock that counts whole seconds
         bad.run("mount", "-t", "tmpfs", "-o", "ro", "scratch", bad.folder / "execute")
         ap.submit_to(bad, count=3)
         assert "read-only" in slot_diagnosis(bad, "BlackHole", "ScratchDir")["MedicReason"]
-        empty_queue(ap)
+        ap.run("condor_rm", "-constraint", f"ClusterId > {survivor.partition('.')[0]}")
 
         advice_says(bad, "Dry run")
         assert [entry["text"] for entry in journal(bad, "dry-run")] == [f"close {bad.name} to new jobs"]
@@ -142,6 +145,12 @@ class TestNoJobCanCauseIt:
             await_open(bad)
         await_closed(bad)
 
+        set_knobs(other, "START = false")  # which takes the grant away, and must not be counted as a failed attempt
+        await_open(bad)
+        set_knobs(other)
+        await_closed(bad)
+        assert (ap.job(survivor)["JobStatus"], ap.job(survivor)["NumShadowStarts"]) == (2, 1)
+
         (other.folder / "wrapper").unlink()
         ap.submit_to(other, count=3)
         slot_diagnosis(other, "BlackHole", "StarterDies")
@@ -153,4 +162,4 @@ class TestNoJobCanCauseIt:
         bad.run("umount", bad.folder / "execute")
         ap.submit_to(bad, count=3)
         wait_for(lambda: len(ap.jobs("JobStatus == 2")) == 3 and not bad.own_slots(CLOSED), "the reopening", 120)
-        assert [entry["worked"] for entry in journal(bad, "outcome")] == [False, False, True]
+        assert [entry["worked"] for entry in journal(bad, "outcome")] == [False, False, False, True]

@@ -75,6 +75,13 @@ def cleanup_retry(ap, name):
     return Slow(ap, job, release=None)
 
 
+def forged_ghost(ap, name):
+    """Where the schedd has no hook, nothing keeps an owner from setting the attributes of a finding."""
+    gate = ap.write(f"work/{name}", "")
+    forged = '+MedicFault = "GhostJob"\n+MedicCause = "ShadowHung"'
+    return Slow(ap, submit(ap, name, f'{STAGED}+WaitsFor = "{gate}"\n{forged}'), gate.unlink)
+
+
 CASES = {
     "cleanup_retry": ("ap", cleanup_retry),
     "event_log_lock": ("ap", event_log_lock),
@@ -117,6 +124,7 @@ class SlowShadows:
             network.execute_point("ep", "NUM_CPUS = 12", hooks=True)
             network.start()
             network.slow = {name: make(network[host], name) for name, (host, make) in CASES.items()}
+            network.forged = forged_ghost(network["bare"], "forged")
             yield network
 
     @pytest.mark.parametrize("name", CASES)
@@ -134,6 +142,16 @@ class SlowShadows:
             wait_for(lambda: not slow.ap.job(slow.job), "the job to end")
             seen = events(slow.ap, f"{name}.{slow.job.partition('.')[2]}.log")
             assert (seen.count("001"), seen[-1]) == (slow.runs, "005")
+
+    def test_a_job_whose_ad_calls_it_a_ghost_is_not_vacated_on_that_word(self, network):
+        slow, ep = network.forged, network["ep"]
+        slot = idle_slot(slow.ap, slow.job, PERIOD)
+        past_grace(ep, slot["EnteredCurrentActivity"] + 2 * PERIOD)
+        assert slow.ap.job(slow.job)["MedicCause"] == "ShadowHung"
+        assert "intent" not in [one["event"] for one in entries_on(ep, slot["Name"], since=slot["EnteredCurrentState"])]
+        slow.release()
+        wait_for(lambda: not slow.ap.job(slow.job), "the job to end")
+        assert [code for code in events(slow.ap, "forged.0.log") if code in ("001", "004", "005")] == ["001", "005"]
 
     @pytest.mark.parametrize("host", ["ap", "bare"])
     def test_a_real_ghost_job_is_found_and_its_slot_is_freed(self, network, host, began):

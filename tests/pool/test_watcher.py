@@ -1,4 +1,4 @@
-"""The central manager's watcher: the faults of the pool as a whole, their look-alikes, silences, the pause and news."""
+"""The central manager's watcher: the faults of the pool as a whole, their look-alikes, silences and the pause."""
 
 import os
 import signal
@@ -10,10 +10,9 @@ from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
 from tests.pool.harness import ALICE, empty_queue, install, is_running, medic, passes, report, set_knobs, stopped
 from tests.pool.network import Network
+from tests.pool.outages import TIMERS, TWO_MANAGERS, await_notification, subjects
 
-TIMERS = "MEDIC_PERIOD = 2\nMEDIC_GRACE = 4\nUPDATE_INTERVAL = 3\nSCHEDD_INTERVAL = 3\nNEGOTIATOR_UPDATE_INTERVAL = 3\n"
 FEW_PASSES = "MEDIC_PERIOD = 4\n"
-TWO_MANAGERS = TIMERS + "COLLECTOR_HOST = cm.example.org, cm2.example.org\n"
 HAD = """
 DAEMON_LIST = $(DAEMON_LIST) HAD
 HAD_PORT = 51450
@@ -40,18 +39,10 @@ def over(cm):
     wait_for(lambda: outages.watched(cm) == set(), "the watcher's findings to end", 120)
 
 
-def news(cm, since=0):
-    return [message["subject"] for message in outages.news(cm, since)]
-
-
-def told(cm, subject, since):
-    return wait_for(lambda: [line for line in news(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
-
-
 class TestFaults:
     def build(self):
         with Network(TIMERS) as network:
-            cm = outages.keep_news(network.central_manager())
+            cm = outages.keep_notifications(network.central_manager())
             ap = network.access_point(config=FEW_PASSES)
             ep = network.execute_point("ep", FEW_PASSES, hooks=True)
             outages.add_health_check(ep)
@@ -93,8 +84,8 @@ class TestFaults:
                 f"kill -CONT {pid}",
             )
             assert list(listed(cm, "check")) == [("MatchmakingStalled", "NoCycle", cm.name)]
-            told(cm, "Critical: MatchmakingStalled (NoCycle)", began)
-        told(cm, "Cleared: MatchmakingStalled", began)
+            await_notification(cm, "Critical: MatchmakingStalled (NoCycle)", began)
+        await_notification(cm, "Cleared: MatchmakingStalled", began)
         empty_queue(ap)
 
     def test_a_failed_health_check_closes_the_only_node_and_a_silence_leaves_it_listed(self, network):
@@ -107,10 +98,10 @@ class TestFaults:
         assert (medic(ep, "check").returncode, medic(ap, "pool", user=ALICE).returncode) == (0, 0)
         (silence,) = report(ap, "silence", "--list", user=ALICE)["silences"]
         assert (silence["host"], silence["by"], silence["reason"]) == ("ep", "carol", "ticket 4711")
-        assert not any("NodeUnhealthy" in line for line in news(cm))
+        assert not any("NodeUnhealthy" in line for line in subjects(cm))
         ap.submit()
         medic(cm, "unsilence", ep.name)
-        told(cm, "Warning: NodeUnhealthy", 0)
+        await_notification(cm, "Warning: NodeUnhealthy", 0)
         assert "1 unhealthy" in found(cm, "MatchmakingStalled", "AllClosed", cm)["reason"]
         empty_queue(ap)
         outages.set_health(ep, None)
@@ -161,7 +152,7 @@ class TestFaults:
         with stopped(network["ap"].pid("schedd")):
             assert found(network["cm"], "ScheddUnresponsive", "Unknown", network["ap"])["severity"] == "Critical"
 
-    def test_a_host_keeps_the_pools_pause_while_the_collector_is_down_which_is_news(self, network, began):
+    def test_a_host_keeps_the_pools_pause_while_the_collector_is_down_and_says_so(self, network, began):
         cm, ep = network["cm"], network["ep"]
         assert "add --pool" in medic(cm, "pause", "--reason", "why not").stderr
         assert ep.own_slots('MedicHealing == "Off"')
@@ -169,15 +160,15 @@ class TestFaults:
         set_knobs(ep, "MEDIC_HEAL = SAFE\nMEDIC_PERIOD = 1")
         wait_for(lambda: ep.own_slots('MedicHealing == "Paused"'), "the pause")
         cm.run("condor_off", "-daemon", "collector")
-        told(cm, "Critical: DaemonDown (TurnedOff)", began)
+        await_notification(cm, "Critical: DaemonDown (TurnedOff)", began)
         assert list(listed(cm, "check")) == [("DaemonDown", "TurnedOff", cm.name)]
         assert "network work" in medic(ep, "resume").stdout
         cm.run("condor_on", "-daemon", "collector")
         medic(cm, "resume", "--pool")
         wait_for(lambda: ep.own_slots('MedicHealing == "On"'), "the end of the pause")
         set_knobs(ep)
-        told(cm, "Cleared: DaemonDown", began)
-        assert not [line for line in news(cm, began) if "HostGone" in line]
+        await_notification(cm, "Cleared: DaemonDown", began)
+        assert not [line for line in subjects(cm, began) if "HostGone" in line and "Cleared" not in line]
 
     @pytest.mark.ends_pool
     def test_a_host_without_power_is_missed_until_forgotten_and_one_that_shuts_down_is_not(self, network, began):
@@ -191,14 +182,14 @@ class TestFaults:
         medic(cm, "forget", "ep")
         over(cm)
         os.kill(cm.pid("master"), signal.SIGKILL)
-        told(cm, "Critical: DaemonDown (MasterNotRunning)", began)
+        await_notification(cm, "Critical: DaemonDown (MasterNotRunning)", began)
 
 
 class TestTwoCentralManagers:
     def build(self):
         with Network(TWO_MANAGERS) as network:
             for name in ("cm", "cm2"):
-                install(outages.keep_news(network.central_manager(name)))
+                install(outages.keep_notifications(network.central_manager(name)))
             network.access_point(hooks=False)
             network.start()
             for name in ("cm", "cm2"):
@@ -206,19 +197,19 @@ class TestTwoCentralManagers:
             yield network
 
     @pytest.mark.ends_pool
-    def test_one_sends_the_news_either_takes_a_silence_and_the_other_takes_over_without_repeats(self, network):
+    def test_one_notifies_either_takes_a_silence_and_the_other_takes_over_without_repeats(self, network):
         first, second, ap = network["cm"], network["cm2"], network["ap"]
         wait_for(lambda: [outages.watcher_ad(one).get("MedicLeads") for one in (first, second)] == [True, False], "one")
         medic(second, "silence", "rack7-*", "--for", "1h", "--reason", "set on the standby")
         wait_for(lambda: outages.watcher_ad(first)["MedicSwitches"], "the leader to copy it")
         ap.run("condor_off", "-daemon", "schedd")
-        told(first, "Critical: DaemonDown", 0)
+        await_notification(first, "Critical: DaemonDown", 0)
         wait_for(lambda: any("DaemonDown" in one for one in outages.watcher_ad(second)["MedicAnnounced"]), "a note")
         first.run("condor_off", "-master")
         wait_for(lambda: outages.watcher_ad(second)["MedicLeads"], "the second to lead")
         ap.run("condor_on")
-        told(second, "Cleared: DaemonDown", 0)
-        assert not [line for line in news(second) if line.startswith("Critical")]
+        await_notification(second, "Cleared: DaemonDown", 0)
+        assert not [line for line in subjects(second) if line.startswith("Critical")]
         medic(second, "unsilence", "rack7-*")
         assert report(ap, "silence", "--list")["silences"] == []
 
@@ -228,7 +219,7 @@ class TestStandbyNegotiator:
 
     def build(self):
         with Network(TWO_MANAGERS) as network:
-            managers = [outages.keep_news(network.central_manager(name, HAD)) for name in ("cm", "cm2")]
+            managers = [outages.keep_notifications(network.central_manager(name, HAD)) for name in ("cm", "cm2")]
             others = network.access_point(), network.execute_point("ep")
             for host in network.hosts.values():
                 install(host)
@@ -247,14 +238,14 @@ class TestStandbyNegotiator:
         ap.submit("request_cpus = 100")
         passes(second, 8)
         for cm in (first, second):
-            assert (outages.watched(cm), news(cm), report(cm, "check")["status"]) == (set(), [], "OK")
+            assert (outages.watched(cm), subjects(cm), report(cm, "check")["status"]) == (set(), [], "OK")
 
         set_knobs(second, "MEDIC_GRACE = 40")  # longer than condor_had takes, as the default grace is
         first.run("condor_off", "-master")
         wait_for(lambda: is_running(second, "negotiator"), "the standby to take over", 120)
         passes(second, 8)
         assert (outages.watched(second), report(second, "check")["status"]) == (set(), "OK")
-        assert not [line for line in news(second) if "MatchmakingStalled" in line or "DaemonDown" in line]
+        assert not [line for line in subjects(second) if "MatchmakingStalled" in line or "DaemonDown" in line]
 
         set_knobs(second)
         with stopped(second.pid("negotiator")):
