@@ -3,4 +3,4 @@
 The product's interface is its commands, attributes, knobs and JSON. Of the Python names, only `__version__` is public.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
