@@ -6,8 +6,8 @@ from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, PoolQuery
 from htcondor_medic.observe.pool_census import POOL_CENSUS
 from htcondor_medic.observe.watchers import WATCHERS
 from htcondor_medic.pool.census import CensusAds
-from htcondor_medic.pool.reports import PoolAds
-from htcondor_medic.pool.watchers import read
+from htcondor_medic.reports.hooks import PoolAds
+from htcondor_medic.reports.watchers import read
 from htcondor_medic.run.loop import new_context
 from htcondor_medic.run.pool_view import view_from
 from htcondor_medic.store.state import State

@@ -8,9 +8,9 @@ from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool import census
 from htcondor_medic.pool.problems import Loss
-from htcondor_medic.pool.reports import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish.page import to_page
+from htcondor_medic.reports.hooks import SCHEDD_ATTRIBUTES, SLOT_ATTRIBUTES
 from tests.unit.pool_ads import HOUR_AGO, NOW, failing, orphan, schedd, silence, slot, view_of, watched, watcher
 
 HOSTS = [f"ep{number}" for number in range(20)]

@@ -20,11 +20,11 @@ from htcondor_medic.observe.node_health import NODE_HEALTH, NodeHealth
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS, OwnDaemons
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.overrides import Kind, Override, in_force, with_silences
-from htcondor_medic.pool import watchers
-from htcondor_medic.pool.reports import Coverage, Reporter
 from htcondor_medic.pool.view import View
-from htcondor_medic.pool.watchers import Machine, Watcher, Watchers, as_watcher_finding
 from htcondor_medic.publish.notify import Notifications
+from htcondor_medic.reports import watchers
+from htcondor_medic.reports.hooks import Coverage, Reporter
+from htcondor_medic.reports.watchers import Machine, Watcher, Watchers, as_watcher_finding
 from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store import pause
 from tests.unit.builders import T0, finding, moment

@@ -97,7 +97,7 @@ def _cause(host: LateHost) -> str | None:
 
 
 def _finding(cause: str, hosts: Sequence[LateHost], seen: Observations) -> Finding:
-    from htcondor_medic.pool.watchers import Machine, as_watcher_finding
+    from htcondor_medic.reports.watchers import Machine, as_watcher_finding
 
     first, names = hosts[0], [host.name for host in hosts]
     late, entries = _first_late(first), [entry for host in hosts for entry in host.entries]

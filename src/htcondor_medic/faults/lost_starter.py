@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from htcondor_medic.detect import restarts
 from htcondor_medic.detect.fault import Cause, Fault
 from htcondor_medic.detect.host_failures import HostFailures, live_failures
+from htcondor_medic.faults import restarts
 from htcondor_medic.logs import exits, idle_slots
 from htcondor_medic.logs.attempts import Failure
 from htcondor_medic.logs.history import PEER, LogHistory

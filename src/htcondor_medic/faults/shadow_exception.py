@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.detect import restarts
 from htcondor_medic.detect.fault import Cause, Fault
 from htcondor_medic.facts.hold_reasons import OVER_LIMIT, code_of
+from htcondor_medic.faults import restarts
 from htcondor_medic.faults.lost_starter import LOST
 from htcondor_medic.logs import exits
 from htcondor_medic.logs.attempts import Attempt, Failure

@@ -14,7 +14,7 @@ from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.pool.values import host_in
 
 if TYPE_CHECKING:  # the hooks import these probes with the faults, and never run them
-    from htcondor_medic.pool.reports import PoolAds, PoolReports
+    from htcondor_medic.reports.hooks import PoolAds, PoolReports
 
 _OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
 """What `FIRST_SLOT` and `NO_PILOT` refer to."""
@@ -33,28 +33,28 @@ class PoolQuery(NamedTuple):
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:
-    from htcondor_medic.pool import reports
+    from htcondor_medic.reports import hooks
 
     query, client = seen[POOL_QUERY], context.daemons.client
     watched, at = f"(MedicStatus isnt undefined || {query.expected})", query.collector
     extra = [query.group_by] if query.group_by else []
 
     def ask() -> PoolAds:
-        schedds = client.ads("Schedd", [*reports.SCHEDD_ATTRIBUTES, *extra], watched, at)
-        hosts = set(reports.hosts_with_findings(schedds))
+        schedds = client.ads("Schedd", [*hooks.SCHEDD_ATTRIBUTES, *extra], watched, at)
+        hosts = set(hooks.hosts_with_findings(schedds))
         wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
         if hosts:
             wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)"
             # The same ads. Most are of busy dynamic slots, which the collector then decides in fewer steps.
             wanted = f'DynamicSlot is true && Activity isnt "Idle" ? MedicFault isnt undefined : ({wanted})'
         of_first = [*query.of_first_slots, *_OF_FIRST_SLOT] if query.of_first_slots else []
-        found = client.classads("Startd", [*reports.SLOT_ATTRIBUTES, *extra, *of_first], wanted, at)
-        slots = [to_plain(ad, [*reports.SLOT_ATTRIBUTES, *extra]) for ad in found]
+        found = client.classads("Startd", [*hooks.SLOT_ATTRIBUTES, *extra, *of_first], wanted, at)
+        slots = [to_plain(ad, [*hooks.SLOT_ATTRIBUTES, *extra]) for ad in found]
         with_hooks = [slot for slot in slots if "MedicStatus" in slot and host_in(slot) in hosts]
         idle = [slot for slot in with_hooks if slot.get("Activity") == "Idle"]
         if others := hosts - set(map(host_in, with_hooks)):
-            idle += client.ads("Startd", reports.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
-        return reports.PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
+            idle += client.ads("Startd", hooks.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
+        return hooks.PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
 
     try:
         return within(query.timeout, ask)
@@ -75,9 +75,9 @@ def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
 
 
 def _read(context: PassContext, seen: Observations) -> PoolReports:
-    from htcondor_medic.pool import reports
+    from htcondor_medic.reports import hooks
 
-    pool = reports.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
+    pool = hooks.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
     for gap in pool.not_checked():
         context.mark_unchecked(gap.what, gap.why)
     return pool

@@ -14,8 +14,8 @@ from htcondor_medic.condor.connect import client_for
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.errors import MedicError
 from htcondor_medic.overrides import Override
-from htcondor_medic.pool import watchers
-from htcondor_medic.pool.watchers import Watchers
+from htcondor_medic.reports import watchers
+from htcondor_medic.reports.watchers import Watchers
 
 _IS_WATCHER = f"substr(Name, 0, {len(WATCHER_PREFIX)}) is {quote(WATCHER_PREFIX)}"
 _FEW = 9

@@ -9,7 +9,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Finding
 from htcondor_medic.observe.watcher_ads import watcher_ads
-from htcondor_medic.pool import watchers
+from htcondor_medic.reports import watchers
 
 _ATTRIBUTES = ("Machine", "MedicCheckedAt", "MedicStaleAfter", "MedicWatchingSince", "MedicNotifies", "MedicFindings")
 _DEADLINE = 5

@@ -6,7 +6,7 @@ from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.watcher_ads import read_watchers
-from htcondor_medic.pool.watchers import Watchers
+from htcondor_medic.reports.watchers import Watchers
 
 
 def _read(context: PassContext, seen: Observations) -> Watchers:

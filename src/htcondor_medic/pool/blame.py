@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from htcondor_medic.model import Blame
-from htcondor_medic.pool.reports import PoolReports, ReportedFault
+from htcondor_medic.reports.hooks import PoolReports, ReportedFault
 
 _MANY_HOSTS = 5
 _CUT_OFF, _OF_ONE_JOB = "ScheddUnreachable", "GhostJob"

@@ -11,7 +11,7 @@ from functools import cached_property
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.model import Advice, Blame, Finding, Who
 from htcondor_medic.pool.blame import Root, roots_of
-from htcondor_medic.pool.reports import PoolReports, ReportedFault, Reporter, Slot
+from htcondor_medic.reports.hooks import PoolReports, ReportedFault, Reporter, Slot
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from htcondor_medic.model import Finding, Report, Unchecked
 from htcondor_medic.overrides import Override
 from htcondor_medic.pool.census import Census
 from htcondor_medic.pool.problems import Loss, PoolFinding, loss_of, worst_pool_finding_first
-from htcondor_medic.pool.reports import Coverage, PoolReports, Reporter
-from htcondor_medic.pool.watchers import Watcher, Watchers
+from htcondor_medic.reports.hooks import Coverage, PoolReports, Reporter
+from htcondor_medic.reports.watchers import Watcher, Watchers
 
 _COVERAGES = list(Coverage)
 _STOP_THE_HOOKS = ("HostGone", "DaemonDown")

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from htcondor_medic.pool.problems import Loss, PoolFinding, by_cause, loss_of
-from htcondor_medic.pool.reports import Coverage
 from htcondor_medic.pool.view import HOST_STATES, Host, HostGroup, View
 from htcondor_medic.publish import census, report, watchers
 from htcondor_medic.publish.census import Fact
 from htcondor_medic.publish.prometheus import Gauge
 from htcondor_medic.publish.table import table
+from htcondor_medic.reports.hooks import Coverage
 from htcondor_medic.store import report_json
 from htcondor_medic.text import counted, some
 

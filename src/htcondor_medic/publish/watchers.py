@@ -7,9 +7,9 @@ from typing import Any
 
 from htcondor_medic.overrides import Override
 from htcondor_medic.pool.view import View
-from htcondor_medic.pool.watchers import WITHOUT_A_WATCHER, Watcher
 from htcondor_medic.publish.census import Fact
 from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.reports.watchers import WITHOUT_A_WATCHER, Watcher
 from htcondor_medic.text import counted, date_and_time, duration
 
 MAX_SILENCES = 10

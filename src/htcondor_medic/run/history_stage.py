@@ -9,9 +9,9 @@ from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool.changes import Announced, Mark, announced, changes_in
 from htcondor_medic.pool.problems import PoolFinding
-from htcondor_medic.pool.reports import Reporter, Slot
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import group_to_dict
+from htcondor_medic.reports.hooks import Reporter, Slot
 from htcondor_medic.run.watcher_pass import WatcherPass
 from htcondor_medic.store.history import FILE_NAME, Incident, RecordedAction, recording
 

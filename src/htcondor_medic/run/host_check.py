@@ -19,7 +19,7 @@ from htcondor_medic.model import Finding, Report, Role, Unchecked, worst_first
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.overrides import with_silences
-from htcondor_medic.pool.watchers import Watchers
+from htcondor_medic.reports.watchers import Watchers
 from htcondor_medic.run.loop import PassResult, new_context, run_pass
 from htcondor_medic.run.roles import HOOKS, role_of
 from htcondor_medic.store import state as state_file

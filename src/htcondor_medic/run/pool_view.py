@@ -21,10 +21,10 @@ from htcondor_medic.overrides import with_silences
 from htcondor_medic.pool.census import census_of
 from htcondor_medic.pool.problems import PoolFinding
 from htcondor_medic.pool.reported import with_pool_rules
-from htcondor_medic.pool.reports import PoolReports
 from htcondor_medic.pool.values import host_in
 from htcondor_medic.pool.view import View, view_of
-from htcondor_medic.pool.watchers import as_watcher_finding
+from htcondor_medic.reports.hooks import PoolReports
+from htcondor_medic.reports.watchers import as_watcher_finding
 from htcondor_medic.run.loop import new_context, run_pass
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.directory import HookDirectory

@@ -27,8 +27,8 @@ from htcondor_medic.observe.roster import FORGOTTEN, SILENCES
 from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.overrides import Kind, Override, in_force, latest
 from htcondor_medic.pool.reported import with_pool_rules
-from htcondor_medic.pool.watchers import Watchers
 from htcondor_medic.publish import watcher_ad
+from htcondor_medic.reports.watchers import Watchers
 from htcondor_medic.run.grants import publish_grants
 from htcondor_medic.run.history_stage import keep_history
 from htcondor_medic.run.hook import load_state

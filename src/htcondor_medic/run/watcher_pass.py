@@ -15,9 +15,9 @@ from htcondor_medic.observe.late_hosts import LATE_HOSTS
 from htcondor_medic.observe.pool_ads import POOL_REPORTS
 from htcondor_medic.overrides import Kind, Override, in_force, with_silences
 from htcondor_medic.pool.problems import PoolFinding, worst_pool_finding_first
-from htcondor_medic.pool.reports import PoolReports
 from htcondor_medic.pool.view import View, view_of
-from htcondor_medic.pool.watchers import (
+from htcondor_medic.reports.hooks import PoolReports
+from htcondor_medic.reports.watchers import (
     Watcher,
     WatcherFinding,
     Watchers,

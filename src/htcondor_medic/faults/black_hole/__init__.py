@@ -142,7 +142,7 @@ def _too_many_to_close(seen: Observations) -> Iterator[Finding]:
     grants = seen[QUARANTINE_GRANTS]
     hosts = sorted([*grants.granted, *grants.refused])
     if grants.refused and hosts[1:]:
-        from htcondor_medic.pool.watchers import Machine, as_watcher_finding
+        from htcondor_medic.reports.watchers import Machine, as_watcher_finding
 
         facts = {"hosts": f"{len(hosts):,} of {grants.machines:,} machines ({some(hosts, 3)})"}
         finding = FAULT.finding("CommonCause", hosts[0], facts, severity=Status.CRITICAL, since=grants.since)

@@ -30,7 +30,7 @@ from htcondor_medic.model import Advice, Finding, Status, Unchecked, Who
 from htcondor_medic.overrides import Kind, Override, in_force, latest
 from htcondor_medic.pool.blame import Root
 from htcondor_medic.pool.problems import PoolFinding
-from htcondor_medic.pool.reports import Coverage, ReportedFault, Reporter, Slot
+from htcondor_medic.reports.hooks import Coverage, ReportedFault, Reporter, Slot
 from htcondor_medic.text import safe, safe_name, some
 
 ATTRIBUTES = (

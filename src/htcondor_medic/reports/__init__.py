@@ -1,0 +1,1 @@
+"""Reads what the hooks and the watchers have published."""
