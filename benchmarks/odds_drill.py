@@ -13,7 +13,9 @@ import sys
 from collections import Counter, defaultdict
 
 from htcondor_medic.facts import bad_host
-from htcondor_medic.logs.attempts import AT_ONCE, Attempts, ClusterTotals, FailedAttempt, Failure, HostRecord
+from htcondor_medic.facts.bad_host import AT_ONCE, Standing
+from htcondor_medic.logs.attempts import Attempts, ClusterTotals, FailedAttempt, Failure, HostRecord
+from htcondor_medic.logs.suspects import suspects
 
 CORES, MEAN_RUN, LONGEST_FAILURE, CLUSTERS, PERIOD = 32, 600, 10, 100, 60
 
@@ -93,7 +95,7 @@ class SimulatedPool(Attempts):
             failed[:] = [start for start in failed if start.time > self.good_start[host]]
             if len(failed) >= bad_host.FEWEST_JOBS:
                 self.hosts[host] = HostRecord([self._attempt(start) for start in failed])
-        self.accused.update((one.host, one.failed[0].time) for one in bad_host.suspects(self) if one.proven)
+        self.accused.update((one.host, one.failed[0].time) for one in suspects(self) if one.standing is Standing.BAD)
 
     def _attempt(self, start):
         self.clusters[start.cluster.name] = start.cluster.totals

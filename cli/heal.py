@@ -26,9 +26,9 @@ def heal(dry_run: bool, yes: bool, targets: tuple[str, ...]) -> int:
         proposal = Proposal(config, targets)
         for gap in proposal.result.context.unchecked:
             _say(f"Not checked: {gap.what}: {gap.why}")
-        findings = [finding for decision in proposal.decisions for finding in decision.findings]
-        unmatched -= {target for target in targets if any(named_by(finding, [target]) for finding in findings)}
-        anything |= bool(findings)
+        symptoms = [symptom for decision in proposal.decisions for symptom in decision.symptoms]
+        unmatched -= {target for target in targets if any(named_by(symptom, [target]) for symptom in symptoms)}
+        anything |= bool(symptoms)
         steps = [_propose(proposal, decision, dry_run) for decision in proposal.decisions]
         agreed = [decision for decision, step in zip(proposal.decisions, steps) if step is Step.ACT]
         done = not agreed or ((yes or _ask()) and proposal.carry_out(agreed, _say))
@@ -43,8 +43,9 @@ def heal(dry_run: bool, yes: bool, targets: tuple[str, ...]) -> int:
 
 
 def _propose(proposal: Proposal, decision: Decision, dry_run: bool) -> Step:
-    first = decision.findings[0]
-    _say(f"{first.fault} ({first.cause})  {some([name for f in decision.findings for name in f.slots or f.jobs])}")
+    findings = [symptom.finding for symptom in decision.symptoms]
+    first = findings[0]
+    _say(f"{first.fault} ({first.cause})  {some([name for f in findings for name in f.slots or f.jobs])}")
     _say(f"  {first.reason}")
     by_knob = " No action is taken, because of MEDIC_HEAL_DRY_RUN." * (decision.step is Step.DRY_RUN)
     decision = proposal.dry_run(decision) if dry_run else decision

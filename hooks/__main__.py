@@ -21,8 +21,8 @@ from htcondor_medic.errors import describe
 from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.model import Role, Unchecked
 from htcondor_medic.publish import ads
-from htcondor_medic.run.hook import retire, run_hook_pass
-from htcondor_medic.run.roles import HOOKS
+from htcondor_medic.run.cron import CRON
+from htcondor_medic.run.hook import cron_output, retire, run_hook_pass
 
 _MOST_SECONDS = 300
 """A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
@@ -31,7 +31,7 @@ _ONE_READ = 8192
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) not in (1, 3) or arguments[0] not in (role.value for role in HOOKS):
+    if len(arguments) not in (1, 3) or arguments[0] not in (role.value for role in CRON):
         print(__doc__, file=sys.stderr)
         return 3
     role, local_name, every = (*arguments, "", "")[:3]
@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> int:
     except Exception as error:
         debug.log("The pass failed", traceback=True)
         verdict = ads.PassReport((), [Unchecked("anything", describe(error))], int(time.time()), 0)
-        output, again_after = HOOKS[Role(role)].output(verdict, None), None
+        output, again_after = CRON[Role(role)].output(verdict, None), None
     with contextlib.suppress(BrokenPipeError):
         _deliver(output.encode())
         if again_after:
@@ -61,7 +61,8 @@ def _run(config: Config, every: int) -> tuple[str, float | None]:
         return retire(config), None
     settings = read_settings(config)
     period = settings.period
-    output = run_hook_pass(config, settings, at_least_after=period - every / 2 if 0 < every < int(period) else 0)
+    result = run_hook_pass(config, settings, at_least_after=period - every / 2 if 0 < every < int(period) else 0)
+    output = cron_output(result) if result else ""  # which leaves the last verdict as it is
     return output, period if period < every and config.subsystem == "SCHEDD" else None
 
 

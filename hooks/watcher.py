@@ -18,12 +18,15 @@ from typing import NamedTuple
 
 import htcondor_medic
 from htcondor_medic.condor.config import Config, bindings
-from htcondor_medic.condor.daemons import WATCHER, daemon_account
+from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
+from htcondor_medic.model import Role
+from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.publish import watcher_ad
-from htcondor_medic.run.watcher import retire, run_watcher_pass
+from htcondor_medic.run.hook import run_hook_pass
+from htcondor_medic.run.plan import plan_of
 from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.unsaved import Unsaved
@@ -34,7 +37,7 @@ _MOST_SECONDS = 300
 _ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
 
 
-class Plan(NamedTuple):
+class NextPass(NamedTuple):
     """What a pass leaves to be done until the next."""
 
     period: float
@@ -53,12 +56,13 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
     _leave_root(config)
+    plan_of(Role.WATCHER)  # imports the stages once, and not in each pass
     plan, last_with_master = _plan(config, Unsaved()), time.monotonic()
     python = plan.python
     # It outlives a master that was killed for just long enough to report that.
     while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
         started, overridden_at = time.monotonic(), _changed_at(plan.overrides)
-        if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), Plan):
+        if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), NextPass):
             plan = new_plan
             if plan.is_awaited:
                 with contextlib.suppress(MedicError):
@@ -70,21 +74,31 @@ def main() -> None:
             last_with_master = time.monotonic()
 
 
-def _one_pass(unsaved: Unsaved) -> Plan:
+def _one_pass(unsaved: Unsaved) -> NextPass:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     os.environ.pop("CONDOR_PRIVATE_INHERIT", None)  # the daemons' session keys are not for MEDIC_NOTIFY
     bindings().reload_config()
     config = Config.load(try_first=False).of(WATCHER)
     if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):
-        retire(config)
+        _retire(config)
         return _plan(config, unsaved)
-    state = run_watcher_pass(config, read_settings(config), unsaved)
-    return _plan(config, unsaved)._replace(is_awaited=state == "Startup")
+    result = run_hook_pass(config, read_settings(config), unsaved=unsaved)
+    own = result.probes.value(OWN_DAEMONS) if result else None
+    watcher = own.children.get(WATCHER_IN_DAEMON_LIST) if own else None
+    return _plan(config, unsaved)._replace(is_awaited=bool(watcher and watcher.state == "Startup"))
 
 
-def _plan(config: Config, unsaved: Unsaved) -> Plan:
+def _retire(config: Config) -> None:
+    """Takes the ad back, before the watcher is uninstalled."""
+    verdict = HookDirectory(config).verdict
+    if verdict.exists():
+        watcher_ad.withdraw(config)
+        verdict.unlink()  # which tells `uninstall` that this is done
+
+
+def _plan(config: Config, unsaved: Unsaved) -> NextPass:
     settings, path = read_settings(config), HookDirectory(config).path / override_file.NAME
-    return Plan(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
+    return NextPass(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
 
 
 def _wait(until: float, path: Path, changed_at: int | None) -> None:

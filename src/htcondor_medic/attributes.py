@@ -9,6 +9,8 @@ import enum
 from collections.abc import Mapping
 from typing import Any
 
+from htcondor_medic.text import safe, safe_name
+
 Ad = Mapping[str, Any]
 """A ClassAd as plain values. An attribute that is undefined is absent."""
 
@@ -18,11 +20,17 @@ OF_ACTIONS = ("MedicLastAction", "MedicLastActionTime")
 OF_STEERING = ("MedicAvoid", "MedicAvoidUntil")
 BAD_HOSTS_ATTRIBUTE = "MedicBadHosts"
 """On a schedd's ad and on one of its jobs: for each black hole, the users whose jobs prove it."""
-OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING, BAD_HOSTS_ATTRIBUTE)
+REPORT = "MedicReport"
+"""On one job of a schedd whose ad is behind: the attributes `OF_REPORT`."""
+OF_JOBS = (*OF_FINDINGS, *OF_ACTIONS, *OF_STEERING, BAD_HOSTS_ATTRIBUTE, REPORT)
 """The drop-in keeps users from setting these."""
 HEALING = "MedicHealing"
 OF_DAEMONS = ("MedicStatus", "MedicCheckedAt", "MedicVersion", "MedicUnchecked", HEALING)
-OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", "MedicFindings")
+CHANGED_AT = "MedicChangedAt"
+OF_CHANGES = ("MedicFindings", "MedicEnded", "MedicActions", CHANGED_AT)
+"""On a schedd's ad and on a startd's first slot: each finding in full, and what has happened lately."""
+OF_SCHEDDS = ("MedicNumJobs", "MedicNumFindings", *OF_CHANGES)
+OF_REPORT = ("MedicStatus", "MedicUnchecked", *OF_SCHEDDS)
 CONDITIONS = "MedicConditions"
 """On a schedd's ad: its jobs, counted by diagnosis."""
 OF_QUARANTINE = (
@@ -34,7 +42,7 @@ OF_QUARANTINE = (
     "MedicReopenedAt",
 )
 """Few slots have these, so they are published only where they have a value or must lose one."""
-OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE)
+OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE, *OF_CHANGES)
 URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", *OF_QUARANTINE)
 """When one of these changes on a slot, the startd updates the collector at once."""
 
@@ -105,3 +113,29 @@ def found_no_room(rejection: str) -> bool:
 def is_dag(job: Ad) -> bool:
     """Needs `Cmd` and `DAG_NodesTotal`."""
     return "DAG_NodesTotal" in job or "dagman" in string(job, "Cmd").lower()
+
+
+def text_in(ad: Ad, name: str, limit: int = 200) -> str:
+    """As `string`, made safe to quote."""
+    return (safe_name if name in ("Name", "Machine", "Host", "Schedd", "RemoteScheddName") else safe)(
+        string(ad, name), limit
+    )
+
+
+def count_in(ad: Ad, name: str) -> int | None:
+    """A count or a Unix time. None if it is absent, negative, or too large to print as a date."""
+    value = ad.get(name)
+    return int(value) if isinstance(value, (int, float)) and 0 <= value < 2**33 else None
+
+
+def list_in(ad: Ad, name: str) -> list[object]:
+    return value if isinstance(value := ad.get(name), list) else []
+
+
+def ads_in(ad: Ad, name: str) -> list[Ad]:
+    return [entry for entry in list_in(ad, name) if isinstance(entry, dict)]
+
+
+def host_in(ad: Ad) -> str:
+    """The host of a daemon's or a slot's ad."""
+    return (text_in(ad, "Machine") or text_in(ad, "Name").rpartition("@")[2]).lower() or "(unnamed)"

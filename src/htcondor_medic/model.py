@@ -6,10 +6,13 @@ import enum
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from htcondor_medic.attributes import job_order
 from htcondor_medic.commands import Command, from_line, to_line
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Status(enum.Enum):
@@ -63,6 +66,9 @@ class Advice(NamedTuple):
         """The text as a job's owner is shown it."""
         return self.addressed if self.who is Who.ADMIN else self.text
 
+    def after(self, sentence: str) -> Advice:
+        return self._replace(text=f"{sentence} {self.text}".strip())
+
     def __str__(self) -> str:
         """All of it on one line, as ads and JSON have it."""
         return f"{self.addressed} {self.command}".strip()
@@ -99,6 +105,26 @@ class Blame(enum.Enum):
     COLLECTOR = "the collector's host"
 
 
+class Reach(enum.Enum):
+    """Which jobs a fault stops, besides those that its finding names."""
+
+    NAMED_JOBS = "no others"
+    ALL_IDLE_JOBS = "the idle jobs of its schedd or, if it names none, of the pool"
+    ALL_CLOSED = "the idle jobs of the pool, whose slots each say why they are closed"
+    NO_COLLECTOR = "the idle jobs of a schedd that reaches none of its own collectors"
+    LOST_HOST = "those that run on its host, or need it"
+    UNLISTED_HOST = "those that need its host, which runs jobs and is not in the collector"
+    FAILED_ON_HOST = "those that have failed on its host since it began, or need that host"
+    CLOSED_HOST = "those that need its host"
+    FULL_DISK = "those that need disk on its host"
+
+
+class Machine(NamedTuple):
+    name: str
+    cores: int = 0
+    gpus: int = 0
+
+
 @dataclass(frozen=True)
 class Evidence:
     source: str
@@ -116,12 +142,7 @@ class Unchecked:
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault with one cause in one place.
-
-    A rule gives a finding for each `subject`, such as a claim or a job, so that each is aged and healed on its own.
-    `merge` joins those that share an `id` for people to read. The reason and the advice of a finding on jobs hold no
-    number that changes from pass to pass, since each change is a write to the job queue.
-    """
+    """One fault with one cause in one place, as people are told of it."""
 
     fault: str
     cause: str
@@ -135,33 +156,14 @@ class Finding:
     jobs: tuple[str, ...] = ()
     unlisted_jobs: int = 0
     """How many more jobs it has than `jobs` names."""
+    machines: tuple[Machine, ...] = ()
+    """Those that it keeps from working, if the watcher found it. `host` is the first."""
     since: int | None = None
-    count: int = 1
-    resolved: bool = False
-    evidence: tuple[Evidence, ...] = ()
-
     last_seen: int | None = None
-    """In saved logs: the time of its last failure."""
-    unmarked_jobs: frozenset[str] = frozenset()
-    """Those of `jobs` that have left the queue or run elsewhere, and so get no attributes and no healing."""
-    to_heal: tuple[str, ...] | None = None
-    """The jobs that healing covers, if those are not `jobs`."""
-    advice_on_jobs: Advice | None = None
-    """What to do with its jobs. That changes from pass to pass and names others' jobs, so no ad has it."""
-    healing: str = ""
-    """Why healing takes no action, as a sentence."""
-    reason_without_quote: str = ""
-    """Where `reason` quotes a job's own error: the reason for ads that are not that job's."""
-    subject: str = ""
-    """Tells this from the same fault's other cases, and changes when the symptom starts again. Empty: the `id`."""
-    htcondor_timeout: float = 0
-    """Seconds after `since` that HTCondor itself may take. The grace starts when they end."""
-    certain: bool = False
-    """One pass proves it, so `check` does not wait for the grace."""
-    healable: bool = False
-    """The fault's remedy is safe for this case."""
-    heals_in_mass_failure: bool = False
-    """The evidence for this case is enough even when many others fail at the same time."""
+    """The time of its last failure, in saved logs."""
+    count: int = 1
+    evidence: tuple[Evidence, ...] = ()
+    resolved: bool = False
     silenced: bool = False
     """An administrator knows of it, so it counts toward no status and no notification."""
 
@@ -175,15 +177,88 @@ class Finding:
         return len(self.jobs) + self.unlisted_jobs
 
     @property
-    def whole_advice(self) -> Advice:
-        more = self.advice_on_jobs or Advice(self.advice.who, "")
-        text = " ".join(filter(None, [self.healing, self.advice.text, more.text]))
-        return Advice(self.advice.who, text, self.advice.commands + more.commands)
+    def hosts(self) -> list[str]:
+        """All that it blames."""
+        return [machine.name for machine in self.machines] or [self.host or ""]
+
+
+class Healable(NamedTuple):
+    """Says that the fault's remedy is safe for a symptom."""
+
+    jobs: tuple[str, ...] | None = None
+    """The jobs that healing covers, if those are not the finding's."""
+    in_mass_failure: bool = False
+    """The evidence is enough even when many others fail at the same time."""
+
+
+class Symptom(NamedTuple):
+    """What a rule gives: a finding for one subject, such as a claim or a job, which is aged and healed on its own.
+
+    The finding's words go on every job that it names, and each change is a write to the queue. So they have no
+    number that changes from pass to pass, and no user's text.
+    """
+
+    finding: Finding
+    subject: str = ""
+    """Tells this from the same fault's other cases, and changes when the symptom starts again. Empty: the id."""
+    htcondor_timeout: float = 0
+    """Seconds after `since` that HTCondor itself may take. The grace starts when they end."""
+    certain: bool = False
+    """One pass proves it, so `check` does not wait for the grace."""
+    healable: Healable | None = None
+    unmarked_jobs: frozenset[str] = frozenset()
+    """Those of its jobs that have left the queue or run elsewhere, and so get no attributes."""
+    error: str = ""
+    """What its jobs were told. Of all ads, only theirs quote it."""
+    advice_on_jobs: Advice | None = None
+    """What to do with its jobs. That changes from pass to pass, so no job's ad has it."""
 
     @property
     def key(self) -> str:
-        """What the finding is tracked and healed under."""
-        return f"{self.fault} {self.subject}" if self.subject else self.id
+        """What it is tracked and healed under."""
+        return f"{self.finding.fault} {self.subject}" if self.subject else self.finding.id
+
+    @property
+    def on_its_jobs(self) -> Finding:
+        reason = f'{self.finding.reason} The error is "{self.error}".'
+        return replace(self.finding, reason=reason) if self.error else self.finding
+
+    @property
+    def in_full(self) -> Finding:
+        """For the commands that run on this host."""
+        finding, more = self.on_its_jobs, self.advice_on_jobs
+        if not more:
+            return finding
+        who, text, commands = finding.advice
+        return replace(finding, advice=Advice(who, f"{text} {more.text}", commands + more.commands))
+
+    @property
+    def for_the_pool(self) -> Finding:
+        """For other hosts, which may read it minutes later: with no user's text, and no command on jobs."""
+        return self._replace(
+            error="", advice_on_jobs=self.advice_on_jobs and self.advice_on_jobs._replace(commands=())
+        ).in_full
+
+    def with_finding(self, **changes: Unpack[FindingFields]) -> Symptom:
+        return self._replace(finding=replace(self.finding, **changes))
+
+
+class FindingFields(TypedDict, total=False):
+    """The fields of `Finding` that a rule may set."""
+
+    advice: Advice
+    daemon: str | None
+    severity: Status
+    schedd: str | None
+    slots: tuple[str, ...]
+    jobs: tuple[str, ...]
+    unlisted_jobs: int
+    machines: tuple[Machine, ...]
+    since: int | None
+    last_seen: int | None
+    count: int
+    evidence: tuple[Evidence, ...]
+    resolved: bool
 
 
 @dataclass(frozen=True)
@@ -257,7 +332,6 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
             last_seen=max((part.last_seen for part in parts if part.last_seen is not None), default=None),
             count=sum(part.count for part in parts),
             evidence=abridged(item for part in parts[:MAX_EVIDENCE] for item in part.evidence),
-            subject="",
         )
         for parts in groups.values()
     )

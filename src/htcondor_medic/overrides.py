@@ -10,14 +10,11 @@ import enum
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, integer, number, string
 from htcondor_medic.model import Finding
-from htcondor_medic.pool.problems import PoolFinding
 from htcondor_medic.text import safe, safe_name
-
-F = TypeVar("F", bound=Finding)
 
 MAX_REASON = 200
 
@@ -80,7 +77,7 @@ class Override(NamedTuple):
 
 
 def latest(overrides: Iterable[Override]) -> list[Override]:
-    """The last word on each key."""
+    """The newest for each key."""
     return list(
         {override.key: override for override in sorted(overrides, key=lambda one: (one.at, one.lifted))}.values()
     )
@@ -90,11 +87,10 @@ def in_force(overrides: Iterable[Override], kind: Kind, now: float) -> list[Over
     return [override for override in latest(overrides) if override.kind is kind and override.is_on(now)]
 
 
-def with_silences(findings: Iterable[F], silences: Sequence[Override]) -> list[F]:
-    """A finding is silenced if every host that it blames is."""
+def with_silences(findings: Iterable[Finding], silences: Sequence[Override]) -> list[Finding]:
+    """Marks as silenced each finding of which every blamed host is."""
 
     def covered(finding: Finding) -> bool:
-        blamed = finding.hosts if isinstance(finding, PoolFinding) and finding.root.kind == "hosts" else [finding.host]
-        return all(any(one.covers(host or "", finding.fault) for one in silences) for host in blamed)
+        return all(any(one.covers(host, finding.fault) for one in silences) for host in finding.hosts)
 
     return [replace(finding, silenced=True) if silences and covered(finding) else finding for finding in findings]

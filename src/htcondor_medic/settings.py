@@ -1,4 +1,4 @@
-"""The MEDIC_* knobs. A bad value is reported and the default is used, and nothing is healed until it is fixed."""
+"""The MEDIC_* knobs. If a value is invalid, it is reported and the default is used, and nothing is healed meanwhile."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ NODE_HEALTHY = Knob(
 NODE_REASON = Knob("MEDIC_NODE_REASON", "", "An expression over the slot's ad that says why")
 ON_DEMAND = Knob("MEDIC_ON_DEMAND", "false", "Machines come and go with demand, so having none is no fault")
 EXPECT = Knob("MEDIC_EXPECT", NO_PILOT, "For the watcher: a constraint for the slots and schedds that should stay")
-NOTIFY = Knob("MEDIC_NOTIFY", "", "For the watcher: a program that it hands the pool's news to")
+NOTIFY = Knob("MEDIC_NOTIFY", "", "For the watcher: a program to which it sends notifications")
 KNOBS = (
     PERIOD,
     GRACE,
@@ -80,6 +80,7 @@ class Settings:
     heal_limit: int = int(HEAL_LIMIT.default)
     debug: bool = False
     on_demand: bool = False
+    notify: str = ""
     problems: tuple[Unchecked, ...] = ()
 
     @staticmethod
@@ -97,6 +98,7 @@ class Settings:
             heal_limit=int(knobs.number(HEAL_LIMIT.name, Settings.heal_limit)),
             debug=knobs.flag(DEBUG.name),
             on_demand=knobs.flag(ON_DEMAND.name),
+            notify=config.get(NOTIFY.name),
             problems=tuple(knobs.problems),
         )
 
@@ -104,6 +106,11 @@ class Settings:
     def shortest_grace(self) -> float:
         """A probe may leave out what is much younger than this."""
         return min(self.graces.values(), default=self.grace)
+
+    @property
+    def stale_after(self) -> int:
+        """The age at which a pass's result no longer counts."""
+        return int(3 * self.period + 30)
 
     def grace_for(self, fault: str) -> float:
         return self.graces.get(fault, self.grace)

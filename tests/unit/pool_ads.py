@@ -2,10 +2,8 @@
 
 from htcondor_medic.condor.config import Config
 from htcondor_medic.model import Role
-from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, PoolQuery
-from htcondor_medic.observe.pool_census import POOL_CENSUS
-from htcondor_medic.observe.watchers import WATCHERS
-from htcondor_medic.pool.census import CensusAds
+from htcondor_medic.observe.pool_ads import POOL_ADS, PoolQuery
+from htcondor_medic.observe.pool_census import POOL_CENSUS, CensusAds
 from htcondor_medic.reports.hooks import PoolAds
 from htcondor_medic.reports.watchers import read
 from htcondor_medic.run.loop import new_context
@@ -85,6 +83,5 @@ def silence(host, **more):
 def view_of(schedds=(), slots=(), idle_slots=(), now=NOW, group_by=None, census=None, watchers=()):
     context = new_context(Role.POOL, Config({}), State(), by_hand=True)
     context.now = context.now._replace(wall=now)
-    given = {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_QUERY: PoolQuery(group_by=group_by)}
-    given[WATCHERS] = read(watchers, now)
-    return view_from(context, {**given, POOL_CENSUS: census or CensusAds(slots, schedds)})
+    given = {POOL_ADS: PoolAds(schedds, slots, idle_slots), POOL_CENSUS: census or CensusAds(slots, schedds)}
+    return view_from(context, PoolQuery(group_by=group_by), read(watchers, now), given)

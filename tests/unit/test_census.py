@@ -3,9 +3,10 @@
 import classad2
 import pytest
 
+from htcondor_medic.facts.slots import plain_slot
 from htcondor_medic.model import Status
-from htcondor_medic.observe.pool_census import plain_slot
-from htcondor_medic.pool.census import Capacity, CensusAds, JobCounts, census_of
+from htcondor_medic.observe.pool_census import CensusAds
+from htcondor_medic.pool.census import Capacity, JobCounts, census_of
 from htcondor_medic.publish import pool as shown
 from tests.unit.pool_ads import HOUR_AGO, NOW, schedd, slot, view_of
 
@@ -73,16 +74,17 @@ def test_a_pilot_that_retires_adds_to_the_capacity_and_is_not_listed():
     ("start", "closed"),
     [
         ("false", True),
-        ('TARGET.Owner =?= "alice" && (MY.Healthy =?= true)', True),
-        ("Healthy && TARGET.RequestCpus > 1", True),
+        ('TARGET.Owner =?= "alice" && (MY.Ready =?= true)', True),
+        ("Ready && TARGET.RequestCpus > 1", True),
         ("true", False),
         ('TARGET.Owner =?= "alice"', False),
         ("Reserved", False),
-        ("Healthy || WantWholeNode =?= true", False),
+        ("Ready || WantWholeNode =?= true", False),
     ],
 )
 def test_start_closes_a_node_only_if_no_job_can_make_it_true(start, closed):
-    ad = plain_slot(classad2.ClassAd(f'[Machine = "ep1"; Healthy = false; Reserved = Owner is "a"; Start = {start}]'))
+    text = f'[Machine = "ep1"; Ready = false; Reserved = Owner is "a"; Start = {start}]'
+    ad = plain_slot(classad2.ClassAd(text), ["Machine"])
     assert [node.state.value for node in census_of(CensusAds([ad]), ["ep1"], NOW).nodes] == ["closed"] * closed
 
 

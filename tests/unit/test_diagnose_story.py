@@ -19,12 +19,24 @@ def failing(times, job="12.0", start=0):
     return "".join(executing(at, job=job) + event(7, at + 1, "Shadow exception!", error, job=job) for at in seconds)
 
 
-def test_success_elsewhere_blames_the_host_and_resolves_nothing(tmp_path):
-    log = failing(3) + executing(100, OTHER) + terminated(400)
+def test_one_job_that_runs_elsewhere_convicts_no_host(tmp_path):
+    log = failing(2) + executing(100, OTHER, job="12.1") + terminated(400, job="12.1")
     finding = only(diagnose(write(tmp_path, {"job.log": log})))
-    assert (finding["who"], finding["resolved"]) == ("Admin", False) and finding["advice"].startswith("Admin:")
+    assert "this host's" not in finding["reason"] and "own files" in finding["advice"] and "admin" in finding["advice"]
+
+
+def test_many_jobs_that_run_elsewhere_blame_the_host_and_resolve_nothing(tmp_path):
+    log = "".join(failing(1, f"12.{at}", start=20 * at) for at in range(8))
+    log += "".join(executing(200, OTHER, job=f"12.{at}") for at in range(8))
+    log += "".join(terminated(400, job=f"12.{at}") for at in range(8))
+
+    def verdict():
+        findings = diagnose(write(tmp_path, {"job.log": log}))["findings"]
+        return {(one["who"], one["resolved"]) for one in findings if one["fault"] == "ShadowException"}
+
+    assert verdict() == {("Admin", False)}
     log += executing(500, job="13.0") + terminated(900, job="13.0")
-    assert only(diagnose(write(tmp_path, {"job.log": log})))["resolved"]
+    assert {resolved for _, resolved in verdict()} == {True}
 
 
 def test_without_a_run_elsewhere_the_host_is_not_blamed(tmp_path):
@@ -51,7 +63,7 @@ def test_a_black_hole_in_two_logs_is_counted_once(tmp_path):
 def test_it_says_when_no_job_ever_started(tmp_path):
     lost, submitted = cases.disconnected(9) + cases.lost(10), event(0, 0, f"Job submitted from host: {cases.AP}")
     logs = [submitted + lost, submitted + executing(1) + lost, lost]
-    said = ["no job ever started" in only(diagnose(write(tmp_path, {"job.log": log})))["reason"] for log in logs]
+    said = ["No job ever started" in only(diagnose(write(tmp_path, {"job.log": log})))["reason"] for log in logs]
     assert said == [True, False, False]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from docs.generate import generated
 from htcondor_medic import attributes as ads
+from htcondor_medic.reports import watchers
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,7 +19,7 @@ def test_the_generated_parts_are_up_to_date():
 
 
 def test_each_attribute_is_listed():
-    attributes = {*ads.OF_FINDINGS, *ads.OF_ACTIONS, *ads.OF_DAEMONS, *ads.OF_SCHEDDS}
+    attributes = {*ads.OF_JOBS, *ads.OF_DAEMONS, *ads.OF_SCHEDDS, *ads.OF_SLOTS, *watchers.ATTRIBUTES} - {"Machine"}
     assert attributes <= set(re.findall(r"`(\w+)`", page("attributes.md")))
 
 

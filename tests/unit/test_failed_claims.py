@@ -5,36 +5,48 @@ import socket
 import pytest
 
 from htcondor_medic.attributes import found_no_room
-from htcondor_medic.faults.claim_failure.proof import _probe_ports
+from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS
+from htcondor_medic.logs.history import LogHistory
+from htcondor_medic.logs.line import Line
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
-from htcondor_medic.observe.execute_points import ExecutePoint
+from htcondor_medic.observe.daemon_logs import SHADOW_LOG
+from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint
+from htcondor_medic.observe.failing_jobs import FAILING_JOBS
+from htcondor_medic.observe.probe import ProbeRunner
+from tests.unit.recorded import Host
 
 
-def unprobed(*names):
-    return {name: {"waiting": [], "refused": [], "port": None} for name in names}
+def probe(host, points, memory):
+    """One pass over hosts whose claims the log shows failing. Gives what is known of each host's port."""
+    history, context = LogHistory(live=True), host.run().context
+    for name in points:
+        line = Line("text", ":schedd", "SchedLog", 1, 1, True, None, "schedd")
+        history.failures.record(line, "ClaimFailure", "Reset", name, daemon="startd")
+    context.memory.by_probe["failed_claims"] = memory
+    probes = ProbeRunner(context, {SHADOW_LOG: history, FAILING_JOBS: {}, EXECUTE_POINTS: points})
+    return {name: known.port for name, known in probes.need(FAILED_CLAIMS).items() if known.port}
 
 
-def test_a_port_that_failed_while_its_startd_restarted_stops_counting_as_failing():
-    hosts = unprobed("ep")
+def test_a_port_that_failed_while_its_startd_restarted_stops_counting_as_failing(tmp_path):
+    host, memory = Host(tmp_path), {}
     with socket.socket() as startd:
         startd.bind(("127.0.0.1", 0))
         points = {"ep": ExecutePoint(f"<127.0.0.1:{startd.getsockname()[1]}>")}
-        probed = _probe_ports(hosts, points, {}, 100)
-        assert hosts["ep"]["port"] == "Gone"
+        assert probe(host, points, memory) == {"ep": Reachability.GONE}
         startd.listen()
-        probed = _probe_ports(hosts, points, probed, 160)
-    assert hosts["ep"]["port"] == "Silent"
-    assert _probe_ports(hosts, points, probed, 220) == {"ep": 160}
+        assert probe(host, points, memory) == {"ep": Reachability.SILENT}
+    assert probe(host, points, memory) == {"ep": Reachability.SILENT}
 
 
-def test_failing_hosts_that_are_too_many_for_one_pass_take_turns():
-    hosts = unprobed(*(f"ep{at}" for at in range(MAX_PEERS + 2)))
+def test_failing_hosts_that_are_too_many_for_one_pass_take_turns(tmp_path):
+    host, memory = Host(tmp_path), {}
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        points = {name: ExecutePoint(f"<127.0.0.1:{closed.getsockname()[1]}?alias={name}>") for name in hosts}
-        first = _probe_ports(hosts, points, {}, 100)
-        second = _probe_ports(hosts, points, first, 160)
-    assert len(first) == MAX_PEERS and set(second) == set(hosts)
+        port = closed.getsockname()[1]
+        points = {f"ep{at}": ExecutePoint(f"<127.0.0.1:{port}?alias=ep{at}>") for at in range(MAX_PEERS + 2)}
+        assert len(probe(host, points, memory)) == MAX_PEERS
+        assert probe(host, points, memory).keys() == points.keys()
 
 
 @pytest.mark.parametrize(

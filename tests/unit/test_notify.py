@@ -79,7 +79,9 @@ def test_a_host_that_went_stale_while_the_rest_recovered_holds_the_finding_open(
 
 def test_a_retired_host_does_not_hold_it_open_for_ever(admin):
     admin.hears(BROKEN)
-    assert admin.hears(view_of(slots=list(map(slot, HOSTS[1:])), now=NOW + RETIRED_AFTER)) == [CLEARED]
+    assert admin.hears(view_of(slots=list(map(slot, HOSTS[1:])), now=NOW + RETIRED_AFTER)) == [
+        f"{CLEARED}, not retested"
+    ]
 
 
 def test_a_finding_that_nobody_can_speak_of_is_forgotten_in_silence(admin):

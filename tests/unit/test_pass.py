@@ -1,18 +1,16 @@
 """Whole passes, from recorded ads and logs to findings, the journal and the hook's output."""
 
-from functools import partial
-
 import pytest
 
 from htcondor_medic.detect.fault import Cause, Fault
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.heal.healer import Healer
 from htcondor_medic.heal.planner import Reason
-from htcondor_medic.model import Role, Status
+from htcondor_medic.model import Role, Status, Symptom
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.slots import SLOTS
-from htcondor_medic.run.journal_stage import write_changes
-from htcondor_medic.run.loop import Stage, run_pass
+from htcondor_medic.run.changes_stage import JOURNAL
+from htcondor_medic.run.loop import run_pass
 from htcondor_medic.store.journal import Journal
 from htcondor_medic.store.state import State
 from tests.unit.recorded import HOST, Host, found
@@ -26,8 +24,9 @@ def host(tmp_path):
 
 
 def journalled(host, **knobs):
-    result = host.run(stages=[Stage("the journal", partial(write_changes, host.directory))], **knobs)
-    return result, [(entry["event"], entry["fault"]) for entry in Journal(host.directory).everything()]
+    (host.directory / "medic/schedd").mkdir(parents=True, exist_ok=True)
+    result = host.run(stages=[JOURNAL], **knobs)
+    return result, [(entry["event"], entry["fault"]) for entry in Journal(result.storage.directory.path).everything()]
 
 
 def test_the_schedds_pass_finds_both_faults_and_spares_the_job_inside_its_own_vacate_time(host):
@@ -74,7 +73,7 @@ def test_a_failed_query_makes_unknown_just_the_faults_that_need_it(host):
 def test_a_finding_is_not_healed_while_a_probe_of_its_fault_is_incomplete(host, monkeypatch):
     def decided(result):
         return {
-            one.reason for one in Healer(result.context, host.directory, result.findings).plan(result.state.ages, 9)
+            one.reason for one in Healer(result.context, host.directory, result.symptoms).plan(result.state.ages, 9)
         }
 
     eager = {"MEDIC_HEAL": "SAFE", "MEDIC_HEAL_AFTER": 0}
@@ -105,7 +104,7 @@ def test_a_new_fault_needs_only_its_declaration(host):
 
     @fault.rule(Role.STARTD, needs=[busy])
     def _rule(seen):
-        return (fault.finding("Busy", seen.host, {"slot": ad["Name"]}, subject=ad["Name"]) for ad in seen[busy])
+        return (Symptom(fault.finding("Busy", seen.host, {"slot": ad["Name"]}), ad["Name"]) for ad in seen[busy])
 
     context = host.run(Role.STARTD).context
     result = run_pass(context, State(), faults={fault.name: fault})

@@ -10,9 +10,10 @@ from htcondor_medic.clock import ClockReading
 from htcondor_medic.detect.tracker import SymptomAge, track
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.heal.planner import PastAction, Situation, Step, plan, subjects
+from htcondor_medic.model import Healable
 from htcondor_medic.settings import Settings
 from htcondor_medic.store import journal, state
-from tests.unit.builders import T0, finding, unknown_of
+from tests.unit.builders import T0, symptom, unknown_of
 
 HEALING = Settings(heal=frozenset({"OrphanedClaim", "StuckRemoval", "ClaimFailure"}), heal_after=300, heal_limit=3)
 REMEDIES = {name: remedy for name, fault in FAULTS.items() for remedy in fault.remedies.values()}
@@ -25,7 +26,7 @@ def steps(findings, age=OLD_ENOUGH, **situation):
 
 
 def past(subject="other", age=10, has_outcome=True):
-    return PastAction(age, frozenset({finding(subject).key}), has_outcome)
+    return PastAction(age, frozenset({symptom(subject).key}), has_outcome)
 
 
 @pytest.mark.parametrize(
@@ -45,12 +46,12 @@ def past(subject="other", age=10, has_outcome=True):
     ],
 )
 def test_each_condition_has_its_sentence(situation, step, words):
-    ((decided, sentence),) = steps([finding()], **situation)
+    ((decided, sentence),) = steps([symptom()], **situation)
     assert decided is step and words in sentence
 
 
 def test_a_fault_that_the_knob_does_not_name_is_not_even_considered():
-    assert steps([finding()], settings=Settings()) == []
+    assert steps([symptom()], settings=Settings()) == []
 
 
 @pytest.mark.parametrize(
@@ -59,13 +60,14 @@ def test_a_fault_that_the_knob_does_not_name_is_not_even_considered():
 )
 def test_a_mass_failure_is_five_subjects_and_over_a_quarter(failing, population, heals_in_mass_failure, mass_failure):
     decided = steps(
-        [finding(str(at), heals_in_mass_failure=heals_in_mass_failure) for at in range(failing)], population=population
+        [symptom(str(at), healable=Healable(in_mass_failure=heals_in_mass_failure)) for at in range(failing)],
+        population=population,
     )
     assert all("so many fail" in sentence for _, sentence in decided) is mass_failure
 
 
 def test_naming_one_subject_by_hand_does_not_hide_the_mass_failure():
-    many = [finding(str(at)) for at in range(8)]
+    many = [symptom(str(at)) for at in range(8)]
     (decision,) = plan(
         many, {}, Situation(HEALING, REMEDIES, by_hand=True), lambda each: each if each is many[0] else None
     )
@@ -73,13 +75,13 @@ def test_naming_one_subject_by_hand_does_not_hide_the_mass_failure():
 
 
 def test_a_dry_run_uses_none_of_the_limit():
-    decided = steps([finding(str(at)) for at in range(4)], settings=replace(HEALING, dry_run=True, heal_limit=1))
+    decided = steps([symptom(str(at)) for at in range(4)], settings=replace(HEALING, dry_run=True, heal_limit=1))
     assert [step for step, _ in decided] == [Step.DRY_RUN] * 4
 
 
 def test_a_clusters_stuck_jobs_are_one_action():
     jobs = [f"{cluster}.{proc}" for cluster in (1, 2) for proc in range(100)]
-    stuck = [finding(job, "StuckRemoval", jobs=(job,), heals_in_mass_failure=True) for job in jobs]
+    stuck = [symptom(job, "StuckRemoval", jobs=(job,), healable=Healable(in_mass_failure=True)) for job in jobs]
     assert [step for step, _ in steps(stuck)] == [Step.ACT] * 2
 
 
@@ -114,7 +116,9 @@ def test_over_any_history_it_acts_only_on_what_has_stood_and_within_every_limit(
             seen = {} if mishap == "unknown" else {name: how for name, how in world.items() if how != "healthy"}
             sick_for = Counter({name: sick_for[name] + 1 for name, how in seen.items() if how == "sick"})
 
-            symptoms = [finding(name, cause=how, healable=how == "sick") for name, how in seen.items()]
+            symptoms = [
+                symptom(name, cause=how, healable=Healable() if how == "sick" else None) for name, how in seen.items()
+            ]
             unknown = unknown_of("OrphanedClaim" if mishap == "unknown" else None)
             findings, memory.ages = track(
                 symptoms, memory.ages, unknown, knobs, now=now, elapsed=now.elapsed(memory.clock)
@@ -127,13 +131,17 @@ def test_over_any_history_it_acts_only_on_what_has_stood_and_within_every_limit(
                 assert decision.sentence.endswith(".")
                 if decision.step is not Step.ACT:
                     continue
-                (target,) = decision.findings
+                (target,) = decision.symptoms
                 assert mishap not in ("pause", "unknown", "asleep", "reboot", "state lost")
                 assert sick_for[target.subject] >= 3
                 assert len(findings) < 5 or len(findings) <= population / 4
                 acted.append((true_time, target.subject))
                 intents.append(
-                    {**now.to_json(), "time": now.wall, "subjects": frozenset(subjects(target, REMEDIES[target.fault]))}
+                    {
+                        **now.to_json(),
+                        "time": now.wall,
+                        "subjects": frozenset(subjects(target, REMEDIES[target.finding.fault])),
+                    }
                 )
             assert sum(true_time - when < 3600 for when, _ in acted) <= limit
             assert max(Counter(name for _, name in acted).values(), default=0) <= 3

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from htcondor_medic.facts import slots as slot_facts
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
-from htcondor_medic.pool import census
+from htcondor_medic.observe import pool_census
 from htcondor_medic.pool.problems import Loss
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish.page import to_page
@@ -19,7 +20,7 @@ OTHERS = [schedd("ap8"), schedd("ap9")]
 
 
 def blamed(view):
-    return sorted(f"{group.root.kind} {group.root.name}" for group in view.groups)
+    return sorted(f"{group.root.kind} {group.root.name}" for group in view.problems)
 
 
 BLAME = {
@@ -82,10 +83,10 @@ def test_the_blame_falls_on_what_the_failures_share(schedds, slots, expected):
 
 def test_a_group_takes_the_commonest_known_cause_and_keeps_its_id_when_that_shifts():
     def group(*causes):
-        return view_of([failing(f"ap{n}", ["ep7"], cause) for n, cause in enumerate(causes)], HEALTHY).groups[0]
+        return view_of([failing(f"ap{n}", ["ep7"], cause) for n, cause in enumerate(causes)], HEALTHY).problems[0]
 
     first, later = group("Unknown", "Unknown", "Dropped"), group("Reset", "Reset", "Dropped")
-    assert (first.cause, later.cause) == ("Dropped", "Reset")
+    assert (first.finding.cause, later.finding.cause) == ("Dropped", "Reset")
     assert first.id == later.id
 
 
@@ -116,7 +117,7 @@ def test_a_job_that_fails_on_two_hosts_waits_once():
 def test_critical_comes_first_then_what_costs_most():
     slots = [slot("a", "BlackHole"), slot("b", "BlackHole", Cpus=64), slot("c", "DaemonCrash", MedicStatus="Critical")]
     view = view_of(slots=slots)
-    assert [group.root.name for group in view.groups] == ["c", "b", "a"]
+    assert [group.root.name for group in view.problems] == ["c", "b", "a"]
     assert view.report.status is Status.CRITICAL
 
 
@@ -146,7 +147,7 @@ def test_what_a_schedds_ad_leaves_out_is_said():
 
 def test_lesser_faults_get_general_words_even_from_a_newer_version():
     ad = schedd("ap1", ("GhostJob", "ShadowHung", None), ("StuckRemoval", "Novel", None), ("Novelty", "Novel", None))
-    reasons = {group.fault: group.reason for group in view_of([ad]).groups}
+    reasons = {group.finding.fault: group.finding.reason for group in view_of([ad]).problems}
     assert reasons == {
         "GhostJob": "The facts of GhostJob.",
         "StuckRemoval": FAULTS["StuckRemoval"].means,
@@ -177,10 +178,22 @@ def test_sections_share_out_a_finding_that_spans_them():
 
 WORDS = st.sampled_from(["Warning", "Critical", "OK", "ClaimFailure", "OrphanedClaim", "ScheddUnreachable", "ep1", ""])
 SCALARS = WORDS | st.text("a@|\x1b\n\u202e<{", max_size=5) | st.integers() | st.floats() | st.booleans()
-ENTRIES = st.dictionaries(st.sampled_from(["Fault", "Cause", "Host", "Since", "Jobs"]), SCALARS)
+ENTRIES = st.dictionaries(
+    st.sampled_from(["Fault", "Cause", "Host", "Since", "Jobs", "Reason", "Advice", "Command", "Time", "Opened"]),
+    SCALARS,
+)
 DAMAGE = st.dictionaries(
     st.sampled_from(
-        sorted({*SLOT_ATTRIBUTES, *SCHEDD_ATTRIBUTES, *census.SLOT_ATTRIBUTES, *census.SCHEDD_ATTRIBUTES, "Site"})
+        sorted(
+            {
+                *SLOT_ATTRIBUTES,
+                *SCHEDD_ATTRIBUTES,
+                *pool_census.SLOT_ATTRIBUTES,
+                *slot_facts.ATTRIBUTES,
+                "MedicConditions",
+                "Site",
+            }
+        )
     ),
     SCALARS | ENTRIES | st.lists(SCALARS | ENTRIES, max_size=3),
     max_size=4,
@@ -212,7 +225,7 @@ def test_idle_gpus_are_lost_too():
     ],
 )
 def test_the_other_side_of_a_finding_is_named_unless_it_is_the_same(schedds, phrase):
-    assert shown.others_phrase(view_of(schedds, HEALTHY).groups[0]) == phrase
+    assert shown.others_phrase(view_of(schedds, HEALTHY).problems[0]) == phrase
 
 
 def test_a_schedd_without_its_hook_is_told_to_restart_and_a_startd_to_install():
@@ -237,7 +250,7 @@ def test_a_watchers_finding_stands_on_each_host_that_it_names():
 
 def test_a_watcher_that_has_stopped_is_unknown_and_its_findings_are_old():
     view = view_of(OTHERS, watchers=[watcher(watched("HostGone", "Silent", "a"), now=HOUR_AGO)])
-    assert (view.report.status, view.groups) == (Status.UNKNOWN, [])
+    assert (view.report.status, view.problems) == (Status.UNKNOWN, [])
 
 
 def test_a_silenced_finding_is_listed_last_and_counts_toward_no_status():

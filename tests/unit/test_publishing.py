@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from htcondor_medic.condor.classads import is_job, literal, plain, quote, to_plain
 from htcondor_medic.model import Report, Status, Unchecked, merge
 from htcondor_medic.publish import ads, jobs
+from htcondor_medic.reports.entries import to_entry
 from htcondor_medic.store import report_json
-from tests.unit.builders import T0, finding
+from tests.unit.builders import T0, finding, symptom
 
 SLOT = {"Name": "slot1_1@ep", "Activity": "Idle", "EnteredCurrentActivity": 5, "MedicStatus": "OK"}
 
@@ -53,7 +54,7 @@ def test_a_quiet_pass_gives_every_attribute_and_asks_for_no_update():
 
 
 def test_a_slots_finding_is_aimed_at_its_idle_spell_and_tags_no_longer_needed_are_retired():
-    output = blocks(ads.for_startd(verdict(finding(slots=("slot1_1@ep",), since=3)), [{**SLOT, "MedicTags": 3}]))
+    output = blocks(ads.for_startd(verdict(symptom(slots=("slot1_1@ep",), since=3)), [{**SLOT, "MedicTags": 3}]))
     assert [ending for ending, _ in output] == ["-", "- slot0", "- slot1", "- slot2 update:true"]
     aim = output[1][1].lookup("SlotMergeConstraint")
     spells = [{"Name": "slot1_1@ep", "Activity": "Idle", "EnteredCurrentActivity": at} for at in (5, 6)]
@@ -63,7 +64,7 @@ def test_a_slots_finding_is_aimed_at_its_idle_spell_and_tags_no_longer_needed_ar
 
 def test_a_slot_shows_the_worst_of_its_findings_whatever_its_activity():
     busy = {**SLOT, "Activity": "Busy"}
-    both = finding("a", "DiskFull", slots=(SLOT["Name"],), severity=Status.CRITICAL), finding(slots=(SLOT["Name"],))
+    both = symptom("a", "DiskFull", slots=(SLOT["Name"],), severity=Status.CRITICAL), symptom(slots=(SLOT["Name"],))
     (_, (_, ad)) = blocks(ads.for_startd(verdict(*both), [busy]))
     assert (ad["MedicFault"], ad["MedicFaults"]) == ("DiskFull", ["DiskFull", "OrphanedClaim"])
     assert ad.lookup("SlotMergeConstraint").eval(classad2.ClassAd(busy)) is True
@@ -71,23 +72,22 @@ def test_a_slot_shows_the_worst_of_its_findings_whatever_its_activity():
 
 def test_slots_that_are_alike_share_a_tag():
     slots = [{**SLOT, "Name": f"slot1_{at}@ep"} for at in range(300)]
-    output = ads.for_startd(verdict(*(finding(slots=(slot["Name"],), since=3) for slot in slots)), slots)
+    output = ads.for_startd(verdict(*(symptom(slots=(slot["Name"],), since=3) for slot in slots)), slots)
     assert [ad.get("MedicTags") for _, ad in blocks(output)[1:]] == [2, 2]
 
 
 def test_the_schedds_ad_stays_small_and_quotes_no_job():
-    many = [
-        finding(host=f"ep{at}", jobs=(f"{at}.0",), reason="x: secret", reason_without_quote="x.") for at in range(500)
-    ]
-    output = ads.for_schedd(verdict(*many))
+    many = [symptom(host=f"ep{at}", jobs=(f"{at}.0",), error="secret") for at in range(500)]
+    listed = {"MedicFindings": [to_entry(one.for_the_pool) for one in many]}
+    output = ads.for_schedd(ads.PassReport(many, (), T0, 2**31, more=listed))
     ((_, ad),) = blocks(output)
     assert (ad["MedicNumJobs"], ad["MedicNumFindings"], len(ad["MedicFindings"])) == (500, 500, ads.MAX_FINDINGS)
-    assert "secret" not in output and len(output) < 2000
+    assert "secret" not in output and len(output) < 2500
 
 
 def test_only_what_differs_is_written_to_jobs_and_a_half_done_job_can_be_found_again():
-    stuck = finding(jobs=("1.0", "1.1"), since=3)
-    current = {"1.0": ads.of_findings([stuck], on_job=True), "2.0": ads.of_findings([stuck], on_job=True)}
+    stuck = symptom(jobs=("1.0", "1.1"), since=3)
+    current = {"1.0": ads.of_findings([stuck.finding]), "2.0": ads.of_findings([stuck.finding])}
     (edits,) = jobs.changes([stuck], current, unknown=())
     written = {
         job: [name for ids, values in edits if job in ids for name, _ in values] for job in ("1.0", "1.1", "2.0")
@@ -112,7 +112,7 @@ def test_the_status_is_the_worst(findings, unchecked, status, code):
 
 
 def test_the_json_has_the_published_keys_and_counts_the_jobs_that_it_does_not_list():
-    (merged,) = merge(finding(str(at), jobs=(f"1.{at}",), since=T0 + at) for at in range(150))
+    (merged,) = merge(finding(jobs=(f"1.{at}",), since=T0 + at) for at in range(150))
     data = report_json.to_dict(Report((merged,)))
     assert list(data) == ["schema", "status", "findings", "unchecked"]
     assert " ".join(data["findings"][0]) == (

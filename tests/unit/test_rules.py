@@ -1,5 +1,6 @@
 """The faults' rules, on plain values."""
 
+import re
 from dataclasses import replace
 
 import classad2
@@ -20,24 +21,23 @@ from htcondor_medic.observe.failing_jobs import FAILING_JOBS
 from htcondor_medic.observe.idle_claims import IDLE_CLAIMS, IdleClaim
 from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.pending_claims import PENDING_CLAIMS, PendingClaim
-from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.processes import Process
 from htcondor_medic.observe.removed_jobs import REMOVED_JOBS, RemovedJob, RemovedJobs
 from htcondor_medic.observe.running_jobs import JOBS_WITHOUT_SLOTS, JobsWithoutSlots, JobWithoutSlot
 from htcondor_medic.observe.schedd import SCHEDD, Schedd
-from tests.unit.builders import finding
+from tests.unit.builders import finding, observations
 
 STOPPED, ASLEEP = Process(7, "condor_shadow", "T"), Process(7, "condor_shadow", "S")
 
 
-def symptoms(fault, role, values):
+def symptoms(fault, role, values, **more):
     values = {SCHEDD: Schedd("ap", "192.0.2.2:9618", {"Name": "ap"}, None), **values}
     rules = [rule for rule in FAULTS[fault].rules if role in rule.roles]
-    return [symptom for rule in rules for symptom in rule.symptoms(Observations(role, "here", 2000, 60, values))]
+    return [symptom for rule in rules for symptom in rule.symptoms(observations(role, "here", 2000, values, **more))]
 
 
 def verdicts(fault, role, values):
-    return [(symptom.cause, symptom.healable) for symptom in symptoms(fault, role, values)]
+    return [(symptom.finding.cause, bool(symptom.healable)) for symptom in symptoms(fault, role, values)]
 
 
 CLAIM = IdleClaim(
@@ -101,7 +101,7 @@ def test_an_idle_claim(changes, expected):
 def test_a_job_without_a_slot(shadow, ad, expected):
     jobs = JobsWithoutSlots([JobWithoutSlot({**RUNNING, "RemoteHost": "slot1@ep", **ad}, shadow, 1000)])
     found = symptoms("GhostJob", Role.SCHEDD, {JOBS_WITHOUT_SLOTS: jobs})
-    assert [(symptom.cause, symptom.htcondor_timeout) for symptom in found] == expected
+    assert [(symptom.finding.cause, symptom.htcondor_timeout) for symptom in found] == expected
 
 
 SHADOWED = {"JobUniverse": 5, "ShadowBday": 1, "RemoteHost": "slot1@ep"}
@@ -146,7 +146,7 @@ def test_a_removed_job(ad, changes, expected):
 def test_a_removed_jobs_wait_is_counted_from_when_it_began(ad, since, timeout):
     removed = RemovedJobs([RemovedJob("1.0", {**ad, "EnteredCurrentStatus": 100}, ASLEEP, 600)])
     (symptom,) = symptoms("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed})
-    assert (symptom.since, symptom.htcondor_timeout) == (since, timeout)
+    assert (symptom.finding.since, symptom.htcondor_timeout) == (since, timeout)
 
 
 @pytest.mark.parametrize(
@@ -222,15 +222,18 @@ WAITING = {"waiting": ["1.0"], "port": Reachability.SILENT}
     ],
 )
 def test_a_failing_claim(logged, evidence, expected):
-    assert [(symptom.cause, symptom.healable) for symptom in claims(logged, **evidence)] == expected
+    assert [(symptom.finding.cause, bool(symptom.healable)) for symptom in claims(logged, **evidence)] == expected
 
 
 def test_refusals_are_aged_from_the_first_only_if_the_hook_has_reproduced_them():
-    assert [claims("Refused", known={**WAITING, "refused": jobs})[0].since for jobs in (["1.0"], [])] == [1970, None]
+    assert [claims("Refused", known={**WAITING, "refused": jobs})[0].finding.since for jobs in (["1.0"], [])] == [
+        1970,
+        None,
+    ]
 
 
 def test_an_ad_that_a_stalled_startd_sends_late_is_not_taken_for_clock_skew():
-    reasons = [claims("CutShort", known=WAITING, point={"skew": skew})[0].reason for skew in (-100, -300)]
+    reasons = [claims("CutShort", known=WAITING, point={"skew": skew})[0].finding.reason for skew in (-100, -300)]
     assert "clock" not in reasons[0]
     assert "clock is about 5 min behind" in reasons[1]
 
@@ -239,7 +242,9 @@ def test_refusals_without_a_pause_are_a_finding_and_one_burst_is_not():
     history = LogHistory(live=True)
     values = {MASTER_LOG: history, STARTD_LOG: history}
     for second in range(20):
-        history.failures.record(line(1000 + second, "startd"), "AuthFailure", "BadToken", "peer")
+        history.failures.record(
+            line(1000 + second, "startd"), "AuthFailure", "BadToken", "peer", facts={"who": "startd"}
+        )
         assert second > 5 or not symptoms("AuthFailure", Role.STARTD, values)
     assert verdicts("AuthFailure", Role.STARTD, values) == [("BadToken", False)]
 
@@ -248,7 +253,7 @@ def test_refusals_without_a_pause_are_a_finding_and_one_burst_is_not():
 def test_only_the_masters_log_proves_a_crash(log, expected):
     history = LogHistory(live=True)
     for time in (1900, 1950, 1990):
-        history.failures.record(line(time, log), "DaemonCrash", "Aborted", None, daemon="schedd")
+        history.failures.record(line(time, log), "DaemonCrash", "Aborted", None, daemon="schedd", facts={"error": "x"})
     assert len(symptoms("DaemonCrash", Role.SCHEDD, {MASTER_LOG: history})) == expected
 
 
@@ -273,10 +278,13 @@ def test_the_lock(lock, cause):
 
 
 def test_a_black_hole_takes_over_the_jobs_that_restart_on_it_and_no_others():
-    hole = finding("h", "BlackHole", host="ep1", schedd="ap", jobs=("1.0",))
-    here, there = (finding(host, "LostStarter", host=host, jobs=("2.0",)) for host in ("ep1", "ep2"))
+    hole = finding("BlackHole", host="ep1", schedd="ap", jobs=("1.0",))
+    here, there = (finding("LostStarter", host=host, jobs=("2.0",)) for host in ("ep1", "ep2"))
     left, explained_by = suppress([here, hole, there], FAULTS)
-    assert [(one.fault, one.jobs) for one in left] == [("BlackHole", ("1.0", "2.0")), ("LostStarter", ("2.0",))]
+    assert [(one.fault, one.jobs) for one in left.values()] == [
+        ("BlackHole", ("1.0", "2.0")),
+        ("LostStarter", ("2.0",)),
+    ]
     assert explained_by == {here.id: "BlackHole"}
 
 
@@ -290,8 +298,19 @@ def test_a_host_name_that_looks_like_a_key_stays_whole():
 def test_every_cause_has_its_facts_and_says_who_must_act(fault):
     assert fault.rules
     for cause in fault.causes:
-        found = fault.finding(cause, None, {"pid": 7, "name": "schedd"})
+        words = " ".join(fault.causes[cause].outline())
+        facts = {name.replace(" ", "_"): 7 for name in re.findall(r"<([a-z ]+)>", words)}
+        found = fault.finding(cause, None, facts)
         assert found.reason.endswith(".") and found.advice.who in (Who.ADMIN, Who.OWNER)
+        assert found.advice.text[0] not in "abdefghijklmnopqrstuvwxyz"  # condor_rm may start a sentence
+
+
+def test_a_fact_that_a_rule_does_not_give_is_an_error_and_no_command_has_an_unknown_blank():
+    stopped = FAULTS["ScheddUnresponsive"]
+    for facts in ({"pdi": 7}, {"pid": None}):
+        with pytest.raises(KeyError, match="pid"):
+            stopped.finding("Stopped", "ap", facts)
+    assert "an unknown pid" in stopped.finding("DiskWait", "ap", {"pid": None}).reason
 
 
 def test_safe_never_grows():

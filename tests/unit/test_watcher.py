@@ -1,6 +1,7 @@
 """The watcher's judgement, on ads that are written here."""
 
 import json
+from dataclasses import replace
 
 import classad2
 import pytest
@@ -9,25 +10,28 @@ from htcondor_medic.condor import master
 from htcondor_medic.condor.classads import literal, to_plain
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
+from htcondor_medic.facts.matchmaking import Matchmaking
+from htcondor_medic.facts.slots import plain_slot
 from htcondor_medic.faults.catalog import FAULTS
-from htcondor_medic.model import Report, Role, Status, Unchecked
-from htcondor_medic.observe import negotiation, roster
+from htcondor_medic.faults.matchmaking_stalled import negotiation
+from htcondor_medic.model import Machine, Report, Role, Status, Unchecked
+from htcondor_medic.observe import roster
 from htcondor_medic.observe.daemon_ads import DaemonAds
 from htcondor_medic.observe.disks import DISKS, Disk
 from htcondor_medic.observe.late_hosts import LATE_HOSTS, LateHost, Seen
 from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.node_health import NODE_HEALTH, NodeHealth
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS, OwnDaemons
-from htcondor_medic.observe.probe import Observations
 from htcondor_medic.overrides import Kind, Override, in_force, with_silences
+from htcondor_medic.pool.problems import problem_of_watcher
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.notify import Notifications
 from htcondor_medic.reports import watchers
 from htcondor_medic.reports.hooks import Coverage, Reporter
-from htcondor_medic.reports.watchers import Machine, Watcher, Watchers, as_watcher_finding
+from htcondor_medic.reports.watchers import Watcher, Watchers
 from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store import pause
-from tests.unit.builders import T0, finding, moment
+from tests.unit.builders import T0, finding, moment, observations
 
 TIMERS = roster.Timers(dict.fromkeys(roster.INTERVAL_KNOBS, 300), 900)
 GB = 1 << 30
@@ -37,7 +41,11 @@ DEAD = {"master": Seen.UNREACHABLE}
 def symptoms(fault, values, role=Role.WATCHER, now=T0):
     rules = [rule for rule in FAULTS[fault].rules if role in rule.roles and set(rule.needs) <= set(values)]
     assert rules
-    return [symptom for rule in rules for symptom in rule.symptoms(Observations(role, "cm", now, 60, values))]
+    return [symptom for rule in rules for symptom in rule.symptoms(observations(role, "cm", now, values))]
+
+
+def findings(fault, values, role=Role.WATCHER):
+    return [symptom.finding for symptom in symptoms(fault, values, role)]
 
 
 def host_ads(name, heard, subnet=1, **slot):
@@ -60,14 +68,17 @@ class Watch:
         )
         return self
 
-    def findings(self, fault="HostGone", answers=DEAD, silences=(), asked=None):
+    def findings(self, *arguments, **options):
+        return [symptom.finding for symptom in self.symptoms(*arguments, **options)]
+
+    def symptoms(self, fault="HostGone", answers=DEAD, silences=(), asked=None):
         known = roster.roster_of(list(self.entries.values()), TIMERS)
         late = [
             LateHost(name, entries, answers if asked is None or name in asked else {})
             for name, entries in known.by_host.items()
-            if any(entry.due or entry.goodbye for entry in entries)
+            if any(entry.due or entry.shut_down_at for entry in entries)
         ]
-        return symptoms(fault, {LATE_HOSTS: late, roster.ROSTER: known, roster.SILENCES: silences}, now=self.now)
+        return symptoms(fault, {LATE_HOSTS: late, roster.ROSTER: known, roster.OVERRIDES: silences}, now=self.now)
 
 
 EP = host_ads("ep", 0)
@@ -76,9 +87,9 @@ EP = host_ads("ep", 0)
 def test_a_silent_host_is_due_within_two_updates_and_stays_missed_after_its_ad_expires():
     watch = Watch(EP)
     assert watch.sees(320, EP).findings() == []
-    (gone,) = watch.sees(400, EP).findings()
-    assert (gone.cause, gone.since, gone.severity, gone.loss.cores) == ("Unreachable", T0, Status.WARNING, 32)
-    assert 300 <= gone.htcondor_timeout <= 600 - 60
+    ((gone, _, timeout, *_),) = watch.sees(400, EP).symptoms()
+    assert (gone.cause, gone.since, gone.severity) == ("Unreachable", T0, Status.WARNING)
+    assert gone.machines == (Machine("ep", 32),) and 300 <= timeout <= 600 - 60
     assert [one.id for one in watch.sees(2000).findings()] == [gone.id]
     assert watch.sees(roster.MISSED_FOR + 1).findings() == []
 
@@ -87,7 +98,7 @@ def test_a_host_that_takes_its_ads_back_is_forgotten():
     assert Watch(EP).sees(60).entries == {}
 
 
-def test_a_host_whose_master_said_goodbye_is_not_missed_although_its_slots_linger():
+def test_a_host_whose_master_shut_down_is_not_missed_although_its_slots_linger():
     watch = Watch(EP).sees(60, (None, EP[1]))
     assert (watch.sees(800, (None, EP[1])).findings(), watch.sees(1200).entries) == ([], {})
 
@@ -97,7 +108,7 @@ def test_a_sleeping_machine_is_not_missed():
     assert Watch(EP).sees(60, asleep).sees(800, asleep).sees(2000, (None, asleep[1])).findings() == []
 
 
-def test_after_the_collector_restarts_a_host_has_a_whole_interval_and_its_absence_is_no_goodbye():
+def test_after_the_collector_restarts_a_host_has_a_whole_interval_and_its_absence_is_no_shutdown():
     watch = Watch(EP).sees(290, restarted=True, listening_since=T0 + 290)
     assert watch.sees(600, listening_since=T0 + 290).findings() == []
     (gone,) = watch.sees(700, listening_since=T0 + 290).findings()
@@ -134,7 +145,7 @@ def rack_gone():
 
 def test_fifty_hosts_that_go_at_once_are_one_finding_with_what_they_share():
     (gone,) = rack_gone().findings(asked=["r7-49"])
-    assert (len(gone.hosts), gone.loss.cores, gone.severity) == (50, 1600, Status.CRITICAL)
+    assert (len(gone.hosts), problem_of_watcher(gone, T0).loss.cores, gone.severity) == (50, 1600, Status.CRITICAL)
     assert gone.reason.endswith('share Rack 7, the subnet 192.0.7.0/24, names that start with "r7-".')
 
 
@@ -175,7 +186,7 @@ def test_this_hosts_daemons_are_judged_by_what_its_master_says():
         "".join(f'{name} = "{state}"\n{name}_PID = {pid}\n' for name, (pid, state) in states.items())
     )
     own = OwnDaemons(Reachability.ANSWERED, children, silent=frozenset(["COLLECTOR"]))
-    found = symptoms("DaemonDown", {OWN_DAEMONS: own, INSTANCE_LOCK: Lock("")}, Role.MASTER)
+    found = findings("DaemonDown", {OWN_DAEMONS: own, INSTANCE_LOCK: Lock("")}, Role.MASTER)
     assert [(one.daemon, one.cause, one.severity.value) for one in found] == [
         ("collector", "Hung", "Critical"),
         ("negotiator", "TurnedOff", "Critical"),
@@ -186,15 +197,15 @@ def test_this_hosts_daemons_are_judged_by_what_its_master_says():
 @pytest.mark.parametrize(
     ("negotiator", "flocks", "cause"),
     [
-        (negotiation.Negotiator("cm", Reachability.SILENT, at_work=True), False, None),
-        (negotiation.Negotiator("cm", Reachability.SILENT), False, "NoCycle"),
-        (negotiation.Negotiator(None, Reachability.GONE), False, "NoNegotiator"),
-        (negotiation.Negotiator(None, Reachability.GONE), True, None),
+        (negotiation.Negotiator("cm", Matchmaking(True, None, shows_work=True)), False, None),
+        (negotiation.Negotiator("cm", Matchmaking(True, None, shows_work=False)), False, "NoCycle"),
+        (negotiation.Negotiator(None, Matchmaking(False, None)), False, "NoNegotiator"),
+        (negotiation.Negotiator(None, Matchmaking(False, None)), True, None),
     ],
 )
 def test_a_long_cycle_and_jobs_that_flock_are_no_stall(negotiator, flocks, cause):
     waiting = [negotiation.Waiting(roster.KnownDaemon("schedd", "ap", "ap"), 12, flocks)]
-    found = symptoms("MatchmakingStalled", {negotiation.NEGOTIATOR: negotiator, negotiation.WAITING: waiting})
+    found = findings("MatchmakingStalled", {negotiation.NEGOTIATOR: negotiator, negotiation.WAITING: waiting})
     assert [(one.cause, one.job_count) for one in found] == [(cause, 12)] * bool(cause)
 
 
@@ -215,7 +226,7 @@ def test_a_long_cycle_and_jobs_that_flock_are_no_stall(negotiator, flocks, cause
     ],
 )
 def test_a_slot_is_closed_only_if_it_takes_no_job_and_is_neither_full_nor_with_its_owner(slot, closed):
-    assert classad2.ClassAd(f"[{slot}; Closed = {negotiation.IS_CLOSED}]").eval("Closed") is closed
+    assert bool(negotiation.closures([plain_slot(classad2.ClassAd(f"[{slot}]"))], T0)) is closed
 
 
 @pytest.mark.parametrize(
@@ -231,7 +242,7 @@ def test_a_slot_is_closed_only_if_it_takes_no_job_and_is_neither_full_nor_with_i
     ],
 )
 def test_a_disk_is_judged_by_the_room_that_is_left(disk, verdict):
-    found = symptoms("DiskFull", {DISKS: [disk]}, Role.SCHEDD)
+    found = findings("DiskFull", {DISKS: [disk]}, Role.SCHEDD)
     assert [(one.cause, one.severity.value) for one in found] == [verdict] * bool(verdict)
 
 
@@ -239,7 +250,7 @@ def test_an_unhealthy_slot_has_one_cause_and_a_whole_node_lists_no_slots():
     slots = [{"Name": "a", "Healthy": 0}, {"Name": "b", "Healthy": 1, "SlotBrokenReason": "no volume"}, {"Name": "c"}]
 
     def verdicts(failing):
-        found = symptoms("NodeUnhealthy", {NODE_HEALTH: NodeHealth(slots, failing)}, Role.STARTD)
+        found = findings("NodeUnhealthy", {NODE_HEALTH: NodeHealth(slots, failing)}, Role.STARTD)
         return [(one.cause, one.slots) for one in found]
 
     assert verdicts({}) == [("HealthExprs", ("a",)), ("BrokenSlot", ("b",))]
@@ -247,8 +258,8 @@ def test_an_unhealthy_slot_has_one_cause_and_a_whole_node_lists_no_slots():
 
 
 def test_the_ad_carries_findings_and_switches_whole_whatever_their_text():
-    gone = finding("", "HostGone", "Unreachable", host="ep1", reason='It said "]; X = 1".', since=T0 - 3600)
-    sent = as_watcher_finding(gone, T0, [Machine("ep1", 8, 2), Machine("ep2", 8)])
+    gone = finding("HostGone", "Unreachable", host="ep1", reason='It said "]; X = 1".', since=T0 - 3600)
+    sent = replace(gone, machines=(Machine("ep1", 8, 2), Machine("ep2", 8)))
     both = [
         Override(Kind.PAUSE, T0 + 0.125, "root", 'a "b"'),
         Override(Kind.SILENCE, T0, "root", "", T0 + 9, "ep*", "HostGone"),
@@ -256,14 +267,7 @@ def test_the_ad_carries_findings_and_switches_whole_whatever_their_text():
     ad = {"Machine": "cm", "MedicCheckedAt": T0, "MedicStaleAfter": 210}
     ad = classad2.ClassAd(literal({**ad, **watchers.findings_to_ad([sent]), **watchers.overrides_to_ad(both)}))
     seen = watchers.read([to_plain(ad, watchers.ATTRIBUTES)], T0)
-    (got,) = seen.findings
-    assert (got.id, got.reason, got.hosts, got.loss, set(seen.overrides)) == (
-        sent.id,
-        sent.reason,
-        sent.hosts,
-        sent.loss,
-        set(both),
-    )
+    assert (seen.findings, set(seen.overrides)) == ([sent], set(both))
     stale = watchers.read([to_plain(ad, watchers.ATTRIBUTES)], T0 + 210)
     assert (stale.findings, len(list(stale.not_checked())), stale.pause(T0 + 210)) == ([], 1, both[0])
 
@@ -321,7 +325,7 @@ def hears(tmp_path):
         inbox, reporters = tmp_path / "inbox", Watchers([Watcher("cm", 0, True)]).reporters
         inbox.write_text("")
         reporters.update({} if blind else {"startd ep": Reporter("startd", "ep", "ep", Coverage.CHECKED)})
-        groups = [as_watcher_finding(one, T0 + seconds, getattr(one, "machines", ())) for one in findings]
+        groups = [problem_of_watcher(one, T0 + seconds) for one in findings]
         view = View(
             T0 + seconds, groups, unchecked=tuple(Unchecked(one, "why") for one in unchecked), reporters=reporters
         )
@@ -334,18 +338,18 @@ def hears(tmp_path):
     return subjects
 
 
-DOWN = finding("", "DaemonDown", "TurnedOff", host="cm", daemon="negotiator", severity=Status.CRITICAL)
+DOWN = finding("DaemonDown", "TurnedOff", host="cm", daemon="negotiator", severity=Status.CRITICAL)
 
 
-def test_a_finding_is_news_once_its_silence_ends_and_is_not_cleared_by_becoming_part_of_another(hears):
-    assert hears(0, finding("", "DaemonDown", "TurnedOff", host="cm", daemon="negotiator", silenced=True)) == []
+def test_a_finding_is_announced_once_its_silence_ends_and_is_not_cleared_by_becoming_part_of_another(hears):
+    assert hears(0, finding("DaemonDown", "TurnedOff", host="cm", daemon="negotiator", silenced=True)) == []
     assert hears(60, DOWN) == ["Critical: DaemonDown"]
-    stalled = finding("", "MatchmakingStalled", "NoNegotiator", host="cm", daemon="negotiator")
+    stalled = finding("MatchmakingStalled", "NoNegotiator", host="cm", daemon="negotiator")
     assert hears(120, stalled) == ["Warning: MatchmakingStalled"]
     assert sorted(hears(180)) == ["Cleared: DaemonDown", "Cleared: MatchmakingStalled"]
 
 
-def test_what_stays_unknown_for_long_is_news_once_although_its_count_changes(hears):
+def test_what_stays_unknown_for_long_is_announced_once_although_its_count_changes(hears):
     assert hears(0, unchecked=["1 host without hooks", "a moment's trouble"]) == []
     assert hears(900, unchecked=["2 hosts without hooks"]) == ["Unknown: could not check 2 hosts without hooks"]
     assert hears(960, unchecked=["3 hosts without hooks"]) == []
@@ -355,7 +359,7 @@ def test_what_stays_unknown_for_long_is_news_once_although_its_count_changes(hea
 
 def test_a_rack_that_comes_back_host_by_host_is_one_message_and_one_all_clear(hears):
     def gone(cause, *hosts):
-        return as_watcher_finding(finding("", "HostGone", cause, host=hosts[0]), T0, list(map(Machine, hosts)))
+        return finding("HostGone", cause, host=hosts[0], machines=tuple(map(Machine, hosts)))
 
     assert hears(0, gone("Unreachable", "a", "b", "c", "d")) == ["Warning: HostGone"]
     assert hears(60, gone("CondorDown", "b", "c", "d")) + hears(120, gone("Hung", "c"), gone("Hung", "d")) == []
@@ -363,6 +367,6 @@ def test_a_rack_that_comes_back_host_by_host_is_one_message_and_one_all_clear(he
 
 
 def test_a_standby_that_takes_over_sends_only_what_the_leader_had_not(hears):
-    disk = finding("", "DiskFull", "Log", host="cm")
-    assert hears(0, DOWN, disk, delivered_by_leader={as_watcher_finding(DOWN, T0).id}) == []
+    disk = finding("DiskFull", "Log", host="cm")
+    assert hears(0, DOWN, disk, delivered_by_leader={problem_of_watcher(DOWN, T0).id}) == []
     assert hears(60, DOWN, disk) == ["Warning: DiskFull"]

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from htcondor_medic.commands import Template
 from htcondor_medic.logs.message import Messages
-from htcondor_medic.model import Advice, Blame, Finding, Role, Who
-from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.model import Advice, Blame, Finding, FindingFields, Reach, Role, Symptom, Who
+from htcondor_medic.observe.probe import Observations, Probe, ProbeRunner
 from htcondor_medic.text import safe, safe_name
 
-Symptoms = Callable[[Observations], Iterable[Finding]]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Symptoms = Callable[[Observations], Iterable[Symptom]]
+Attributes = Callable[[ProbeRunner], Mapping[str, object]]
 _NAMES = ("host", "schedd", "slot")
 
 
@@ -25,6 +30,8 @@ class Cause(NamedTuple):
     advice: str
     who: Who = Who.ADMIN
     command: Template | None = None
+    reaches: Reach | None = None
+    """If that is not as for the rest of its fault."""
 
     def outline(self) -> tuple[str, str]:
         """The reason and the advice, with "<host>" and so on where the facts go."""
@@ -80,12 +87,18 @@ class Fault:
     causes: Mapping[str, Cause]
     """The most telling first: where two logs give two causes for one failure, the earlier one is used."""
     blames: Blame = Blame.HOST
+    reaches: Reach = Reach.NAMED_JOBS
     explains: Explains | None = None
+    ends_on_success: bool = False
+    """Its finding outlasts the failures in the logs, until a log shows the same thing working."""
+    may_lack: Collection[str] = ()
+    """The facts that a log may not give. Any other that a cause's words need must be there."""
     remedies: Mapping[Role, Remedy] = field(default_factory=dict)
     details: str = ""
     """More for the manual, in Markdown: the thresholds and the limits."""
     log: Messages = field(default_factory=Messages)
     rules: list[Rule] = field(default_factory=list)
+    attributes: dict[Role, Attributes] = field(default_factory=dict)
 
     def rule(self, *roles: Role, needs: Sequence[Probe[Any]], tracked: bool = True) -> Callable[[Symptoms], Symptoms]:
         """Registers a rule. If a probe that it needs fails or is incomplete, the fault is unknown."""
@@ -96,31 +109,34 @@ class Fault:
 
         return register
 
+    def publishes(self, role: Role) -> Callable[[Attributes], Attributes]:
+        """Registers a function that gives attributes for this role's ad, besides those of the findings."""
+        return partial(self.attributes.setdefault, role)
+
     def finding(
         self,
         cause: str,
         host: str | None,
         facts: Mapping[str, object],
         *,
-        quote: str = "",
-        also: str = "",
+        also: Iterable[str] = (),
         command: Template | None = None,
-        **rest: Any,
+        **fields: Unpack[FindingFields],
     ) -> Finding:
-        """A finding in this fault's words. The facts may come from logs and users.
+        """A finding in this fault's words. `also` are further sentences of its reason.
 
-        `also` adds a clause to the reason, and `quote` ends it with the error that a job itself was given.
+        The facts may come from logs and users. One that is None is not known, and one that is missing is an error.
         """
-        known = {"host": host or "the host of this log", **facts}
-        filled = _Unknowns({name: _safe(name, str(value)) for name, value in known.items() if value not in (None, "")})
+        known = {"host": host or "the host of this log", **dict.fromkeys(self.may_lack), **facts}
+        given = {name: _safe(name, str(value)) for name, value in known.items() if value not in (None, "")}
+        filled = {**{name: f"an unknown {name.replace('_', ' ')}" for name in known}, **given}
         words = self.causes[cause]
-        reason, command = words.reason.format_map(filled), command or words.command
-        advice = Advice(words.who, words.advice.format_map(filled), command(**filled) if command else ())
-        if also:
-            reason = f"{reason[:-1]}; {safe(also, 240)}."
-        if quote:
-            rest["reason_without_quote"], reason = reason, f'{reason[:-1]}: "{safe(quote, 240)}".'
-        return Finding(self.name, cause, host and safe_name(host), reason, advice, **rest)
+        command = command or words.command
+        reason = " ".join([words.reason.format_map(filled), *(safe(sentence, 300) for sentence in also if sentence)])
+        fields.setdefault(
+            "advice", Advice(words.who, words.advice.format_map(filled), command(**given) if command else ())
+        )
+        return Finding(self.name, cause, host and safe_name(host), reason, **fields)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -131,8 +147,3 @@ def _safe(name: str, fact: str) -> str:
 class _Blanks(dict[str, str]):
     def __missing__(self, name: str) -> str:
         return f"<{name.replace('_', ' ')}>"
-
-
-class _Unknowns(dict[str, str]):
-    def __missing__(self, name: str) -> str:
-        return f"an unknown {name.replace('_', ' ')}"

@@ -5,18 +5,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from htcondor_medic.attributes import job_order
+from htcondor_medic.condor.address import Address
 from htcondor_medic.detect.counting import count_failures
 from htcondor_medic.detect.fault import Fault
-from htcondor_medic.logs.failures import FailureSeries, JobFailures
+from htcondor_medic.logs.attempts import KEPT_FOR
+from htcondor_medic.logs.failures import FailureSeries, JobFailures, subject_of_series
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.routine import OWN_HOST
-from htcondor_medic.model import MAX_EVIDENCE, Evidence, Finding, abridged
+from htcondor_medic.model import MAX_EVIDENCE, Evidence, FindingFields, Symptom, abridged
 from htcondor_medic.observe.execute_points import ExecutePoint
+from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.schedd import Schedd
-from htcondor_medic.text import duration
+from htcondor_medic.text import date_and_time, duration, safe
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 NOTABLE_SKEW = 30
 _AHEAD, _BEHIND = 55, -240
@@ -40,6 +46,12 @@ class HostFailures:
     skew: float
     skew_of_logs: Mapping[str, Skew]
     is_saved: bool = False
+    is_untried: bool = False
+    """The failures have stopped, and nothing has succeeded since."""
+
+    @property
+    def subject(self) -> str:
+        return subject_of_series(self.host, self.series[0].daemon)
 
     @property
     def cause(self) -> str:
@@ -79,33 +91,38 @@ class HostFailures:
                 times[job] = times.get(job, 0) + series.jobs[job].times
         return times
 
-    def finding(
+    def symptom(
         self,
         *,
         cause: str | None = None,
-        jobs: Iterable[str] | None = None,
         facts: Mapping[str, object] | None = None,
-        also: str = "",
+        also: Iterable[str] = (),
         seen_by: Schedd | None = None,
-        **fields: Any,
-    ) -> Finding:
+        error: str = "",
+        **fields: Unpack[FindingFields],
+    ) -> Symptom:
+        """What the logs show, with `fields` in place of theirs."""
+        sentences = list(also)
         if abs(self.skew) >= NOTABLE_SKEW:
             way = "ahead of" if self.skew > 0 else "behind"
-            also += f"{'; ' if also else ''}that host's clock is about {duration(abs(self.skew))} {way} the schedd's"
-        fields = {
-            "daemon": self.series[0].daemon,
-            "schedd": seen_by and seen_by.name,
-            "jobs": tuple(sorted(self.jobs if jobs is None else jobs, key=job_order)),
-            "since": None if self.first is None else int(self.first),
-            "count": self.count,
-            "last_seen": int(self.last) if self.is_saved and self.first is not None else None,
-            "resolved": self.resolved,
-            "evidence": self._timeline(),
-            "subject": f"{self.host} {self.series[0].daemon}",
-            **fields,
-        }
-        known = {"own_address": seen_by.address if seen_by else "the schedd's address", **self.facts, **(facts or {})}
-        return self.fault.finding(cause or self.cause, self.host, known, also=also, **fields)
+            sentences.append(f"That host's clock is about {duration(abs(self.skew))} {way} the schedd's.")
+        if self.is_untried:
+            sentences.append(f"It last failed at {date_and_time(self.last)}, and has not been seen to work since.")
+        from_logs = FindingFields(
+            daemon=self.series[0].daemon,
+            schedd=seen_by.name if seen_by else None,
+            jobs=tuple(self.jobs),
+            since=None if self.first is None else int(self.first),
+            count=self.count,
+            last_seen=int(self.last) if self.is_saved and self.first is not None else None,
+            resolved=self.resolved,
+            evidence=self._timeline(),
+        )
+        from_logs.update(fields)
+        from_logs["jobs"] = tuple(sorted(from_logs["jobs"], key=job_order))
+        known = {**own_address(seen_by), **self.facts, **(facts or {})}
+        finding = self.fault.finding(cause or self.cause, self.host, known, also=sentences, **from_logs)
+        return Symptom(finding, self.subject, error=safe(error, 240))
 
     def _timeline(self) -> tuple[Evidence, ...]:
         """Each log's first and last lines, in the order in which they really happened."""
@@ -117,17 +134,31 @@ class HostFailures:
         return tuple(sorted(abridged(times), key=lambda item: (times[item], item.source, item.line or 0)))
 
 
+def own_address(schedd: Schedd | None) -> dict[str, str]:
+    """As facts. A connection goes to the schedd's port, and comes from any port of its host."""
+    address = Address.parse(schedd.address) if schedd else None
+    return {
+        "own_address": str(address or "the schedd's address"),
+        "own_ip": address.ip if address else "the schedd's host",
+    }
+
+
 def live_failures(
-    history: LogHistory, fault: Fault, own_host: str | None, points: Mapping[str, ExecutePoint] | None = None
+    seen: Observations, history: LogHistory, fault: Fault, points: Mapping[str, ExecutePoint] | None = None
 ) -> list[HostFailures]:
     """The latest failure names the cause, so that a cause that has been fixed is not named."""
     found, order = [], list(fault.causes)
-    for host, group in _by_host(history, history.failures.of(fault.name), own_host):
+    for host, group in _by_host(history, history.failures.of(fault.name), seen.host):
         latest = max(series.last or 0 for series in group)
+        if seen.now - latest > KEPT_FOR:
+            seen.not_retested(fault.name, host, f"nothing has been tried there for {duration(KEPT_FOR)}")
+            continue
+        is_awaited = (fault.name, subject_of_series(host, group[0].daemon)) in seen.awaiting_success
+        is_untried = is_awaited and all(seen.now - (one.last or 0) > one.lifetime(seen.period) for one in group)
         group.sort(key=lambda one: (latest - (one.last or 0) > 1.5 * one.gap + 2, order.index(one.cause)))
         skew = (points or {}).get(host or "", ExecutePoint()).skew
         skew = 0 if _BEHIND < skew < _AHEAD else round(skew / 60) * 60
-        found.append(HostFailures(fault, host, tuple(group), False, skew, {}))
+        found.append(HostFailures(fault, host, tuple(group), False, skew, {}, is_untried=is_untried))
     return found
 
 

@@ -12,7 +12,8 @@ from htcondor_medic.model import Finding
 
 
 class Suppressed(NamedTuple):
-    findings: list[Finding]
+    left: dict[int, Finding]
+    """By their place in the input. One that explains others may have taken their jobs."""
     explained_by: dict[str, str]
     """For the id of each finding that was left out: the fault that explains it."""
 
@@ -29,4 +30,4 @@ def suppress(findings: Sequence[Finding], faults: Mapping[str, Fault]) -> Suppre
         if explains.takes_jobs and explained:
             jobs = {job for finding in (root, *explained) for job in finding.jobs}
             left[at] = replace(root, jobs=tuple(sorted(jobs, key=job_order)))
-    return Suppressed(list(left.values()), explained_by)
+    return Suppressed(left, explained_by)

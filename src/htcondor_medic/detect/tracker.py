@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from htcondor_medic.clock import ClockReading
-from htcondor_medic.model import Finding, Unknown
+from htcondor_medic.model import Symptom, Unknown
 from htcondor_medic.settings import Settings
 
 
@@ -29,7 +28,7 @@ class SymptomAge(NamedTuple):
 
 
 def track(
-    symptoms: Iterable[Finding],
+    symptoms: Iterable[Symptom],
     ages: Mapping[str, SymptomAge],
     unknown: Unknown,
     settings: Settings,
@@ -37,36 +36,37 @@ def track(
     now: ClockReading,
     elapsed: float | None,
     one_pass: bool = False,
-) -> tuple[list[Finding], dict[str, SymptomAge]]:
+) -> tuple[list[Symptom], dict[str, SymptomAge]]:
     """The symptoms that are findings by now, and the ages for the next pass.
 
     With `one_pass` no other pass will follow, so what is certain needs no grace.
     """
     step = elapsed if elapsed is not None and elapsed <= 2 * settings.period + 60 else None
     kept = {key: age._replace(unknown=True) for key, age in ages.items() if unknown.covers(age.fault, age.subject)}
-    findings = []
+    confirmed = []
     for symptom in symptoms:
         age = _aged(symptom, ages.get(symptom.key), now, step)
         # Passes come slightly less than a period apart, which must not delay a finding by a whole period.
         tolerance = min(settings.period / 10, age.observed_for)
-        due = age.age + tolerance >= age.htcondor_timeout + settings.grace_for(symptom.fault)
-        is_unknown = unknown.covers(symptom.fault, symptom.subject)
+        due = age.age + tolerance >= age.htcondor_timeout + settings.grace_for(age.fault)
+        is_unknown = unknown.covers(age.fault, age.subject)
         confirmed_for = None if not due else 0 if is_unknown else age.confirmed_for or 0
         kept[symptom.key] = age._replace(confirmed_for=confirmed_for, unknown=is_unknown)
         if due or (one_pass and symptom.certain):
-            findings.append(symptom if symptom.since == age.since else replace(symptom, since=age.since))
-    return findings, kept
+            confirmed.append(symptom if symptom.finding.since == age.since else symptom.with_finding(since=age.since))
+    return confirmed, kept
 
 
-def _aged(symptom: Finding, old: SymptomAge | None, now: ClockReading, step: float | None) -> SymptomAge:
+def _aged(symptom: Symptom, old: SymptomAge | None, now: ClockReading, step: float | None) -> SymptomAge:
     """`step` is None if passes were missed since the last one."""
+    finding = symptom.finding
     # The symptom's own start counts, but no further back than the clock can be trusted.
-    own_age = 0.0 if symptom.since is None else min(max(0.0, now.wall - symptom.since), now.steady_for)
-    since = int(now.wall if symptom.since is None else min(symptom.since, now.wall))
-    new = SymptomAge(symptom.fault, symptom.subject, symptom.cause, since, symptom.htcondor_timeout, own_age, 0, None)
+    own_age = 0.0 if finding.since is None else min(max(0.0, now.wall - finding.since), now.steady_for)
+    since = int(now.wall if finding.since is None else min(finding.since, now.wall))
+    new = SymptomAge(finding.fault, symptom.subject, finding.cause, since, symptom.htcondor_timeout, own_age, 0, None)
     if not old:
         return new
-    unbroken = step is not None and old.cause == symptom.cause and not old.unknown
+    unbroken = step is not None and old.cause == finding.cause and not old.unknown
     return new._replace(
         since=old.since,
         htcondor_timeout=max(old.htcondor_timeout, symptom.htcondor_timeout),

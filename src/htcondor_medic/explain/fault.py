@@ -15,9 +15,9 @@ from htcondor_medic.text import some
 
 
 def find_reporters(client: Client, pool: str | None, fault: str) -> list[Ad]:
-    """The schedds and slots that report the fault."""
-    kinds: tuple[Kind, ...] = ("Schedd", "Startd")
-    has_it = f"member({quote(fault)}, MedicFaults)"
+    """The schedds, slots and watchers that report the fault. A watcher has all that stand in the pool."""
+    kinds: tuple[Kind, ...] = ("Schedd", "Startd", "Generic")
+    has_it = f'member({quote(fault)}, MedicFaults) && MedicStatus isnt "Unknown"'
     return [ad for kind in kinds for ad in ask_collector(client, pool, kind, ["Name"], has_it)]
 
 
@@ -28,7 +28,7 @@ def describe_fault(fault: Fault, reporters: Sequence[Ad] | MedicError, width: in
     elif reporters:
         now = f"reported by {some(sorted(string(ad, 'Name') for ad in reporters), 8)}. See: condor_medic pool"
     else:
-        now = "no slot or schedd reports it."
+        now = "no slot, schedd or watcher reports it."
     does = "; ".join(remedy.does for remedy in fault.remedies.values())
     healing = f"{does} (only if MEDIC_HEAL names it)" if does else "none; there is only advice."
     fields = {"Means:": fault.means, "Quiet for:": fault.quiet_for, "Healing:": healing, "In this pool:": now}

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 
-from htcondor_medic.attributes import number, string
+from htcondor_medic.attributes import OF_REPORT, Ad, number, string
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain.collector import ask_collector
-from htcondor_medic.model import Advice, Finding, Report, Unchecked, Who
+from htcondor_medic.model import Report, Unchecked, Who
+from htcondor_medic.reports.entries import entries_in, from_entry
+from htcondor_medic.reports.in_queue import is_newer, is_protected, is_stale, read_report, with_report
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.text import date_and_time
 
 _FAULTS = "faults of the pool"
-_OF_HOOK = ("MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicFindings")
+_OF_HOOK = ("MedicCheckedAt", "MedicFault", *OF_REPORT)
 _DEADLINE = 10
 
 
@@ -32,7 +36,7 @@ def last_pass(config: Config, role: str) -> LastPass:
 
 
 def findings_for(source: Source, now: float) -> Report:
-    """From the hook's own file on the schedd's host. Elsewhere, or if that may not be read, from the schedd's ad."""
+    """The schedd's findings: from its hook's file, or on other hosts from its ad and the report in its queue."""
     try:
         if source.is_local:
             with contextlib.suppress(PermissionError):
@@ -46,31 +50,19 @@ def findings_for(source: Source, now: float) -> Report:
     except MedicError as error:
         return Report(unchecked=(Unchecked(_FAULTS, str(error)),))
     ad = ads[0] if ads else {}
+    report = attempt(_DEADLINE, partial(_report_in_queue, source, ad))
+    ad = with_report(ad, None if isinstance(report, MedicError) else report)
     if "MedicStatus" not in ad:
         return Report(unchecked=(Unchecked(_FAULTS, f"htcondor-medic's hook does not run on {source.schedd.name}"),))
-    if ad["MedicStatus"] == "Unknown" and "MedicUnchecked" not in ad:
+    if is_stale(ad):
         return _stopped(number(ad, "MedicCheckedAt"))
-    listed = ad.get("MedicFindings")
-    findings = [_in_outline(item) for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
     unchecked = [Unchecked(f"some {_FAULTS}", string(ad, "MedicUnchecked"))] if "MedicUnchecked" in ad else []
-    return Report(tuple(findings), tuple(unchecked))
+    return Report(tuple(map(from_entry, entries_in(ad))), tuple(unchecked))
 
 
-def _in_outline(item: dict[str, object]) -> Finding:
-    """A schedd's ad has only the names, the host and the time of each finding."""
-    from htcondor_medic.faults.catalog import FAULTS
-
-    fault, host = string(item, "Fault"), string(item, "Host")
-    means = FAULTS[fault].means if fault in FAULTS else ""
-    return Finding(
-        fault,
-        string(item, "Cause"),
-        host or None,
-        reason=f"{fault} is reported{f' on {host}' if host else ''}. {means}".strip(),
-        advice=Advice(who_acts(fault, string(item, "Cause")), "For the details, run condor_medic pool."),
-        since=int(number(item, "Since")) or None,
-        unlisted_jobs=int(number(item, "Jobs")),
-    )
+def _report_in_queue(source: Source, ad: Ad) -> Ad | None:
+    report = read_report(source.client, source.schedd)
+    return report if report and is_newer(report, ad) and is_protected(source.config, source.schedd) else None
 
 
 def _stopped(checked_at: float) -> Report:

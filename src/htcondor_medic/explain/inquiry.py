@@ -20,7 +20,7 @@ from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import has_left_queue, is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge, judge_all
-from htcondor_medic.conditions.rules.faults import OF_HOSTS
+from htcondor_medic.conditions.rules.faults import explains_by_host
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.deadline import Budget, attempt
@@ -61,7 +61,7 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     """
     report = findings_for(source, time.time())
     findings = [*report.findings, *findings_of_watcher(source.config, source.collector)]
-    hosts = {finding.host for finding in findings if finding.fault in OF_HOSTS and finding.host}
+    hosts = {finding.host for finding in findings if explains_by_host(finding) and finding.host}
     jobs = _read_queue(source, ids, owners, hosts)
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     if owners and not ids:
@@ -86,7 +86,7 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
         [
             finding
             for finding in report.findings
-            if not (finding.resolved or finding.job_count or finding.fault in OF_HOSTS)
+            if not (finding.resolved or finding.job_count or explains_by_host(finding))
         ],
         [*(report.unchecked if jobs.groups else ()), *unchecked],
     )

@@ -8,7 +8,7 @@ from htcondor_medic.attributes import string
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.gather.queue import read_schedd
 from htcondor_medic.conditions.gather.source import Source
-from htcondor_medic.conditions.rules.faults import OF_LOST_HOSTS
+from htcondor_medic.conditions.rules.faults import is_of_lost_host
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.address import Address, host_of
 from htcondor_medic.condor.classads import any_of, quote
@@ -81,7 +81,7 @@ def _down(config: Config, pool: str | None, schedd: str, error: str = "") -> Sch
 
     is_down = f"The schedd {schedd} is not running. Its queue is kept on disk, and its jobs go on when it is back."
     for finding in findings_of_watcher(config, pool):
-        if finding.fault in OF_LOST_HOSTS and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
+        if is_of_lost_host(finding) and finding.host == host_of(schedd) and finding.daemon in (None, "schedd"):
             advice = finding.advice._replace(text=f"{_KEEP_THE_QUEUE} {finding.advice.text}")
             return ScheddFailure(schedd, finding.fault, finding.cause, f"{is_down} {finding.reason}", advice, error)
     step = f"Run condor_medic check on the schedd's host, then start the schedd. {_KEEP_THE_QUEUE}"

@@ -1,44 +1,65 @@
-"""How likely it is that a healthy host fails so many jobs in a row, given how like jobs do on other hosts."""
+"""Whether a host is bad: how likely it is that a healthy one fails so many jobs in a row, given like jobs elsewhere."""
 
 from __future__ import annotations
 
+import enum
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from htcondor_medic.attributes import cluster_of
-from htcondor_medic.logs.attempts import Attempts, FailedAttempt, Failure
+from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
+from htcondor_medic.condor.address import host_of
+from htcondor_medic.facts import holds
 
-HOST_FAILURES = (Failure.SCRATCH_DIR, Failure.NO_CONNECTION_BACK, Failure.STARTER_DIES)
-"""These say nothing about the job's own program or input."""
+AT_ONCE = 30
+"""A job that exits with an error or is held within so many seconds may never really have run."""
 FEWEST_JOBS, FEWEST_HOST_FAILURES = 5, 3
 WORST_ODDS = 1 / 20
 FALSE_ALARMS_A_WEEK = 1 / 20
 SAME_TIME = 60
 """Jobs that start within a negotiation cycle of each other start at the same time."""
 
+ATTRIBUTES = (
+    *("ClusterId", "ProcId", "User", "Cmd", "Requirements", "DAGManJobId", "TotalSubmitProcs", "JobStatus"),
+    *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
+    *("ExitCode", "ExitBySignal", "VacateReasonCode", *holds.ATTRIBUTES),
+)
+"""What the functions on jobs' ads read."""
+_FAILED_START = (*holds.VACATE_ERRORS.values(), holds.Code.ReconnectFailed, None)
+"""Older shadows give no reason for a lost starter."""
+
+Program = tuple[str, str, str, int]
+"""The user, the executable, the requirements and the DAG."""
+
+
+class Standing(enum.Enum):
+    CLEAR = enum.auto()
+    SUSPECT = enum.auto()
+    """Several jobs fail there and nowhere else, which their inputs could explain too."""
+    BAD = enum.auto()
+
 
 class Comparison(NamedTuple):
-    """One kind of job."""
+    """One kind of job. It counts different jobs, since one bad input fails on every retry."""
 
     failed_here: int
-    """Different jobs, since one bad input fails on every retry."""
     failed_elsewhere: int
     well_elsewhere: int
 
 
-class Suspect(NamedTuple):
-    """A host on which no job has run well since these failures began."""
+def standing(comparisons: Sequence[Comparison], good_runs: float) -> Standing:
+    """Judges a host by the kinds of job that have failed there since one last ran well.
 
-    host: str
-    failed: Sequence[FailedAttempt]
-    comparisons: dict[str, Comparison]
-    """By cluster."""
-    others_run_well: bool
-    """Jobs that started earlier do run well there."""
-    proven: bool
-    """The comparisons rule out chance."""
+    Each of the `good_runs` starts a new series that could reach the limit, so the limit falls with their number.
+    """
+    telling = [comparison for comparison in comparisons if comparison.well_elsewhere > 0]
+    limit = min(WORST_ODDS, FALSE_ALARMS_A_WEEK / max(1, good_runs))
+    if sum(one.failed_here for one in telling) >= FEWEST_JOBS and chance(telling) <= limit:
+        return Standing.BAD
+    only_here = sum(one.failed_here for one in telling if not one.failed_elsewhere)
+    return Standing.SUSPECT if only_here >= FEWEST_HOST_FAILURES else Standing.CLEAR
 
 
 def chance(comparisons: Iterable[Comparison]) -> float:
@@ -55,23 +76,6 @@ def chance(comparisons: Iterable[Comparison]) -> float:
     return math.exp(log_chance)
 
 
-def rules_out_chance(comparisons: Sequence[Comparison], good_runs: float) -> bool:
-    """Each job that runs well starts a new series that could reach the limit, so the limit falls with their number."""
-    jobs = sum(comparison.failed_here for comparison in comparisons if comparison.well_elsewhere > 0)
-    return jobs >= FEWEST_JOBS and chance(comparisons) <= min(WORST_ODDS, FALSE_ALARMS_A_WEEK / max(1, good_runs))
-
-
-def host_failures(failed: Sequence[FailedAttempt], runs_elsewhere: Callable[[str], bool]) -> set[str]:
-    """The jobs whose failures prove a fault of the host without any odds. `runs_elsewhere` is asked of each cluster.
-
-    Jobs that lose their starters all at once, as in a reboot, prove nothing: one must start after another has failed.
-    """
-    counted = [one for one in failed if one.how in HOST_FAILURES and runs_elsewhere(cluster_of(one.job))]
-    jobs = {attempt.job for attempt in counted}
-    repeated = any(attempt.time >= counted[0].ended for attempt in counted[1:])
-    return jobs if repeated and len(jobs) >= FEWEST_HOST_FAILURES else set()
-
-
 def compared_from(starts: Sequence[float], others_run_well: bool) -> float:
     """From when jobs elsewhere are like those that failed here, whose `starts` are in order.
 
@@ -81,40 +85,44 @@ def compared_from(starts: Sequence[float], others_run_well: bool) -> float:
     return starts[min(2, len(starts) - 1)] + 1 if others_run_well else starts[0] - SAME_TIME
 
 
-def suspects(attempts: Attempts) -> list[Suspect]:
-    names = [name for name, host in attempts.hosts.items() if len(host.failed) >= FEWEST_HOST_FAILURES]
-    if not names:
-        return []
-    running_well, undecided = attempts.running_well(), attempts.undecided_by_cluster()
-    return [_suspect(attempts, name, name in running_well, undecided) for name in names]
+def program_of(job: Ad) -> Program:
+    requirements = re.sub(r"\s", "", string(job, "Requirements"))
+    return string(job, "User"), string(job, "Cmd"), requirements, integer(job, "DAGManJobId")
 
 
-def _suspect(attempts: Attempts, host: str, running_well: bool, undecided: Counter[str]) -> Suspect:
-    failed = sorted(attempts.hosts[host].failed, key=lambda attempt: attempt.time)
-    others_run_well = running_well or attempts.hosts[host].good_until >= failed[0].time
-    since = compared_from([attempt.time for attempt in failed], others_run_well)
-    by_cluster: dict[str, list[FailedAttempt]] = {}
-    for attempt in failed:
-        by_cluster.setdefault(cluster_of(attempt.job), []).append(attempt)
-    compared = {cluster: _compare(attempts, own, since, undecided[cluster]) for cluster, own in by_cluster.items()}
-    by_host = host_failures(failed, lambda cluster: _runs_elsewhere(attempts, cluster, host, compared[cluster]))
-    proven = bool(by_host) or rules_out_chance(list(compared.values()), attempts.good_runs)
-    return Suspect(host, failed, compared, others_run_well, proven)
+def host_of_run(job: Ad) -> str:
+    """Where the job runs, or last ran."""
+    return host_of(string(job, "RemoteHost") or string(job, "LastRemoteHost"))
 
 
-def _compare(attempts: Attempts, own: Sequence[FailedAttempt], since: float, undecided: int) -> Comparison:
-    """The totals as they were at a failure's start tell how the cluster's jobs have done since."""
-    totals, later = attempts.clusters.get(cluster_of(own[0].job)), [one for one in own if one.time >= since]
-    jobs = len({attempt.job for attempt in own})
-    if not totals or not later:
-        return Comparison(jobs, 0, 0)
-    starts, failures = (0, 0) if totals.first >= since else (later[0].starts_before, later[0].failures_before)
-    well = (totals.starts - starts) - (totals.failures - failures) - undecided
-    return Comparison(jobs, max(0, totals.failures - failures - len(later)), max(0, well))
+def failed_at_once(job: Ad) -> bool:
+    lasted = number(job, "EnteredCurrentStatus") - number(job, "JobCurrentStartDate")
+    if job.get("JobStatus") == JobStatus.RUNNING or lasted > 2 * AT_ONCE:  # the schedd takes a while to hold a job
+        return False
+    by_exit = integer(job, "ExitCode") != 0 or job.get("ExitBySignal") is True
+    by_error = job.get("JobStatus") == JobStatus.IDLE and job.get("VacateReasonCode") in _FAILED_START
+    return by_exit or by_error or holds.host_can_have_held(job)
 
 
-def _runs_elsewhere(attempts: Attempts, cluster: str, host: str, comparison: Comparison) -> bool:
-    """What a cluster did before it began to fail on other hosts too is no proof."""
-    totals = attempts.clusters.get(cluster)
-    earlier = totals and not comparison.failed_elsewhere and set(totals.good_hosts) - {host}
-    return bool(comparison.well_elsewhere or earlier)
+def ran_well(job: Ad, started_before: float) -> bool:
+    """Whether it ended well, or has been running since before that time."""
+    if job.get("JobStatus") == JobStatus.RUNNING:
+        return number(job, "JobCurrentStartDate") < started_before
+    return job.get("JobStatus") == JobStatus.COMPLETED and not failed_at_once(job)
+
+
+def compare(failed_here: Sequence[Ad], elsewhere: Sequence[Ad], started_before: float) -> list[Comparison]:
+    """Compares the jobs of one program that failed on a host with those that ran on others.
+
+    The jobs of a cluster that runs well elsewhere are compared with each other. Any other cluster counts as one job,
+    since a mistake in its submit file fails all of it, and it may have gone whole to that host.
+    """
+    here = Counter(integer(job, "ClusterId") for job in failed_here)
+    failed = Counter(integer(job, "ClusterId") for job in elsewhere if failed_at_once(job))
+    well = Counter(integer(job, "ClusterId") for job in elsewhere if ran_well(job, started_before))
+    large = {integer(job, "ClusterId") for job in failed_here if integer(job, "TotalSubmitProcs") != 1}
+    apart = large & well.keys()
+    across = Comparison(
+        len(here.keys() - failed.keys() - apart), len(failed.keys() - apart), len(well.keys() - failed.keys() - apart)
+    )
+    return [across, *(Comparison(here[cluster], failed[cluster], well[cluster]) for cluster in sorted(apart))]

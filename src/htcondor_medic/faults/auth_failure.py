@@ -13,7 +13,7 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.routine import AFTER_USERS_TEXT, CLIENT, DENIED_TO, REFUSED_BY_PEER, REQUEST_CLAIM
 from htcondor_medic.logs.tools import ToolError, on_tool_error
-from htcondor_medic.model import Finding, Role
+from htcondor_medic.model import Role, Symptom
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -25,6 +25,7 @@ FAULT = Fault(
     quiet_for="a port scan; one method failing before another succeeds; a user who is refused an admin's command",
     details="It takes three refusals. No ad records a refusal, so the hooks go by the log alone. They leave out the"
     " ShadowLog, and the lines of the SchedLog that follow a user's text with a newline in it.",
+    may_lack=["identity", "level"],
     causes={
         "BadToken": Cause(
             "The {who} keeps refusing {host}, which has no token that it accepts.",
@@ -62,19 +63,19 @@ _GETS_ONLY_ADMIN_COMMANDS = ("master", "startd")
 
 @FAULT.rule(Role.STARTD, needs=OWN_LOGS[Role.STARTD])
 @FAULT.rule(Role.MASTER, needs=OWN_LOGS[Role.MASTER])
-def _refused_repeatedly(seen: Observations) -> Iterator[Finding]:
-    return (one.finding() for one in live_failures(seen[MASTER_LOG], FAULT, seen.host) if one.bursts >= 3)
+def _refused_repeatedly(seen: Observations) -> Iterator[Symptom]:
+    return (one.symptom() for one in live_failures(seen, seen[MASTER_LOG], FAULT) if one.bursts >= 3)
 
 
 @FAULT.rule(Role.SCHEDD, needs=[*OWN_LOGS[Role.SCHEDD], SCHEDD_STATUS])
-def _refused_at_the_schedd(seen: Observations) -> Iterator[Finding]:
-    found = live_failures(seen[MASTER_LOG], FAULT, seen.host)
-    return (one.finding(seen_by=seen[SCHEDD_STATUS]) for one in found if one.bursts >= 3)
+def _refused_at_the_schedd(seen: Observations) -> Iterator[Symptom]:
+    found = live_failures(seen, seen[MASTER_LOG], FAULT)
+    return (one.symptom(seen_by=seen[SCHEDD_STATUS]) for one in found if one.bursts >= 3)
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
-    return (failures.finding() for failures in saved_failures(seen[SAVED_LOGS], FAULT))
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
+    return (failures.symptom() for failures in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
 def _record(history: LogHistory, line: Line, cause: str, host: str | None, **facts: str | None) -> FailureSeries | None:

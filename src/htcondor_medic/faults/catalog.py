@@ -25,7 +25,7 @@ from htcondor_medic.faults import (
 )
 from htcondor_medic.logs import idle_slots, routine
 from htcondor_medic.logs.scanner import MessageIndex
-from htcondor_medic.model import Who
+from htcondor_medic.model import Reach, Who
 from htcondor_medic.settings import FaultNames, Settings
 
 FAULTS: dict[str, Fault] = {
@@ -58,6 +58,18 @@ def read_settings(config: Config) -> Settings:
     healable = [fault for fault in FAULTS.values() if fault.remedies]
     safe = [fault.name for fault in healable if all(remedy.safe for remedy in fault.remedies.values())]
     return Settings.read(config, FaultNames(list(FAULTS), [fault.name for fault in healable], safe))
+
+
+def reach_of(fault: str, cause: str = "") -> Reach:
+    """Which jobs a finding stops. A fault that only a newer release knows stops those that it names."""
+    if fault not in FAULTS:
+        return Reach.NAMED_JOBS
+    known = FAULTS[fault].causes.get(cause)
+    return (known and known.reaches) or FAULTS[fault].reaches
+
+
+def names_with(*reaches: Reach) -> list[str]:
+    return [name for name, fault in FAULTS.items() if fault.reaches in reaches]
 
 
 def who_acts(fault: str, cause: str) -> Who:

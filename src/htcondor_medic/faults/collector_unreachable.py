@@ -17,7 +17,7 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import CONNECT_ERROR, REFUSED_BY_PEER, STARTED, ConnectError
-from htcondor_medic.model import Blame, Finding, Role, Status, abridged
+from htcondor_medic.model import Blame, Reach, Role, Status, Symptom, abridged
 from htcondor_medic.observe.collectors import COLLECTORS
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -27,6 +27,7 @@ FAULT = Fault(
     means="A daemon's updates do not reach a collector.",
     quiet_for="the first seconds after a start",
     blames=Blame.COLLECTOR,
+    reaches=Reach.NO_COLLECTOR,
     details="That collector cannot show the finding, so use `condor_medic check`.",
     causes={
         "Down": Cause(
@@ -72,12 +73,12 @@ _BY_CONNECT_ERROR = {
 
 @FAULT.rule(Role.STARTD, needs=[COLLECTORS[Role.STARTD]])
 @FAULT.rule(Role.SCHEDD, needs=[COLLECTORS[Role.SCHEDD]])
-def _updates_fail(seen: Observations) -> Iterator[Finding]:
+def _updates_fail(seen: Observations) -> Iterator[Symptom]:
     collectors = seen[COLLECTORS[seen.role]]
     cut_off = set(collectors.home) <= set(collectors.failing)
     for name, reachability in collectors.failing.items():
         address = parse_address(name)
-        yield FAULT.finding(
+        finding = FAULT.finding(
             _BY_REACHABILITY.get(reachability, "Unreachable"),
             address.host if address else name,
             {"who": seen.role.value, "collector": address or name},
@@ -85,13 +86,12 @@ def _updates_fail(seen: Observations) -> Iterator[Finding]:
             severity=Status.CRITICAL if cut_off and name in collectors.home else Status.WARNING,
             count=sum(series.count for series in collectors.failed_updates),
             evidence=abridged(quote.evidence for series in collectors.failed_updates for quote in series.quotes),
-            subject=name,
-            certain=True,
         )
+        yield Symptom(finding, name, certain=True)
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     history = seen[SAVED_LOGS]
     after_the_start = [series for series in history.failures.of(FAULT.name) if series.conclusive]
     ends: dict[str, float] = {}
@@ -105,7 +105,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
         has_stopped = all(_SEVERAL_UPDATES < seconds < _YEAR for seconds in quiet)
         has_times = all(series.cause != "QueryFails" for series in failures.series)  # a tool prints none
         resolved = failures.resolved or (has_times and (has_stopped or is_back))
-        yield failures.finding(resolved=resolved, quote=failures.facts.get("error", ""))
+        yield failures.symptom(resolved=resolved, error=failures.facts.get("error", ""))
 
 
 _WHERE = r" ?(?:collector )?(?P<collector><[^>]*>|[^\s<>]*[^\s<>.;:,])?"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from htcondor_medic.detect.fault import Cause, Explains, Fault
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, saved_failures
@@ -13,10 +12,10 @@ from htcondor_medic.logs.failures import FailureSeries, Quote
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.scanner import words_of
-from htcondor_medic.model import Advice, Finding, Role, Status, Who
+from htcondor_medic.model import Advice, Finding, Role, Status, Symptom, Who
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS, log_of
 from htcondor_medic.observe.probe import Observations
-from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_LOGS
+from htcondor_medic.observe.saved_logs import SAVED_DAGS, SAVED_LOGS
 from htcondor_medic.text import with_errno_text
 
 
@@ -31,6 +30,7 @@ FAULT = Fault(
     quiet_for="a planned stop or restart",
     details="The hooks and `check` report it from the second time that the MasterLog shows it.",
     explains=Explains(_explains),
+    may_lack=["signal", "status"],
     causes={
         "CorruptQueue": Cause(
             "The {name} on {host} aborts on a corrupt record in its job_queue.log.",
@@ -69,11 +69,11 @@ _FOR_A_DAGS_OWNER = (
 _ONE_JOB_EACH = ("shadow", "starter")
 
 
-def _crashes_again(seen: Observations) -> Iterator[Finding]:
+def _crashes_again(seen: Observations) -> Iterator[Symptom]:
     """The daemon's own log gives the better cause, but only the MasterLog is free of users' text."""
-    for failures in live_failures(seen[MASTER_LOG], FAULT, seen.host):
+    for failures in live_failures(seen, seen[MASTER_LOG], FAULT):
         if sum(series.bursts for series in failures.series if series.log == log_of("master")) >= 2:
-            yield _finding(failures, again=True)
+            yield _symptom(failures, again=True)
 
 
 for _role, _logs in OWN_LOGS.items():
@@ -81,42 +81,42 @@ for _role, _logs in OWN_LOGS.items():
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     history = seen[SAVED_LOGS]
     of_pool = [series for series in history.failures.of(FAULT.name) if series.daemon != _DAGMAN]
-    return (_finding(one, again=one.bursts >= _LOOP) for one in saved_failures(history, FAULT, of_pool))
+    return (_symptom(one, again=one.bursts >= _LOOP) for one in saved_failures(history, FAULT, of_pool))
 
 
-@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_CONTENTS])
-def _dagman_aborts(seen: Observations) -> Iterator[Finding]:
+@FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS, SAVED_DAGS])
+def _dagman_aborts(seen: Observations) -> Iterator[Symptom]:
     """A DAGMan is its owner's job. No master watches it, and the schedd starts it again."""
-    history = seen[SAVED_CONTENTS].history
-    dags = {dag.log.rpartition(":")[0]: dag for dag in seen[SAVED_CONTENTS].dags}
+    history = seen[SAVED_LOGS]
     for series in history.failures.of(FAULT.name):
         for failures in saved_failures(history, FAULT, [series]) if series.daemon == _DAGMAN else ():
-            dag = dags.get(series.log.rpartition(":")[0])
-            jobs = (dag.job,) if dag and dag.record.ad["ClusterId"] else ()
-            name = f"DAGMan of job {jobs[0]}" if jobs else "DAGMan"
-            finding = failures.finding(
+            dag = seen[SAVED_DAGS].get(series.log.rpartition(":")[0])
+            jobs = (dag.job,) if dag and dag.job else ()
+            yield failures.symptom(
+                facts={
+                    "name": f"DAGMan of job {jobs[0]}" if jobs else "DAGMan",
+                    "host": failures.host or "the access point",
+                },
+                also=[f'Before that it said "{failures.facts["bad_event"]}".'] if "bad_event" in failures.facts else (),
+                advice=Advice(Who.OWNER, _FOR_A_DAGS_OWNER),
                 jobs=jobs,
-                facts={"name": name, "host": failures.host or "the access point"},
-                also=f'before that it said "{failures.facts["bad_event"]}"' if "bad_event" in failures.facts else "",
                 severity=Status.CRITICAL,
-                resolved=bool(dag and dag.record.ad.get("ExitCode") == 0),
+                resolved=bool(dag and dag.succeeded),
             )
-            yield replace(finding, advice=Advice(Who.OWNER, _FOR_A_DAGS_OWNER))
 
 
-def _finding(failures: HostFailures, *, again: bool) -> Finding:
+def _symptom(failures: HostFailures, *, again: bool) -> Symptom:
     looping = failures.bursts >= _LOOP
-    return failures.finding(
+    last_words = failures.facts.get("last_words") if failures.cause == "Exited" else None
+    return failures.symptom(
         facts={"name": failures.series[0].daemon or "daemon"},
-        also="this keeps happening" if again else "",
-        quote=failures.facts.get("last_words", "") if failures.cause == "Exited" else "",
+        also=["This keeps happening." if again else "", f'Its last line is "{last_words}".' if last_words else ""],
         severity=Status.CRITICAL,
         resolved=failures.resolved and not looping,
-        certain=looping,
-    )
+    )._replace(certain=looping)
 
 
 @exits.on_child_exit(FAULT.log)

@@ -8,7 +8,7 @@ from htcondor_medic import commands
 from htcondor_medic.condor.daemons import WATCHER_IN_DAEMON_LIST
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Fault
-from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.model import Reach, Role, Status, Symptom
 from htcondor_medic.observe.late_hosts import LATE_HOSTS, LateHost, Seen
 from htcondor_medic.observe.lock import INSTANCE_LOCK
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
@@ -21,6 +21,7 @@ FAULT = Fault(
     quiet_for="a restart; a high-availability standby; a startd that was turned off on purpose, which is listed as off",
     details="`check` finds it for every daemon of its host. The [watcher](watcher.md) finds it for every daemon of the"
     " central manager, and for the other hosts' startds and schedds. A hung schedd is `ScheddUnresponsive`.",
+    reaches=Reach.LOST_HOST,
     causes={
         "NotRunning": Cause(
             "The {name} on {host} is not running, and the master could not start it.",
@@ -53,11 +54,11 @@ _ESSENTIAL = ("master", "collector", "negotiator", "schedd", "shared_port")
 
 
 @FAULT.rule(Role.MASTER, Role.WATCHER, needs=[OWN_DAEMONS, INSTANCE_LOCK])
-def _on_this_host(seen: Observations) -> Iterator[Finding]:
+def _on_this_host(seen: Observations) -> Iterator[Symptom]:
     own, lock = seen[OWN_DAEMONS], seen[INSTANCE_LOCK]
     lock_explains = lock.unopenable or (lock.holder and (lock.holder.stopped or lock.holder.name != "condor_master"))
     if own.master is not Reachability.ANSWERED and not (lock_explains and seen.role is Role.MASTER):
-        yield _finding("MasterNotRunning" if own.master is Reachability.GONE else "Hung", seen.host, MASTER)
+        yield _symptom("MasterNotRunning" if own.master is Reachability.GONE else "Hung", seen.host, MASTER)
     for listed, child in own.children.items():
         name = "watcher" if listed == WATCHER_IN_DAEMON_LIST else listed.lower()
         if child.is_off:
@@ -71,26 +72,26 @@ def _on_this_host(seen: Observations) -> Iterator[Finding]:
         else:
             cause = "Hung" if child.state == "Hung" or listed in own.silent else None
         if cause:
-            yield _finding(cause, seen.host, name, pid=child.pid)
+            yield _symptom(cause, seen.host, name, pid=child.pid)
 
 
 @FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS])
-def _on_other_hosts(seen: Observations) -> Iterator[Finding]:
+def _on_other_hosts(seen: Observations) -> Iterator[Symptom]:
     for host in seen[LATE_HOSTS]:
         for kind in (STARTD, SCHEDD) if host.name != seen.host and host.seen else ():
-            entry = next((one for one in host.entries if one.kind == kind and (one.due or one.goodbye)), None)
+            entry = next((one for one in host.entries if one.kind == kind and (one.due or one.shut_down_at)), None)
             if cause := _cause(host, kind, entry):
-                yield _finding(cause, host.name, kind, since=entry.due if entry and cause == "Hung" else None)
+                yield _symptom(cause, host.name, kind, since=entry.due if entry and cause == "Hung" else None)
         cause = {Seen.SILENT: "Hung", Seen.NOT_RUNNING: "MasterNotRunning"}.get(host.seen.get(MASTER, Seen.UNKNOWN))
         if cause and host.name != seen.host and host.master and host.master.due and not host.is_silent:
-            yield _finding(cause, host.name, MASTER)
+            yield _symptom(cause, host.name, MASTER)
 
 
 def _cause(host: LateHost, kind: str, entry: KnownDaemon | None) -> str | None:
     state = host.seen.get(kind)
     if host.seen[MASTER] is Seen.UNKNOWN and entry and host.master and not host.is_silent:
         # The master cannot be asked, so its ad must do, which does not say why a daemon is not running.
-        state = (Seen.OFF if entry.goodbye else Seen.NOT_RUNNING) if kind in host.master.not_running else None
+        state = (Seen.OFF if entry.shut_down_at else Seen.NOT_RUNNING) if kind in host.master.not_running else None
     if state is Seen.OFF:
         return "TurnedOff" if kind in _ESSENTIAL else None
     if state is Seen.SILENT and kind == STARTD:
@@ -98,14 +99,7 @@ def _cause(host: LateHost, kind: str, entry: KnownDaemon | None) -> str | None:
     return "NotRunning" if state is Seen.NOT_RUNNING else None
 
 
-def _finding(cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None) -> Finding:
-    return FAULT.finding(
-        cause,
-        host,
-        {"name": name, "pid": pid},
-        daemon=name,
-        severity=Status.CRITICAL if name in (*_ESSENTIAL, STARTD) else Status.WARNING,
-        subject=f"{name} {host}",
-        certain=True,
-        since=since,
-    )
+def _symptom(cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None) -> Symptom:
+    severity = Status.CRITICAL if name in (*_ESSENTIAL, STARTD) else Status.WARNING
+    finding = FAULT.finding(cause, host, {"name": name, "pid": pid}, daemon=name, severity=severity, since=since)
+    return Symptom(finding, f"{name} {host}", certain=True)

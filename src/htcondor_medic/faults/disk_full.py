@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from htcondor_medic.detect.fault import Cause, Explains, Fault
-from htcondor_medic.model import HOST_ROLES, Finding, Role, Status
+from htcondor_medic.model import HOST_ROLES, Finding, Reach, Role, Status, Symptom
 from htcondor_medic.observe.disks import DISKS, Disk
 from htcondor_medic.observe.probe import Observations
 
@@ -26,6 +26,7 @@ FAULT = Fault(
     " twentieth of that, and then has no grace unless the disk holds `EXECUTE` alone. A file system that holds several"
     " of the directories is one finding, under the first of the causes below.",
     explains=Explains(_explains),
+    reaches=Reach.FULL_DISK,
     causes={
         "Spool": Cause(
             "SPOOL ({path}) on {host} is {state}: {room}.",
@@ -45,21 +46,21 @@ FAULT = Fault(
 
 
 @FAULT.rule(*HOST_ROLES, Role.WATCHER, needs=[DISKS])
-def _little_room(seen: Observations) -> Iterator[Finding]:
-    return (finding for disk in seen[DISKS] if (finding := _judge(disk, seen.host)) and not _is_urgent(disk, finding))
+def _little_room(seen: Observations) -> Iterator[Symptom]:
+    return (symptom for disk in seen[DISKS] if (symptom := _judge(disk, seen.host)) and not _is_urgent(disk, symptom))
 
 
 @FAULT.rule(*HOST_ROLES, Role.WATCHER, needs=[DISKS], tracked=False)
-def _no_room(seen: Observations) -> Iterator[Finding]:
+def _no_room(seen: Observations) -> Iterator[Symptom]:
     """A hook that cannot write its state could not count a grace."""
-    return (finding for disk in seen[DISKS] if (finding := _judge(disk, seen.host)) and _is_urgent(disk, finding))
+    return (symptom for disk in seen[DISKS] if (symptom := _judge(disk, seen.host)) and _is_urgent(disk, symptom))
 
 
-def _is_urgent(disk: Disk, finding: Finding) -> bool:
-    return finding.severity is Status.CRITICAL and disk.knobs != ("EXECUTE",)
+def _is_urgent(disk: Disk, symptom: Symptom) -> bool:
+    return symptom.finding.severity is Status.CRITICAL and disk.knobs != ("EXECUTE",)
 
 
-def _judge(disk: Disk, host: str | None) -> Finding | None:
+def _judge(disk: Disk, host: str | None) -> Symptom | None:
     is_spool = "SPOOL" in disk.knobs
     least = min(disk.size / 10, max(2 * _GIB, disk.job_queue)) if is_spool else min(disk.size / 20, _GIB)
     least_inodes = min(disk.inodes / 20, 10_000)
@@ -72,17 +73,14 @@ def _judge(disk: Disk, host: str | None) -> Finding | None:
     if share >= 1:
         return None
     is_full = share <= 1 / 20
-    return FAULT.finding(
+    finding = FAULT.finding(
         disk.knobs[0].title(),
         host,
         {"path": disk.path, "state": "full" if is_full else "nearly full", "room": room},
-        also=f"{' and '.join(disk.knobs[1:])} {'are' if disk.knobs[2:] else 'is'} on the same disk"
-        if disk.knobs[1:]
-        else "",
+        also=[f"{knob} is on the same disk." for knob in disk.knobs[1:]],
         severity=Status.CRITICAL if is_full else Status.WARNING,
-        subject=disk.path,
-        certain=True,
     )
+    return Symptom(finding, disk.path, certain=True)
 
 
 def _size(count: int) -> str:

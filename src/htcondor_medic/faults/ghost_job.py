@@ -11,7 +11,7 @@ from htcondor_medic.detect.fault import Cause, Fault
 from htcondor_medic.logs import idle_slots
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.routine import OWN_HOST
-from htcondor_medic.model import Blame, Evidence, Finding, Role
+from htcondor_medic.model import Blame, Evidence, Role, Symptom
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.running_jobs import JOBS_WITHOUT_SLOTS, JobWithoutSlot, started_at, subject_of
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -19,10 +19,7 @@ from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.text import duration
 
 SHADOW_HUNG = "ShadowHung"
-_KILL = (
-    "Vacating the job does not help. Kill the shadow on {schedd}, and the job runs again:"
-    "kill -KILL {pid} on {schedd} ends the shadow, and the job then runs again. Vacating the job does not help."
-)
+_KILL = "Vacating the job does not help. Kill the shadow on {schedd}, and the job runs again:"
 
 FAULT = Fault(
     name="GhostJob",
@@ -58,13 +55,13 @@ FAULT = Fault(
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, JOBS_WITHOUT_SLOTS])
-def _running_nowhere(seen: Observations) -> Iterator[Finding]:
+def _running_nowhere(seen: Observations) -> Iterator[Symptom]:
     for job in seen[JOBS_WITHOUT_SLOTS].jobs:
         hung, slot = bool(job.shadow and job.shadow.stopped), string(job.ad, "RemoteHost")
         if not hung and _may_rightly_wait(job):
             continue
         state = "has no such claim" if job.idle_since is None else "shows the claim as Claimed/Idle"
-        yield FAULT.finding(
+        finding = FAULT.finding(
             SHADOW_HUNG if hung else "ShadowUnaware" if job.shadow else "Unknown",
             seen.host,
             {"slot": slot, "pid": job.shadow and job.shadow.pid, "schedd": seen.host},
@@ -74,14 +71,12 @@ def _running_nowhere(seen: Observations) -> Iterator[Finding]:
             slots=(slot,),
             since=None if job.idle_since is None else int(max(job.idle_since, started_at(job.ad))),
             evidence=(Evidence(f"startd on {host_of(slot)}", None, state),),
-            subject=subject_of(job.ad),
-            htcondor_timeout=0 if hung else seen[JOBS_WITHOUT_SLOTS].shadow_retries,
-            certain=hung,
         )
+        yield Symptom(finding, subject_of(job.ad), 0 if hung else seen[JOBS_WITHOUT_SLOTS].shadow_retries, certain=hung)
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     """The StartLog shows the slot left idle by a starter that died, and the ShadowLog has no end of that job."""
     history = seen[SAVED_LOGS]
     running = {job: (log, attempt) for (log, job), attempt in history.attempts.open.items()}
@@ -97,7 +92,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
         if max(history.end_of(log), schedd_ends) < death:  # those logs were saved before it happened
             continue
         slot = "@".join(filter(None, [idle.slot, own_host or attempt.host]))
-        yield FAULT.finding(
+        finding = FAULT.finding(
             "StarterGone",
             history.notes.of_log(log, OWN_HOST),
             {"slot": slot, "how": idle.how, "idle_for": duration(idle.seconds)},
@@ -107,6 +102,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
             since=int(death) if idle.death.dated else None,
             evidence=(Quote.of(idle.death).evidence, Quote.of(idle.idle).evidence),
         )
+        yield Symptom(finding)
 
 
 def _may_rightly_wait(job: JobWithoutSlot) -> bool:

@@ -8,27 +8,29 @@ from collections.abc import Iterator, Sequence
 
 from htcondor_medic.condor.address import Address
 from htcondor_medic.detect.fault import Cause, Explains, Fault
-from htcondor_medic.model import Finding, Role, Status
+from htcondor_medic.model import Finding, Machine, Reach, Role, Status, Symptom
 from htcondor_medic.observe.late_hosts import LATE_HOSTS, LateHost, Seen
 from htcondor_medic.observe.probe import Observations
-from htcondor_medic.observe.roster import MASTER, MISSED_FOR, ROSTER, SCHEDD, SILENCES, KnownDaemon, Roster
+from htcondor_medic.observe.roster import MASTER, MISSED_FOR, OVERRIDES, ROSTER, SCHEDD, KnownDaemon, Roster
+from htcondor_medic.overrides import Kind, in_force
 from htcondor_medic.text import duration, some
 
 _RETIRED = "If it is retired, run on the central manager: condor_medic forget {host}"
 
 
 def _explains(gone: Finding, other: Finding) -> bool:
-    return other.fault == "ClaimFailure" and other.host in getattr(gone, "hosts", ())
+    return other.fault == "ClaimFailure" and other.host in gone.hosts
 
 
 FAULT = Fault(
     name="HostGone",
-    means="A host stopped reporting, and did not say goodbye.",
+    means="A host stopped reporting, and did not shut down cleanly.",
     quiet_for="a clean shutdown; a sleeping machine; a pilot; a host outside `MEDIC_EXPECT`; a collector that has just"
     " restarted; a host that updates less often than the central manager's configuration says",
     details="The [watcher](watcher.md) finds it within two missed updates and the grace, and tries the host's port to"
     " name the cause. Three or more hosts that go together are one finding. It is Critical for those, and for an access"
     f" point. It ends when the host is back, with `condor_medic forget`, or after {duration(MISSED_FOR)}.",
+    reaches=Reach.LOST_HOST,
     explains=Explains(_explains),
     causes={
         "Unreachable": Cause(
@@ -46,6 +48,7 @@ FAULT = Fault(
         "UpdatesLost": Cause(
             "{who} stopped reporting, though the daemons run and answer.",
             "Run condor_medic check on {host}. Its updates are refused, or do not reach the collector.",
+            reaches=Reach.UNLISTED_HOST,
         ),
         "Unknown": Cause(
             "{who} stopped reporting, and could not be asked why.",
@@ -58,10 +61,13 @@ _TOGETHER = 3
 _BY_MASTER = {Seen.UNREACHABLE: "Unreachable", Seen.NOT_RUNNING: "CondorDown", Seen.SILENT: "Hung"}
 
 
-@FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS, ROSTER, SILENCES])
-def _silent(seen: Observations) -> Iterator[Finding]:
+@FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS, ROSTER, OVERRIDES])
+def _silent(seen: Observations) -> Iterator[Symptom]:
     hosts = [host for host in seen[LATE_HOSTS] if host.is_silent and host.name != seen.host]
-    silenced = {host.name for host in hosts if any(one.covers(host.name, FAULT.name) for one in seen[SILENCES])}
+    for name, why in seen[ROSTER].dropped.items():
+        seen.not_retested(FAULT.name, name, why)
+    silences = in_force(seen[OVERRIDES], Kind.SILENCE, seen.now)
+    silenced = {host.name for host in hosts if any(one.covers(host.name, FAULT.name) for one in silences)}
     for part in ([h for h in hosts if h.name in silenced], [h for h in hosts if h.name not in silenced]):
         for group in _by_time(part, seen[ROSTER]):
             causes = {host.name: _cause(host) for host in group if host.seen}
@@ -71,7 +77,7 @@ def _silent(seen: Observations) -> Iterator[Finding]:
             common = Counter(filter(None, causes.values())).most_common(1)
             for together in [gone] if len(gone) >= _TOGETHER else [[host] for host in gone]:
                 cause = (len(together) == 1 and causes.get(together[0].name)) or common[0][0]
-                yield _finding(cause, together, seen)
+                yield _symptom(cause, together, seen)
 
 
 def _by_time(hosts: Sequence[LateHost], roster: Roster) -> list[list[LateHost]]:
@@ -96,32 +102,27 @@ def _cause(host: LateHost) -> str | None:
     return "UpdatesLost" if late == {Seen.ANSWERS} else None
 
 
-def _finding(cause: str, hosts: Sequence[LateHost], seen: Observations) -> Finding:
-    from htcondor_medic.reports.watchers import Machine, as_watcher_finding
-
+def _symptom(cause: str, hosts: Sequence[LateHost], seen: Observations) -> Symptom:
     first, names = hosts[0], [host.name for host in hosts]
     late, entries = _first_late(first), [entry for host in hosts for entry in host.entries]
-    second_due = late.due + max(
-        0, seen[ROSTER].timers.interval(late) - seen.period
-    )  # a pass comes a period late at most
+    # A pass comes a period late at most.
+    second_due = late.due + max(0, seen[ROSTER].timers.interval(late) - seen.period)
     also = _shared(hosts, seen[ROSTER]) if hosts[1:] else ""
     if not also and all(entry.left_unseen for entry in entries):
-        also = "it left while the collector or the watcher was down, and so may have been shut down on purpose"
+        also = "It left while the collector or the watcher was down, and so may have been shut down on purpose."
     finding = FAULT.finding(
         cause,
         first.name,
         {"who": f"Each of {len(hosts):,} hosts ({some(sorted(names), 3)})" if hosts[1:] else first.name},
-        also=also,
+        also=[also],
         severity=Status.CRITICAL if hosts[1:] or any(entry.kind == SCHEDD for entry in entries) else Status.WARNING,
         since=first.heard,
-        htcondor_timeout=second_due - first.heard,
-        subject=f"{first.name} {first.heard}",
+        machines=tuple(
+            Machine(host.name, sum(one.cores for one in host.entries), sum(one.gpus for one in host.entries))
+            for host in hosts
+        ),
     )
-    machines = [
-        Machine(host.name, sum(one.cores for one in host.entries), sum(one.gpus for one in host.entries))
-        for host in hosts
-    ]
-    return as_watcher_finding(finding, seen.now, machines)
+    return Symptom(finding, f"{first.name} {first.heard}", second_due - first.heard)
 
 
 def _shared(hosts: Sequence[LateHost], roster: Roster) -> str:
@@ -133,7 +134,7 @@ def _shared(hosts: Sequence[LateHost], roster: Roster) -> str:
     prefix = os.path.commonprefix(list(names))  # noqa: RUF071  # these are not paths
     if len(prefix) > 2 and 2 * sum(name.startswith(prefix) for name in roster.by_host.keys() - names) < len(others):
         shared.append(f'names that start with "{prefix}"')
-    return f"they went together, and share {', '.join(shared)}" if shared else "they went together"
+    return f"They went together, and share {', '.join(shared)}." if shared else "They went together."
 
 
 def _traits(entries: Sequence[KnownDaemon]) -> set[str]:

@@ -12,7 +12,7 @@ from htcondor_medic.logs import exits
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.routine import STARTED
-from htcondor_medic.model import HOST_ROLES, Evidence, Finding, Role, Status
+from htcondor_medic.model import HOST_ROLES, Evidence, Role, Status, Symptom
 from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.processes import Process
@@ -62,7 +62,7 @@ _UNOPENABLE = r"can't (?:safe_open_wrapper|open)\((?P<path>[^,)]{0,300}Lock)\b.*
 
 
 @FAULT.rule(*HOST_ROLES, needs=[INSTANCE_LOCK])
-def _wrongly_held(seen: Observations) -> Iterator[Finding]:
+def _wrongly_held(seen: Observations) -> Iterator[Symptom]:
     lock = seen[INSTANCE_LOCK]
     if verdict := _judge(lock):
         cause, process = verdict
@@ -73,14 +73,13 @@ def _wrongly_held(seen: Observations) -> Iterator[Finding]:
             facts.update(condition="stopped" if process.stopped else "alive")
             evidence = Evidence("/proc/locks", None, f"pid {process.pid} ({process.name}), state {process.state}")
         severity = Status.WARNING if cause == "Deleted" else Status.CRITICAL
-        yield FAULT.finding(
-            cause, seen.host, facts, daemon="master", severity=severity, evidence=(evidence,), certain=True
-        )
+        finding = FAULT.finding(cause, seen.host, facts, daemon="master", severity=severity, evidence=(evidence,))
+        yield Symptom(finding, certain=True)
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
-    return (failures.finding(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
+    return (failures.symptom(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
 def _judge(lock: Lock) -> tuple[str, Process | None] | None:

@@ -15,7 +15,7 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SHADOW, BY_STARTD, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
 from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import HAS_SUBMISSIONS
-from htcondor_medic.model import Blame, Finding, Role, Who
+from htcondor_medic.model import Blame, Role, Symptom, Who
 from htcondor_medic.observe.daemon_logs import STARTD_LOG
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.text import duration
@@ -27,6 +27,8 @@ FAULT = Fault(
     blames=Blame.HOST_OR_SCHEDD,
     details="The job's log shows 022 and then 024. It takes one job that loses its starter twice on one host, and"
     " whose ad shows the restarts; or a startd that loses three starters in turn.",
+    ends_on_success=True,
+    may_lack=["signal"],
     causes={
         "WrapperMissing": Cause(
             "The starter on {host} dies, not the job: it cannot run the USER_JOB_WRAPPER.",
@@ -42,7 +44,7 @@ FAULT = Fault(
         ),
         "Vanished": Cause(
             "The starter on {host} died, not the job: the shadow lost it, and the startd no longer had the job.",
-            'on {host}, look for "Starter pid" in the StartLog, and read the end of the slot\'s StarterLog.',
+            'On {host}, look for "Starter pid" in the StartLog, and read the end of the slot\'s StarterLog.',
         ),
         "LeaseExpired": Cause(
             "The shadow lost the starter on {host}, and could not reach it again before the job's lease ended.",
@@ -57,21 +59,19 @@ FAULT = Fault(
 )
 
 
-def _extra_details(history: LogHistory, failures: HostFailures) -> str:
-    """What saved logs show beside the cause."""
-    clauses = []
+def _extra_details(history: LogHistory, failures: HostFailures) -> Iterator[str]:
+    """Sentences on what saved logs show beside the cause."""
     events = [series for series in failures.series if series.jobs]
     if events and all(history.notes.of_log(one.log, HAS_SUBMISSIONS) and not one.had_started for one in events):
         runs_others = failures.host in history.attempts.hosts
-        clauses.append("these jobs never started there" if runs_others else "no job ever started there")
+        yield "These jobs never started there." if runs_others else "No job ever started there."
     of_startd = {series.log for series in failures.series if series.writer == "startd" and not events}
     left = idle_slots.left_idle(history) if of_startd else ()
     if idle := next((one for one in left if one.death.log in of_startd), None):
-        clauses.append(f"a slot was left Claimed/Idle for at least {duration(idle.seconds)}")
+        yield f"A slot was left Claimed/Idle for at least {duration(idle.seconds)}."
     if late := next((series for series in failures.series if "after_the_job" in series.facts), None):
-        which = "it" if late.cause == failures.cause else "another starter there"
-        clauses.append(f"{which} aborted after its job had finished, on the error {late.facts['after_the_job']}")
-    return "; ".join(clauses)
+        which = "It" if late.cause == failures.cause else "Another starter there"
+        yield f"{which} aborted after its job had finished, on the error {late.facts['after_the_job']}."
 
 
 restarts.add_rules(FAULT, never_the_job=["LeaseExpired"], also=_extra_details)
@@ -91,8 +91,8 @@ _KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
 
 
 @FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
-def _starters_die_here(seen: Observations) -> Iterator[Finding]:
-    return (one.finding() for one in live_failures(seen[STARTD_LOG], FAULT, seen.host) if one.bursts >= 3)
+def _starters_die_here(seen: Observations) -> Iterator[Symptom]:
+    return (one.symptom() for one in live_failures(seen, seen[STARTD_LOG], FAULT) if one.bursts >= 3)
 
 
 def _lost(history: LogHistory, line: Line, cause: str, host: str | None) -> None:

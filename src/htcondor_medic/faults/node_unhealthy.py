@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from htcondor_medic.attributes import string
 from htcondor_medic.detect.fault import Cause, Fault
-from htcondor_medic.model import Finding, Role
+from htcondor_medic.model import Reach, Role, Symptom
 from htcondor_medic.observe.node_health import NODE_HEALTH
 from htcondor_medic.observe.probe import Observations
 
@@ -16,6 +16,7 @@ FAULT = Fault(
     quiet_for="a drain; a desktop whose owner is at it",
     details="For a script that runs from `STARTD_CRON`, name its results, as in `MEDIC_NODE_HEALTHY = NODE_IS_HEALTHY`"
     " and `MEDIC_NODE_REASON = NODE_STATUS`. While the first is neither true nor false, the node is unknown.",
+    reaches=Reach.CLOSED_HOST,
     causes={
         "SiteCheck": Cause(
             "The site's health check fails on {host}: {why}.",
@@ -34,7 +35,7 @@ FAULT = Fault(
 
 
 @FAULT.rule(Role.STARTD, needs=[NODE_HEALTH])
-def _closed(seen: Observations) -> Iterator[Finding]:
+def _closed(seen: Observations) -> Iterator[Symptom]:
     health = seen[NODE_HEALTH]
     slots = {string(slot, "Name"): slot for slot in health.slots}
     by_cause: dict[str, Mapping[str, str]] = {
@@ -47,4 +48,4 @@ def _closed(seen: Observations) -> Iterator[Finding]:
         if names := sorted(reasons.keys() - named):
             named.update(names)
             facts, part = {"why": reasons[names[0]].rstrip(".")}, () if len(names) == len(slots) else tuple(names)
-            yield FAULT.finding(cause, seen.host, facts, daemon="startd", slots=part, certain=True)
+            yield Symptom(FAULT.finding(cause, seen.host, facts, daemon="startd", slots=part), certain=True)

@@ -14,13 +14,13 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_STARTD
 from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import CONNECT_ERROR, ConnectError
-from htcondor_medic.model import Blame, Evidence, Finding, Role
+from htcondor_medic.model import Blame, Evidence, Healable, Role, Symptom
 from htcondor_medic.observe.idle_claims import IDLE_CLAIMS, SLACK, IdleClaim
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.text import date_and_time
 
-SCHEDD_HUNG = "ScheddHung"
+SCHEDD_HUNG, SCHEDD_UNREACHABLE, GHOST_JOB = "ScheddHung", "ScheddUnreachable", "GhostJob"
 _VACATE = "Free the slot with condor_medic heal on {host}, or wait until CLAIM_WORKLIFE ends."
 
 FAULT = Fault(
@@ -37,6 +37,7 @@ FAULT = Fault(
     " since the schedd lists no"
     " parallel claims. The same holds for a schedd older than 24.11.2 with over 300 running jobs, which cannot filter"
     " its list; its other idle claims are reported as not checked.",
+    may_lack=["address"],
     causes={
         "Forgotten": Cause(
             "The slot is Claimed/Idle for the schedd {schedd}, which no longer knows of the claim.", _VACATE
@@ -45,7 +46,7 @@ FAULT = Fault(
             "The slot is Claimed/Idle for the schedd {schedd}, and connections to it at {address} are refused.",
             f"Start the schedd {{schedd}} again; if it is running, a firewall resets the connections. {_VACATE}",
         ),
-        "GhostJob": Cause(
+        GHOST_JOB: Cause(
             "The slot is Claimed/Idle, while the schedd {schedd} believes that a job is running on it.",
             "condor_medic check on {schedd} names the job's shadow. Killing that frees the slot and reruns the job.",
         ),
@@ -54,7 +55,7 @@ FAULT = Fault(
             " not answer.",
             "Run condor_medic check on {schedd}. Do not vacate the slot meanwhile, which would stall this startd.",
         ),
-        "ScheddUnreachable": Cause(
+        SCHEDD_UNREACHABLE: Cause(
             "The slot is Claimed/Idle for the schedd {schedd}, which cannot be reached at {address}.",
             "See whether {schedd} is up, and whether a firewall or an MTU mismatch drops packets from {host}.",
         ),
@@ -65,13 +66,13 @@ _BY_REACHABILITY = {Reachability.GONE: "ScheddGone", Reachability.SILENT: SCHEDD
 
 
 @FAULT.rule(Role.STARTD, needs=[IDLE_CLAIMS])
-def idle_for_no_one(seen: Observations) -> Iterator[Finding]:
+def idle_for_no_one(seen: Observations) -> Iterator[Symptom]:
     for claim in seen[IDLE_CLAIMS]:
         if verdict := _judge(claim):
             cause, since = verdict
             restarted = cause == "Forgotten" and since is not None
             state = f"{claim.slot} is Claimed/Idle since {date_and_time(claim.idle_since)}"
-            yield FAULT.finding(
+            finding = FAULT.finding(
                 cause,
                 seen.host,
                 {"schedd": claim.schedd, "address": parse_address(claim.address)},
@@ -81,10 +82,12 @@ def idle_for_no_one(seen: Observations) -> Iterator[Finding]:
                 jobs=(job_id(claim.job),) if claim.job else (),
                 since=None if since is None else int(since),
                 evidence=(Evidence("startd", None, state),),
-                subject=claim.subject,
+            )
+            yield Symptom(
+                finding,
+                claim.subject,
                 certain=claim.reachability is not Reachability.ANSWERED or restarted,
-                healable=_may_vacate(claim, cause),
-                heals_in_mass_failure=restarted,
+                healable=Healable(in_mass_failure=restarted) if _may_vacate(claim, cause) else None,
             )
 
 
@@ -117,10 +120,10 @@ def _may_vacate(claim: IdleClaim, cause: str) -> bool:
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     for failures in saved_failures(seen[SAVED_LOGS], FAULT):
         if failures.bursts > 1 or any(series.conclusive for series in failures.series):
-            yield failures.finding(facts={"schedd": failures.facts.get("address", "that claimed it")})
+            yield failures.symptom(facts={"schedd": failures.facts.get("address", "that claimed it")})
 
 
 _SESSION_REJECTED: Topic[bool] = Topic("session rejected")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,30 +11,42 @@ from htcondor_medic.attributes import cluster_of
 from htcondor_medic.detect.counting import count_failures
 from htcondor_medic.detect.fault import Fault
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, saved_failures
+from htcondor_medic.facts.bad_host import Standing
+from htcondor_medic.facts.evictions import restarts_on_errors
 from htcondor_medic.logs.attempts import Attempts
 from htcondor_medic.logs.history import LogHistory
-from htcondor_medic.model import Advice, Finding, Role, Who
+from htcondor_medic.logs.suspects import suspects
+from htcondor_medic.model import Advice, Role, Symptom, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS
-from htcondor_medic.observe.failing_jobs import FAILING_JOBS, restarts_on_errors
-from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.failing_jobs import FAILING_JOBS
+from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD, Schedd
 
 EVERYWHERE = "FailsEverywhere"
 """The cause that blames the job and no host."""
-_BAD_HOSTS_AT_ONCE = 4
-"""A host that has less than its share among so many is one of many on which those jobs fail now and then."""
+_WITH_THE_HOST = {
+    Standing.CLEAR: "",
+    Standing.SUSPECT: "Jobs of the same cluster run on other hosts, so the fault may be this host's.",
+    Standing.BAD: "Jobs of the same cluster run on other hosts, so the fault is this host's.",
+}
 
 
 def add_rules(
-    fault: Fault, never_the_job: Collection[str], also: Callable[[LogHistory, HostFailures], str] = lambda *_: ""
+    fault: Fault,
+    never_the_job: Collection[str],
+    also: Callable[[LogHistory, HostFailures], Iterable[str]] = lambda *_: (),
+    needs: Sequence[Probe[Any]] = (),
 ) -> None:
-    """`never_the_job` names the causes that no job can have of itself. `also` gives a clause for saved logs."""
+    """Gives the fault its rules for a schedd and for saved logs.
 
-    @fault.rule(Role.SCHEDD, needs=[SCHEDD, SHADOW_LOG, FAILING_JOBS, EXECUTE_POINTS])
-    def _jobs_keep_restarting(seen: Observations) -> Iterator[Finding]:
-        found = live_failures(seen[SHADOW_LOG], fault, seen.host, seen[EXECUTE_POINTS])
+    `never_the_job` names the causes that no job can have of itself. `also` gives further sentences for saved logs.
+    """
+
+    @fault.rule(Role.SCHEDD, needs=[SCHEDD, SHADOW_LOG, FAILING_JOBS, *needs, EXECUTE_POINTS])
+    def _jobs_keep_restarting(seen: Observations) -> Iterator[Symptom]:
+        found = live_failures(seen, seen[SHADOW_LOG], fault, seen[EXECUTE_POINTS])
         broken = _broken_clusters(seen[SHADOW_LOG].attempts, found, never_the_job)
         everywhere = sum((Counter(failures.open_jobs) for failures in found), Counter[str]())
 
@@ -46,56 +58,42 @@ def add_rules(
         return _by_cluster(found, restarts, broken, never_the_job, seen[SCHEDD])
 
     @fault.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-    def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+    def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
         history = seen[SAVED_LOGS]
         found = saved_failures(history, fault)
         broken = _broken_clusters(history.attempts, found, never_the_job)
-        spread = Counter[str]()
-        for job, failed in (item for failures in found for item in failures.jobs.items()):
-            spread[cluster_of(job)] += failed.times
+        standings = {history.host_at(one.host): one.standing for one in suspects(history.attempts)}
         for failures in found:
             by_job = {job for job in failures.jobs if cluster_of(job) in broken and failures.cause not in never_the_job}
             if by_job:
                 yield _of_jobs(replace(failures, host=None, skew=0), by_job, cause=EVERYWHERE)
             if len(by_job) < len(failures.jobs) or not by_job:  # an execute point's own logs name no job
-                jobs = failures.jobs.keys() - by_job
-                finding = _of_jobs(failures, jobs, also=also(history, failures))
-                is_bad = _is_bad_host(history, failures, spread)
-                yield _blaming_the_host(history, failures, finding) if is_bad else finding
+                is_shadows = failures.cause == "ShadowError" or not failures.jobs
+                of_host = Standing.CLEAR if is_shadows else standings.get(failures.host or "", Standing.CLEAR)
+                sentences = [*also(history, failures), _WITH_THE_HOST[of_host]]
+                symptom = _of_jobs(failures, failures.jobs.keys() - by_job, also=sentences)
+                yield _blaming_the_host(symptom) if of_host is Standing.BAD else symptom
 
 
-def _of_jobs(failures: HostFailures, jobs: Collection[str], **fields: Any) -> Finding:
-    first = next((one for job, one in failures.jobs.items() if job in jobs), None)
+def _of_jobs(
+    failures: HostFailures, jobs: Collection[str], cause: str | None = None, also: Iterable[str] = ()
+) -> Symptom:
+    error = next((one.error for job, one in failures.jobs.items() if job in jobs), "")
     facts = {"host": "an execute point that the log does not name"} if jobs and not failures.host else {}
     count = count_failures(failures.series, jobs)
-    return failures.finding(jobs=jobs, facts=facts, quote=first.error if first else "", count=count, **fields)
+    return failures.symptom(cause=cause, facts=facts, also=also, error=error, jobs=tuple(jobs), count=count)
 
 
-def _is_bad_host(history: LogHistory, failures: HostFailures, spread: Mapping[str, int]) -> bool:
-    """Jobs keep failing there, seldom anywhere else, and run well on another host. `spread` counts by cluster."""
-    times = [one.times for one in failures.jobs.values()]
-    is_repeated = max(times, default=0) >= 2 or sum(series.bursts for series in failures.series if series.jobs) >= 3
-    if not (failures.host and is_repeated) or failures.cause == "ShadowError":
-        return False
-    clusters = set(map(cluster_of, failures.jobs))
-    totals = filter(None, map(history.attempts.clusters.get, clusters))
-    runs_elsewhere = any(history.host_at(host) != failures.host for one in totals for host in one.good_hosts)
-    return runs_elsewhere and _BAD_HOSTS_AT_ONCE * sum(times) >= sum(spread[cluster] for cluster in clusters)
-
-
-def _blaming_the_host(history: LogHistory, failures: HostFailures, finding: Finding) -> Finding:
-    """Success elsewhere proves the blame, and no repair. Only a later good run on that host shows one."""
-    records = (history.attempts.hosts.get(series.host or "") for series in failures.series)
-    is_repaired = any(one and (one.good_start or 0) > failures.last for one in records)
-    advice = finding.advice
+def _blaming_the_host(symptom: Symptom) -> Symptom:
+    """That the jobs have since run elsewhere does not resolve it: no job has run well on that host."""
+    advice = symptom.finding.advice
     if advice.who is not Who.ADMIN:
         advice = Advice(
             Who.ADMIN,
-            f"Read the StarterLog on {finding.host} and fix what the error names, or close that host to new jobs with"
-            " START = false.",
+            f"Read the StarterLog on {symptom.finding.host} and fix what the error names, or close that host to new"
+            " jobs with START = false.",
         )
-    reason = f"{finding.reason} Jobs of the same cluster run on other hosts, so the fault is this host's."
-    return replace(finding, reason=reason, advice=advice, resolved=finding.resolved and is_repaired)
+    return symptom.with_finding(advice=advice, resolved=False)
 
 
 def _by_cluster(
@@ -104,7 +102,7 @@ def _by_cluster(
     broken: Collection[str],
     never_the_job: Collection[str],
     schedd: Schedd,
-) -> Iterator[Finding]:
+) -> Iterator[Symptom]:
     """A finding for each cluster, since an error is quoted only to the cluster that it was given to."""
     blamed: set[str] = set()
     for failures in found:
@@ -117,9 +115,9 @@ def _by_cluster(
             if by_job := cluster in broken and own.cause not in never_the_job:
                 own = replace(own, host=None, skew=0)
                 blamed.update(jobs)
-            cause, quote, subject = EVERYWHERE if by_job else None, own.jobs[jobs[0]].error, f"{own.host} {cluster}"
-            finding = own.finding(cause=cause, jobs=jobs, seen_by=schedd, quote=quote, subject=subject)
-            yield replace(finding, count=0) if at else finding
+            cause, error, count = EVERYWHERE if by_job else None, own.jobs[jobs[0]].error, 0 if at else own.count
+            symptom = own.symptom(cause=cause, seen_by=schedd, error=error, jobs=tuple(jobs), count=count)
+            yield symptom._replace(subject=f"{own.host} {cluster}")
 
 
 def _met_by(failures: HostFailures, jobs: list[str]) -> HostFailures:

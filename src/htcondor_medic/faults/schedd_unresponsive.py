@@ -12,7 +12,7 @@ from htcondor_medic.logs import exits
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.tools import ToolError, on_tool_error
-from htcondor_medic.model import Blame, Finding, Role, Status
+from htcondor_medic.model import Blame, Finding, Role, Status, Symptom
 from htcondor_medic.observe.late_hosts import LATE_HOSTS, Seen
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -57,30 +57,23 @@ FAULT = Fault(
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD_STATUS])
-def _no_answer(seen: Observations) -> Iterator[Finding]:
+def _no_answer(seen: Observations) -> Iterator[Symptom]:
     schedd = seen[SCHEDD_STATUS]
     if not schedd.ad:
         process, cause = schedd.processes.schedd, "Unknown"
         if process:
             cause = "Stopped" if process.stopped else "DiskWait" if process.state == "D" else cause
-        yield FAULT.finding(
-            cause,
-            seen.host,
-            {"pid": process and process.pid},
-            daemon="schedd",
-            severity=Status.CRITICAL,
-            schedd=schedd.name,
-            subject="schedd",
-            certain=True,
-        )
+        facts = {"pid": process and process.pid}
+        finding = FAULT.finding(cause, seen.host, facts, daemon="schedd", severity=Status.CRITICAL, schedd=schedd.name)
+        yield Symptom(finding, "schedd", certain=True)
 
 
 @FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS])
-def _late_and_silent(seen: Observations) -> Iterator[Finding]:
+def _late_and_silent(seen: Observations) -> Iterator[Symptom]:
     for host in seen[LATE_HOSTS]:
         for schedd in host.entries if host.seen.get("schedd") is Seen.SILENT else ():
             if schedd.kind == "schedd" and schedd.due:
-                yield FAULT.finding(
+                finding = FAULT.finding(
                     "Unknown",
                     host.name,
                     {},
@@ -89,11 +82,12 @@ def _late_and_silent(seen: Observations) -> Iterator[Finding]:
                     schedd=schedd.name,
                     since=schedd.due,
                 )
+                yield Symptom(finding)
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
-    return (failures.finding(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
+    return (failures.symptom(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
 @on_tool_error(FAULT.log)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
+from htcondor_medic.attributes import Ad, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.detect.fault import Cause, Fault
+from htcondor_medic.facts.bad_host import AT_ONCE
+from htcondor_medic.facts.evictions import Evicted, why_evicted
 from htcondor_medic.facts.hold_reasons import OVER_LIMIT, code_of
 from htcondor_medic.faults import restarts
 from htcondor_medic.faults.lost_starter import LOST
@@ -15,6 +19,9 @@ from htcondor_medic.logs.history import Eviction, LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SHADOW, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
 from htcondor_medic.model import Blame, Who
+from htcondor_medic.observe.daemon_logs import SHADOW_LOG
+from htcondor_medic.observe.failing_jobs import FAILING_JOBS
+from htcondor_medic.observe.probe import Judgement, Observations
 from htcondor_medic.text import with_errno_text
 
 FAULT = Fault(
@@ -53,7 +60,6 @@ FAULT = Fault(
     },
 )
 
-restarts.add_rules(FAULT, never_the_job=["ScratchDir", "NoConnectionBack"])
 
 _HOLD_FOLLOWS = 30
 """A shadow reports the hold only when the starter has cleaned up."""
@@ -81,10 +87,32 @@ def _record(history: LogHistory, line: Line, attempt: Attempt | None, error: str
         history.attempts.failed(line, attempt, Failure(cause))
 
 
-@FAULT.log.on_eviction_by_error
-def _evicted(history: LogHistory, eviction: Eviction, error: str) -> None:
-    """The reason is that of the job's last vacate, which may have been on another host."""
-    _record(history, eviction.line, eviction.attempt, _FROM_STARTER.sub("", error, count=1), by_starter=True)
+def _explain_evictions(seen: Observations, _: object) -> None:
+    """Counts as failures those evictions that the jobs' ads show to be errors, and keeps those not yet explained."""
+    history = seen[SHADOW_LOG]
+    times = Counter(line.job for line, _ in history.evictions)
+    evictions, history.evictions = history.evictions, []
+    for line, attempt in evictions:
+        job = seen[FAILING_JOBS].get(line.job or "", {})
+        why = why_evicted(job, times[line.job])
+        if why is Evicted.ERROR:
+            _record(history, line, attempt, _error_of(history, Eviction(line, attempt), job), by_starter=True)
+        elif why is Evicted.HELD and (line.time or 0) - (attempt.time or 0) <= AT_ONCE:
+            history.attempts.failed(line, attempt, Failure.HELD)
+        elif why is Evicted.NOT_YET:
+            history.evictions.append(Eviction(line, attempt))
+
+
+def _error_of(history: LogHistory, eviction: Eviction, job: Ad) -> str:
+    """The reason of the job's last vacate, which may have been on another host. While it runs, its last error here."""
+    name = eviction.line.job or ""
+    earlier = (one for one in history.failures.of_job(eviction.line.log, name) if one.fault == FAULT.name)
+    last = next((one.jobs[name].error for one in earlier if one.host == eviction.attempt.host), "")
+    return _FROM_STARTER.sub("", string(job, "VacateReason") or last, count=1)
+
+
+EVICTIONS = Judgement("the evicted jobs", _explain_evictions, [SHADOW_LOG, FAILING_JOBS])
+restarts.add_rules(FAULT, never_the_job=["ScratchDir", "NoConnectionBack"], needs=[EVICTIONS])
 
 
 @FAULT.log.on(IN_EVENT_LOG, "Shadow exception!", rf" ?(?! ?{LOST})(?P<error>.*?)(?: ?[\d.]{{1,24}} - Run Bytes|$)")

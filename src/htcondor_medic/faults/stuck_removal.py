@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from htcondor_medic.attributes import Ad, Universe, integer, is_dag, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.detect.fault import Cause, Fault, Remedy, Unit
-from htcondor_medic.model import Blame, Evidence, Finding, Role, Who
+from htcondor_medic.model import Blame, Evidence, Healable, Role, Symptom, Who
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.removed_jobs import DEFAULT_VACATE_TIME, REMOVED_JOBS, RemovedJob, RemovedJobs
 from htcondor_medic.observe.schedd import SCHEDD
@@ -72,14 +72,14 @@ FAULT = Fault(
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, REMOVED_JOBS])
-def still_in_x(seen: Observations) -> Iterator[Finding]:
+def still_in_x(seen: Observations) -> Iterator[Symptom]:
     for job in seen[REMOVED_JOBS].jobs:
         cause = _cause(job)
         if cause is None or (timeout := _timeout(job, cause, seen[REMOVED_JOBS])) is None:
             continue
         ad, removed_at = job.ad, integer(job.ad, "EnteredCurrentStatus")
         forceable = cause in ("ShadowHung", SHADOW_WAITING) and job.vacate_time is not None
-        yield FAULT.finding(
+        finding = FAULT.finding(
             cause,
             host_of(string(ad, "RemoteHost")) or seen.host if cause == SHADOW_WAITING else seen.host,
             {"pid": job.process and job.process.pid, "loss": _loss(ad, cause)},
@@ -88,11 +88,10 @@ def still_in_x(seen: Observations) -> Iterator[Finding]:
             jobs=(job.id,),
             since=None if cause in _AGED_FROM_FIRST_SIGHT else removed_at or None,
             evidence=(Evidence("job queue", None, f"job {job.id} is in X since {date_and_time(removed_at)}"),),
-            subject=job.subject,
-            htcondor_timeout=timeout + seen[REMOVED_JOBS].backlog,
-            healable=forceable and not _keeps_output(ad) and not _is_routed(ad),
-            heals_in_mass_failure=cause == "ShadowHung",
         )
+        is_safe = forceable and not _keeps_output(ad) and not _is_routed(ad)
+        healable = Healable(in_mass_failure=cause == "ShadowHung") if is_safe else None
+        yield Symptom(finding, job.subject, timeout + seen[REMOVED_JOBS].backlog, healable=healable)
 
 
 def _cause(job: RemovedJob) -> str | None:

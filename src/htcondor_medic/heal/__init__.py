@@ -1,1 +1,1 @@
-"""Remedies: planned purely, journalled, and carried out through one door."""
+"""Remedies. The planner decides, and only `Healer` takes an action."""

@@ -5,21 +5,22 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Optional
 
 from htcondor_medic.attributes import cluster_of
 from htcondor_medic.detect.fault import Remedy, Unit
 from htcondor_medic.detect.tracker import SymptomAge
-from htcondor_medic.model import Finding
+from htcondor_medic.model import Symptom
 from htcondor_medic.settings import Settings
+from htcondor_medic.text import duration
 
 HOUR = 3600
 MAX_ATTEMPTS = 3
 MASS_FAILURE = 5
 
-Choice = Callable[[Finding], Optional[Finding]]
-"""Gives the part of a finding that is to be healed."""
+Choice = Callable[[Symptom], Optional[Symptom]]
+"""Gives the part of a symptom that is to be healed."""
 
 
 class Step(enum.Enum):
@@ -39,7 +40,7 @@ class Reason(enum.Enum):
     NO_SAFE_REMEDY = Step.WAIT, "Healing has no safe remedy for this case"
     UNKNOWN = Step.WAIT, "Healing waits, because not everything about this fault could be checked"
     OUTCOME_PENDING = Step.WAIT, "Healing waits for the outcome of its last action"
-    TOO_YOUNG = Step.WAIT, "Healing waits until the finding is as old as MEDIC_HEAL_AFTER"
+    TOO_YOUNG = Step.WAIT, "Healing will act by itself"
     NO_TIME = Step.WAIT, "Healing leaves this to the next pass"
     CHANGED = Step.WAIT, "Healing found that it has changed, and left it alone"
     GAVE_UP = Step.HOLD, f"Healing has given up after {MAX_ATTEMPTS} attempts"
@@ -52,7 +53,7 @@ class Reason(enum.Enum):
 @dataclass(frozen=True)
 class Decision:
     reason: Reason
-    findings: tuple[Finding, ...]
+    symptoms: tuple[Symptom, ...]
     """What one action would cover."""
     detail: str = ""
 
@@ -84,36 +85,38 @@ class Situation(NamedTuple):
     """An admin asks for it, so MEDIC_HEAL and MEDIC_HEAL_AFTER are ignored."""
 
 
-def subjects(finding: Finding, remedy: Remedy) -> list[str]:
+def subjects(symptom: Symptom, remedy: Remedy) -> list[str]:
     """What attempts are counted against."""
-    return [f"{finding.key} {job}" for job in finding.jobs] if remedy.unit is Unit.JOB else [finding.key]
+    return [f"{symptom.key} {job}" for job in symptom.finding.jobs] if remedy.unit is Unit.JOB else [symptom.key]
 
 
-def everything(finding: Finding) -> Finding:
-    return finding
+def everything(symptom: Symptom) -> Symptom:
+    return symptom
 
 
 def plan(
-    findings: Sequence[Finding], ages: Mapping[str, SymptomAge], situation: Situation, choose: Choice = everything
+    symptoms: Sequence[Symptom], ages: Mapping[str, SymptomAge], situation: Situation, choose: Choice = everything
 ) -> list[Decision]:
-    """`findings` are all those of this pass, so that a mass failure shows even if only one is chosen."""
-    settings, counts = situation.settings, Counter(finding.fault for finding in findings)
+    """`symptoms` are all those of this pass, so that a mass failure shows even if only one is chosen."""
+    settings, counts = situation.settings, Counter(symptom.finding.fault for symptom in symptoms)
     attempts = Counter(subject for action in situation.history for subject in action.subjects)
     pending = {subject for action in situation.history if not action.has_outcome for subject in action.subjects}
     wanted = [
-        one for one in findings if one.fault in situation.remedies and (situation.by_hand or one.fault in settings.heal)
+        one
+        for one in symptoms
+        if one.finding.fault in situation.remedies and (situation.by_hand or one.finding.fault in settings.heal)
     ]
 
     decisions = []
-    due: dict[str, list[Finding]] = {}
-    for finding in filter(None, (choose(_with_its_jobs(one)) for one in wanted)):
-        remedy = situation.remedies[finding.fault]
+    due: dict[str, list[Symptom]] = {}
+    for symptom in filter(None, (choose(_with_its_jobs(one)) for one in wanted)):
+        remedy = situation.remedies[symptom.finding.fault]
         if remedy.unit is Unit.JOB:
-            pairs = zip(finding.jobs, subjects(finding, remedy))
+            pairs = zip(symptom.finding.jobs, subjects(symptom, remedy))
             left = tuple(job for job, name in pairs if attempts[name] < MAX_ATTEMPTS and name not in pending)
-            finding = replace(finding, jobs=left or finding.jobs)
-        names, age, count = subjects(finding, remedy), ages.get(finding.key), counts[finding.fault]
-        if not finding.healable or not names:
+            symptom = symptom.with_finding(jobs=left or symptom.finding.jobs)
+        names, age, count = subjects(symptom, remedy), ages.get(symptom.key), counts[symptom.finding.fault]
+        if not symptom.healable or not names:
             reason = Reason.NO_SAFE_REMEDY
         elif age and age.unknown:
             reason = Reason.UNKNOWN
@@ -121,20 +124,21 @@ def plan(
             reason = Reason.OUTCOME_PENDING
         elif remedy.can_fail and any(attempts[name] >= MAX_ATTEMPTS for name in names):
             reason = Reason.GAVE_UP
-        elif not (situation.by_hand or _is_old_enough(age, settings.heal_after * remedy.waits)):
-            reason = Reason.TOO_YOUNG
         elif situation.obstacle:
             reason = Reason.BLOCKED
-        elif count >= MASS_FAILURE and count > situation.population / 4 and not finding.heals_in_mass_failure:
+        elif count >= MASS_FAILURE and count > situation.population / 4 and not symptom.healable.in_mass_failure:
             reason = Reason.MASS_FAILURE
+        elif not (situation.by_hand or _is_old_enough(age, settings.heal_after * remedy.waits)):
+            reason = Reason.TOO_YOUNG
         else:
-            action = cluster_of(finding.jobs[0]) if remedy.unit is Unit.CLUSTER else finding.key
-            due.setdefault(action, []).append(finding)
+            action = cluster_of(symptom.finding.jobs[0]) if remedy.unit is Unit.CLUSTER else symptom.key
+            due.setdefault(action, []).append(symptom)
             continue
-        decisions.append(Decision(reason, (finding,), (situation.obstacle or "") if reason is Reason.BLOCKED else ""))
+        details = {Reason.BLOCKED: situation.obstacle or "", Reason.TOO_YOUNG: _when(settings)}
+        decisions.append(Decision(reason, (symptom,), details.get(reason, "")))
 
     room = settings.heal_limit - sum(action.age < HOUR for action in situation.history)
-    for at, group in enumerate(sorted(due.values(), key=lambda group: group[0].since or 0)):
+    for at, group in enumerate(sorted(due.values(), key=lambda group: group[0].finding.since or 0)):
         used_up = room <= (0 if settings.dry_run else at)  # a dry run uses none of it
         decisions.append(
             Decision(Reason.LIMIT if used_up else Reason.DRY_RUN if settings.dry_run else Reason.DUE, tuple(group))
@@ -142,8 +146,15 @@ def plan(
     return decisions
 
 
-def _with_its_jobs(finding: Finding) -> Finding:
-    return finding if finding.to_heal is None else replace(finding, jobs=finding.to_heal)
+def _when(settings: Settings) -> str:
+    """When healing will act. It has no time of day, which would change on the jobs' ads."""
+    only = ", as a dry run" if settings.dry_run else ""
+    return f"once this has been a finding for {duration(settings.heal_after)} (MEDIC_HEAL_AFTER){only}"
+
+
+def _with_its_jobs(symptom: Symptom) -> Symptom:
+    jobs = symptom.healable and symptom.healable.jobs
+    return symptom if jobs is None else symptom.with_finding(jobs=jobs)
 
 
 def _is_old_enough(age: SymptomAge | None, heal_after: float) -> bool:

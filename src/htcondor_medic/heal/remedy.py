@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
-from htcondor_medic.model import Finding
+from htcondor_medic.model import Symptom
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.probe import Observations, Probe, ProbeRunner
 from htcondor_medic.store.journal import Details, Entry
 
 
@@ -18,24 +18,35 @@ class Outcome(NamedTuple):
     text: str
 
 
-class Action(Protocol):
-    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
-        """`findings` are all of this pass's that have this remedy."""
+class Published(NamedTuple):
+    """The attributes through which a remedy works."""
 
-    def describe(self, findings: Sequence[Finding]) -> str:
+    on_daemon: Mapping[str, object] = {}
+    by_slot: Mapping[str, dict[str, object]] = {}
+
+
+class BaseAction(Protocol):
+    def __init__(self, context: PassContext, symptoms: Sequence[Symptom]) -> None:
+        """`symptoms` are all of this pass's that have this remedy."""
+
+    def describe(self, symptoms: Sequence[Symptom]) -> str:
         """The action in words, such as "vacate slot1_1@ep7"."""
 
-    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
-        """Checks again. Gives the findings that are still just as they were, and facts for the intent to keep.
+    def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
+        """Checks again. Gives the symptoms that are still just as they were, and facts for the intent to keep.
 
         Raises `MedicError`, saying what is missing, if the remedy cannot be used here.
         """
 
-    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
+    def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
         """Only the healer calls this, once the intent is on disk."""
 
     def outcome(self, intent: Entry, age: float) -> Outcome | None:
         """None while it is too early to say."""
+
+    def attributes(self, pending: Sequence[Entry], probes: ProbeRunner, obstacle: str | None) -> Published:
+        """For the hook to publish after this pass. `pending` are its intents that have no outcome yet."""
+        return Published()
 
 
 def for_second_check(context: PassContext) -> PassContext:
@@ -45,11 +56,11 @@ def for_second_check(context: PassContext) -> PassContext:
 
 def unchanged(
     context: PassContext,
-    findings: Sequence[Finding],
-    rule: Callable[[Observations], Iterable[Finding]],
+    symptoms: Sequence[Symptom],
+    rule: Callable[[Observations], Iterable[Symptom]],
     fresh: Mapping[Probe[Any], object],
-) -> list[Finding]:
-    """Those of the findings that the rule gives again, and as healable, from fresh values."""
-    seen = Observations(context.role, context.host, context.now.wall, context.settings.period, fresh)
-    same = {(finding.key, finding.cause) for finding in rule(seen) if finding.healable}
-    return [finding for finding in findings if (finding.key, finding.cause) in same]
+) -> list[Symptom]:
+    """Those of the symptoms that the rule gives again, and as healable, from fresh values."""
+    seen = Observations(context, fresh)
+    same = {(symptom.key, symptom.finding.cause) for symptom in rule(seen) if symptom.healable}
+    return [symptom for symptom in symptoms if (symptom.key, symptom.finding.cause) in same]

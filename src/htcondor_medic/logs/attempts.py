@@ -15,15 +15,13 @@ from htcondor_medic.attributes import cluster_of
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.notes import put_bounded
 
-AT_ONCE = 30
-"""A job that exits with an error or is held within so many seconds may never really have run."""
 MAX_ATTEMPTS = 200_000
 MAX_CLUSTERS = 20_000
 MAX_HOSTS = 20_000
 MAX_FAILED = 100_000
 """Failed attempts, over all hosts. Beyond this the hosts with the fewest lose theirs."""
 KEPT_FOR = 86400
-"""How long a live hook remembers a host's failures when no job runs well there."""
+"""How long a live hook remembers a host's failures when nothing succeeds there."""
 _LONGEST_FAILURE = 300
 
 Key = tuple[str, str]

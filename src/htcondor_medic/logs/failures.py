@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -94,6 +94,16 @@ class FailureSeries:
     @property
     def key(self) -> str:
         return f"{self.fault}|{self.cause}|{self.log}|{self.host}|{self.daemon}"
+
+    def lifetime(self, period: float) -> float:
+        """After so many seconds without a failure, it has stopped."""
+        repeating = max(2.5 * self.gap, 1.5 * period + 2) + 2 * self.longest
+        return LONE_FAILURE if self.bursts < 2 else repeating
+
+
+def subject_of_series(host: str | None, daemon: str | None) -> str:
+    """Tells one fault's findings apart."""
+    return f"{host} {daemon}"
 
 
 class Failures:
@@ -199,14 +209,13 @@ class Failures:
         elif not series.over:
             series.over, series.ended = True, time
 
-    def expire(self, log: str, now: float, period: float) -> None:
-        """Drops from a live log's series whatever has stopped happening."""
+    def expire(self, log: str, now: float, period: float, keep: Callable[[FailureSeries], bool]) -> None:
+        """Drops from a live log's series whatever has stopped happening, but for those to `keep`."""
         for series in [series for series in self.series.values() if series.log == log]:
-            repeating = max(2.5 * series.gap, 1.5 * period + 2) + 2 * series.longest
-            lifetime = LONE_FAILURE if series.bursts < 2 else repeating
+            lifetime = series.lifetime(period)
             series.last = min(series.last or now, now)  # the clock may have been set back
             series.first = min(series.first or now, now)
-            if now - series.last > lifetime:
+            if now - series.last > lifetime and not keep(series):
                 self.drop(series)
                 continue
             for job, failures in list(series.jobs.items()):

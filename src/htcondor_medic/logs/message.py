@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from htcondor_medic.logs.history import Eviction, LogHistory
+from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 
 if TYPE_CHECKING:
     Handler = Callable[[LogHistory, Line, dict[str, str]], bool | None]
-    ErrorHandler = Callable[[LogHistory, Eviction, str], None]
 
 BY_MASTER, BY_SCHEDD, BY_SHADOW, BY_STARTD, BY_STARTER = (
     ("master",),
@@ -54,7 +53,6 @@ class Message(NamedTuple):
 class Messages:
     def __init__(self) -> None:
         self.lines: list[Message] = []
-        self.error_handlers: list[ErrorHandler] = []
 
     def on(
         self, writers: tuple[str, ...], phrase: str, after: str = "", *, before: str = "", saved_only: bool = False
@@ -69,8 +67,3 @@ class Messages:
             return handler
 
         return register
-
-    def on_eviction_by_error(self, handler: ErrorHandler) -> ErrorHandler:
-        """Registers a handler for an eviction that the job's ad has shown to be an error. It gets the error's text."""
-        self.error_handlers.append(handler)
-        return handler

@@ -6,7 +6,9 @@ import enum
 import re
 
 from htcondor_medic.attributes import cluster_of
-from htcondor_medic.logs.attempts import AT_ONCE, Failure
+from htcondor_medic.facts.bad_host import AT_ONCE
+from htcondor_medic.facts.holds import host_can_cause
+from htcondor_medic.logs.attempts import Failure
 from htcondor_medic.logs.failures import MAX_JOBS
 from htcondor_medic.logs.history import Eviction, JobStart, LogHistory, parse_address
 from htcondor_medic.logs.line import Line
@@ -24,9 +26,6 @@ from htcondor_medic.logs.notes import Topic
 
 LOG = Messages()
 
-ERROR_HOLDS = frozenset({6, 7, 8, 9, 10, 12, 13, 19, 35, 45})
-"""The values of HoldReasonCode that an execute point can cause."""
-_EXIT_POLICY_HOLD = 3
 CLIENT = r"(?P<address><[^>]*>|[\w.:\[\]]+)"
 DENIED_TO = (
     rf" (?P<identity>.{{1,300}}?) from host {CLIENT} for (?:command (?P<command>\d+))?"
@@ -169,8 +168,7 @@ def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
 @LOG.on(BY_SHADOW, "going into Hold state", r"(?: \(code (?P<code>\d{1,9}))?", before=JOB_PREFIX)
 @LOG.on(IN_EVENT_LOG, "Job was held.", r"(?:.* Code (?P<code>\d{1,9}) Subcode -?\d+)?")
 def _held(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    code = int(found.get("code", 0))
-    by_error = code in ERROR_HOLDS or (code == _EXIT_POLICY_HOLD and "OnExitHold" in line.text)
+    by_error = host_can_cause(int(found.get("code", 0)), line.text)
     end_attempt(history, line, Failure.HELD if by_error else None)
 
 

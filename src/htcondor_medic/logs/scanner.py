@@ -42,7 +42,6 @@ class MessageIndex:
 
     def __init__(self, tables: Sequence[Messages]) -> None:
         self.messages = [message for table in tables for message in table.lines]
-        self.error_handlers = [handler for table in tables for handler in table.error_handlers]
         self.candidates = functools.lru_cache(maxsize=None)(self._candidates)
         self.may_hold_a_phrase = functools.lru_cache(maxsize=2048)(self._may_hold_a_phrase)
 

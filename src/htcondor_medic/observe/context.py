@@ -19,6 +19,8 @@ from htcondor_medic.observe.daemon_calls import DaemonCalls
 from htcondor_medic.settings import Settings
 from htcondor_medic.text import safe
 
+NOT_RETESTED = "not retested"
+
 
 class Gap(NamedTuple):
     unchecked: Unchecked
@@ -28,15 +30,23 @@ class Gap(NamedTuple):
 
 @dataclass
 class ProbeMemory:
-    """What the probes keep from pass to pass."""
+    """What the probes, the rules and the stages keep from pass to pass."""
 
     history: LogHistory = field(default_factory=lambda: LogHistory(live=True))
     positions: dict[str, Position] = field(default_factory=dict)
     by_probe: dict[str, Any] = field(default_factory=dict)
 
     def of(self, name: str) -> Any:
-        """One probe's own dictionary. It is stored as JSON, so a probe declares its keys in a `TypedDict`."""
+        """One owner's dictionary. It is stored as JSON, so the owner declares its keys in a `TypedDict`."""
         return self.by_probe.setdefault(name, {})
+
+    def take(self, name: str) -> Any:
+        """As `of`, and forgets it."""
+        return self.by_probe.pop(name, {})
+
+    def not_retested(self, fault: str, host: str | None, why: str) -> None:
+        """Notes that a finding ends though nothing was seen to work. With no host, that holds on every host."""
+        self.of(NOT_RETESTED).setdefault(fault, {})[host or ""] = why
 
 
 @dataclass
@@ -54,10 +64,17 @@ class PassContext:
     messages: MessageIndex
     memory: ProbeMemory
     gaps: list[Gap]
+    awaiting_success: Collection[tuple[str, str]] = ()
+    """The fault and the subject of each open finding that ends only on a success."""
 
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
         return tuple(dict.fromkeys(gap.unchecked for gap in self.gaps))
+
+    @property
+    def update_interval(self) -> float:
+        """How often this hook's daemon sends its ad to the collector."""
+        return self.config.number("SCHEDD_INTERVAL" if self.role is Role.SCHEDD else "UPDATE_INTERVAL", 300)
 
     def mark_unchecked(self, what: str, why: str, subjects: Collection[str] | None = None) -> None:
         """Called by a probe, this makes unknown every fault that needs the probe, or just these subjects."""

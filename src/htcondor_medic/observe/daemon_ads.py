@@ -12,13 +12,11 @@ from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.collectors import own_ad
 from htcondor_medic.condor.daemons import local_daemon
 from htcondor_medic.condor.deadline import within
-from htcondor_medic.condor.expressions import expression_in
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.pool_ads import POOL_ADS
+from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.settings import EXPECT
 
 TRAITS = ("Rack", "Room", "Site")
 """Attributes by which sites say where a machine is."""
@@ -62,8 +60,8 @@ class _Memory(TypedDict, total=False):
 
 
 def _observe(context: PassContext, seen: Observations) -> DaemonAds:
-    config, now, daemons = context.config, context.now.wall, context.daemons
-    expected = expression_in(config, EXPECT.name) or f"({NO_PILOT})"
+    now, daemons = context.now.wall, context.daemons
+    expected = seen[POOL_QUERY].expected
     slots, own_name = seen[POOL_ADS].first_slots, WATCHER_PREFIX + (context.host or "")
     query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, own_name, with_slots=slots is None)
     ads = within(daemons.budget.up_to(daemons.own_timeout), query)
@@ -112,4 +110,4 @@ def _own_collector(context: PassContext, _: Observations) -> str:
 
 OWN_COLLECTOR = Probe("the pool's hosts", _own_collector)
 """Its address, if it answers."""
-DAEMON_ADS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR, POOL_ADS])
+DAEMON_ADS = Probe("the pool's hosts", _observe, needs=[OWN_COLLECTOR, POOL_QUERY, POOL_ADS])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from htcondor_medic.attributes import number
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs import routine, tail
-from htcondor_medic.logs.failures import MAX_JOBS, MAX_SERIES
+from htcondor_medic.logs.failures import LONE_FAILURE, MAX_JOBS, MAX_SERIES, FailureSeries, subject_of_series
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner
 from htcondor_medic.model import Role
@@ -36,10 +37,22 @@ def _read(writer: str, context: PassContext, _: Observations, *, may_be_missing:
         if writer == "shadow":
             routine.decide_attempts(history, now, at_least=min(context.settings.period, 30))
             history.attempts.expire(now, context.elapsed or 0)
-        history.failures.expire(log_of(writer), now, context.settings.period)
+            history.evictions = [one for one in history.evictions if abs(now - (one.line.time or 0)) < LONE_FAILURE]
+        history.failures.expire(log_of(writer), now, context.settings.period, _still_needed(context))
     if history.failures.overflowed_at is not None:
         context.mark_unchecked("some failures", TOO_MANY)
     return history
+
+
+def _still_needed(context: PassContext) -> Callable[[FailureSeries], bool]:
+    """Gives whether a series awaits a success, or has a job whose eviction may yet prove to be its next failure."""
+    evicted = {eviction.line.job for eviction in context.memory.history.evictions}
+
+    def is_needed(series: FailureSeries) -> bool:
+        subject = subject_of_series(series.host or context.host, series.daemon)
+        return (series.fault, subject) in context.awaiting_success or not evicted.isdisjoint(series.jobs)
+
+    return is_needed
 
 
 def _follow(writer: str, context: PassContext, may_be_missing: bool) -> None:

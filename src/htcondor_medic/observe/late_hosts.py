@@ -16,7 +16,16 @@ from htcondor_medic.errors import MedicError, TimedOut
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import probe_ports
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.observe.roster import INTERVAL_KNOBS, MASTER, ROSTER, SCHEDD, STARTD, KnownDaemon
+from htcondor_medic.observe.roster import (
+    INTERVAL_KNOBS,
+    MASTER,
+    REPLIES,
+    ROSTER,
+    SCHEDD,
+    STARTD,
+    KnownDaemon,
+    with_own_interval,
+)
 
 MAX_ASKED = 12
 """Hosts in one pass. Those that were asked longest ago come first, and the others keep their last answer."""
@@ -61,9 +70,9 @@ class LateHost(NamedTuple):
     @property
     def off_since(self) -> int | None:
         """When its startd was turned off on purpose: 0 if that was before the watcher began, None if it is not off."""
-        goodbye = max((entry.goodbye for entry in self.entries if entry.kind == STARTD), default=0)
-        state = self.seen.get(STARTD, Seen.OFF if goodbye and self.seen.get(MASTER) is not Seen.ANSWERS else None)
-        return goodbye if state is Seen.OFF and not self.is_silent else None
+        shut_down_at = max((entry.shut_down_at for entry in self.entries if entry.kind == STARTD), default=0)
+        state = self.seen.get(STARTD, Seen.OFF if shut_down_at and self.seen.get(MASTER) is not Seen.ANSWERS else None)
+        return shut_down_at if state is Seen.OFF and not self.is_silent else None
 
     @property
     def is_silent(self) -> bool:
@@ -75,10 +84,10 @@ _BY_PORT = {Reachability.GONE: Seen.NOT_RUNNING, Reachability.UNREACHABLE: Seen.
 
 
 def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
-    answers: dict[str, HostReply] = context.memory.of("late hosts")
+    answers: dict[str, HostReply] = context.memory.of(REPLIES)
     doubtful = {host: entries for host, entries in seen[ROSTER].by_host.items() if _in_doubt(entries)}
     for host in list(answers):
-        if host not in doubtful or answers[host]["at"] + 1 < max(entry.goodbye for entry in doubtful[host]):
+        if host not in doubtful or answers[host]["at"] + 1 < max(entry.shut_down_at for entry in doubtful[host]):
             del answers[host]
     waited = {host: _waited(answers.get(host), entries, context) for host, entries in doubtful.items()}
     first = sorted(
@@ -87,14 +96,13 @@ def _observe(context: PassContext, seen: Observations) -> list[LateHost]:
     )
     answers.update(_ask(context, {host: doubtful[host] for host in first[:MAX_ASKED]}))
     for host, answer in answers.items():
-        for entry in doubtful[host]:
-            _learn_interval(entry, answer["intervals"].get(entry.kind, 0), seen[ROSTER].timers.interval(entry))
+        doubtful[host] = [with_own_interval(one, answer["intervals"], seen[ROSTER].timers) for one in doubtful[host]]
     told = {host: {kind: Seen(word) for kind, word in answer["daemons"].items()} for host, answer in answers.items()}
     return [LateHost(host, entries, told.get(host, {})) for host, entries in doubtful.items()]
 
 
 def _in_doubt(entries: Sequence[KnownDaemon]) -> bool:
-    return any(entry.due or entry.goodbye or entry.not_running for entry in entries)
+    return any(entry.due or entry.shut_down_at or entry.not_running for entry in entries)
 
 
 def _waited(answer: HostReply | None, entries: Sequence[KnownDaemon], context: PassContext) -> float:
@@ -107,12 +115,6 @@ def _waited(answer: HostReply | None, entries: Sequence[KnownDaemon], context: P
     as_planned = (is_still_off or STARTD not in told) and told.get(SCHEDD, Seen.STANDBY) is Seen.STANDBY
     is_settled = as_planned and not any(entry.due for entry in entries)
     return max(0.0, now - answer["at"] - is_settled * 10 * context.settings.period)
-
-
-def _learn_interval(entry: KnownDaemon, own: int, assumed: float) -> None:
-    """A daemon that updates less often than the central manager's configuration says is not late yet."""
-    if own > assumed:
-        entry.interval, entry.due = own, 0
 
 
 def _ask(context: PassContext, hosts: Mapping[str, Sequence[KnownDaemon]]) -> dict[str, HostReply]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, string
 from htcondor_medic.condor.classads import to_plain
+from htcondor_medic.condor.clauses import parse
 from htcondor_medic.condor.expressions import expression_in
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
@@ -40,12 +41,10 @@ def _observe(context: PassContext, seen: Observations) -> NodeHealth:
 
 def _doubtful(context: PassContext, healthy: str, reason: str) -> list[Ad]:
     """The startd filters, so whole ads are fetched only from a node that is not healthy."""
-    import classad2
-
     daemons = context.daemons
     ads = daemons.client.classads("Startd", (), f'SlotType isnt "Dynamic" && {healthy} isnt true', daemons.own.address)
     for ad in ads:
-        ad[_HEALTHY], ad[_REASON] = classad2.ExprTree(healthy), classad2.ExprTree(reason)
+        ad[_HEALTHY], ad[_REASON] = parse(healthy), parse(reason)
     return [to_plain(ad, ("Name", _HEALTHY, _REASON)) for ad in ads]
 
 

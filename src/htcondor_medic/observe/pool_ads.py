@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, Ad
+from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, Ad, host_in, text_in
 from htcondor_medic.condor.classads import quote, to_plain
+from htcondor_medic.condor.clauses import parse
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
+from htcondor_medic.model import Role
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.pool.values import host_in
+from htcondor_medic.observe.probe import Judgement, Observations, Probe
+from htcondor_medic.observe.schedd_reports import read_newer_reports
+from htcondor_medic.reports import hooks
+from htcondor_medic.reports.hooks import PoolAds, PoolReports
+from htcondor_medic.reports.in_queue import with_report
 
-if TYPE_CHECKING:  # the hooks import these probes with the faults, and never run them
-    from htcondor_medic.reports.hooks import PoolAds, PoolReports
-
+T = TypeVar("T")
 _OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
 """What `FIRST_SLOT` and `NO_PILOT` refer to."""
 
@@ -30,17 +34,44 @@ class PoolQuery(NamedTuple):
     """Attributes that another probe needs. They come along, since each query makes the collector read every slot."""
     is_chosen: bool = False
     """`collector` is one of this pool's own, chosen so that all the queries go to the same."""
+    schedd_reports: Mapping[str, Ad] = {}
+    """By schedd: the report that the watcher has from its queue."""
+
+
+def _read_schedds(context: PassContext, seen: Observations) -> list[Ad]:
+    query = seen[POOL_QUERY]
+    attributes = [*hooks.SCHEDD_ATTRIBUTES, *filter(None, [query.group_by])]
+    return _ask(
+        context, query, partial(context.daemons.client.ads, "Schedd", attributes, _watched(query), query.collector)
+    )
+
+
+def _newer_reports(context: PassContext, seen: Observations) -> Mapping[str, Ad]:
+    """The watcher asks the schedds. A command takes the reports from the watcher's ad, and so shows the same."""
+    if context.role is Role.WATCHER:
+        return read_newer_reports(context, seen[SCHEDD_ADS])
+    return seen[POOL_QUERY].schedd_reports
+
+
+def _watched(query: PoolQuery) -> str:
+    return f"(MedicStatus isnt undefined || {query.expected})"
+
+
+def _ask(context: PassContext, query: PoolQuery, ask: Callable[[], T]) -> T:
+    try:
+        return within(query.timeout, ask)
+    except MedicError as error:
+        name = query.collector or context.config.get("COLLECTOR_HOST")
+        raise MedicError(f"the collector{name and ' at '}{name} could not be asked: {error}") from None
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:
-    from htcondor_medic.reports import hooks
-
     query, client = seen[POOL_QUERY], context.daemons.client
-    watched, at = f"(MedicStatus isnt undefined || {query.expected})", query.collector
+    watched, at = _watched(query), query.collector
     extra = [query.group_by] if query.group_by else []
+    schedds = [with_report(ad, seen[NEWER_REPORTS].get(text_in(ad, "Name"))) for ad in seen[SCHEDD_ADS]]
 
     def ask() -> PoolAds:
-        schedds = client.ads("Schedd", [*hooks.SCHEDD_ATTRIBUTES, *extra], watched, at)
         hosts = set(hooks.hosts_with_findings(schedds))
         wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
         if hosts:
@@ -56,11 +87,7 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
             idle += client.ads("Startd", hooks.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
         return hooks.PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
 
-    try:
-        return within(query.timeout, ask)
-    except MedicError as error:
-        name = at or context.config.get("COLLECTOR_HOST")
-        raise MedicError(f"the collector{name and ' at '}{name} could not be asked: {error}") from None
+    return _ask(context, query, ask)
 
 
 def _idle_on(hosts: Collection[str]) -> str:
@@ -68,21 +95,16 @@ def _idle_on(hosts: Collection[str]) -> str:
 
 
 def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
-    import classad2
-
-    is_first = classad2.ExprTree(f"{FIRST_SLOT} && {NO_PILOT}")
+    is_first = parse(f"{FIRST_SLOT} && {NO_PILOT}")
     return [to_plain(slot, attributes) for slot in slots if is_first.eval(slot) is True]
 
 
-def _read(context: PassContext, seen: Observations) -> PoolReports:
-    from htcondor_medic.reports import hooks
-
-    pool = hooks.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
-    for gap in pool.not_checked():
-        context.mark_unchecked(gap.what, gap.why)
-    return pool
+def _read(seen: Observations, _: object) -> PoolReports:
+    return hooks.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
 
 
 POOL_QUERY = Probe("the pool", lambda *_: PoolQuery())
-POOL_ADS = Probe("the pool", _query, needs=[POOL_QUERY])
-POOL_REPORTS = Probe("the pool", _read, needs=[POOL_QUERY, POOL_ADS])
+SCHEDD_ADS = Probe("the pool", _read_schedds, needs=[POOL_QUERY])
+NEWER_REPORTS = Probe("the schedds' newest reports", _newer_reports, needs=[POOL_QUERY, SCHEDD_ADS])
+POOL_ADS = Probe("the pool", _query, needs=[POOL_QUERY, SCHEDD_ADS, NEWER_REPORTS])
+POOL_REPORTS = Judgement("the pool", _read, needs=[POOL_QUERY, POOL_ADS])

@@ -1,4 +1,4 @@
-"""A probe reads one thing. Whatever it could not read is carried to everything that needs it."""
+"""A probe reads one thing, and a judgement decides one. Whatever could not be read is carried to all that needs it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from htcondor_medic import debug
-from htcondor_medic.model import Role
+from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import Gap, PassContext
 
 T = TypeVar("T")
@@ -25,13 +25,26 @@ class Probe(Generic[T]):
         self.needs = needs
 
 
+class Judgement(Probe[T]):
+    """A step of a rule. It reads nothing, and decides from the values that it needs and from a memory of its own.
+
+    The memory is stored as JSON under the name `memory`, so `judge` declares its keys in a `TypedDict`.
+    """
+
+    def __init__(
+        self, what: str, judge: Callable[[Observations, Any], T], needs: Sequence[Probe[Any]], memory: str = ""
+    ) -> None:
+        super().__init__(what, lambda context, seen: judge(seen, context.memory.of(memory) if memory else {}), needs)
+
+
 class Observations:
     """The values of the probes that a rule or another probe has declared, and of no others."""
 
-    def __init__(
-        self, role: Role, host: str | None, now: float, period: float, values: Mapping[Probe[Any], object]
-    ) -> None:
-        self.role, self.host, self.now, self.period = role, host, now, period
+    def __init__(self, context: PassContext, values: Mapping[Probe[Any], object]) -> None:
+        self.role, self.host, self.now = context.role, context.host, context.now.wall
+        self.settings, self.period = context.settings, context.settings.period
+        self.awaiting_success, self.not_retested = context.awaiting_success, context.memory.not_retested
+        self.mark_unchecked = context.mark_unchecked
         self._values = values
 
     def __getitem__(self, probe: Probe[T]) -> T:
@@ -52,13 +65,19 @@ class ProbeRunner:
         gaps = [gap for probe in probes for gap in self._run(probe)]
         if not all(probe in self._values for probe in probes):
             return None, gaps
-        values = {probe: self._values[probe] for probe in probes}
-        return Observations(context.role, context.host, context.now.wall, context.settings.period, values), gaps
+        return Observations(context, {probe: self._values[probe] for probe in probes}), gaps
 
     def value(self, probe: Probe[T]) -> T | None:
         """None if the probe has failed."""
         seen, _ = self.observe([probe])
         return seen[probe] if seen else None
+
+    def need(self, probe: Probe[T]) -> T:
+        """Raises if the probe has failed."""
+        seen, _ = self.observe([probe])
+        if not seen:
+            raise MedicError(f"{probe.what} could not be read")
+        return seen[probe]
 
     def _run(self, probe: Probe[Any]) -> list[Gap]:
         if probe not in self._gaps:

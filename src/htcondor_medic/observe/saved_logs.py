@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.observe.probe import Probe
@@ -18,4 +18,3 @@ class SavedDag(NamedTuple):
 SAVED_LOGS: Probe[LogHistory] = Probe("the input", lambda *_: LogHistory(live=False))
 SAVED_DAGS: Probe[Mapping[str, SavedDag]] = Probe("the input", lambda *_: {})
 """By the origin of each dagman.out."""
-SAVED_CONTENTS: Probe[Any] = Probe("the input", lambda *_: None)

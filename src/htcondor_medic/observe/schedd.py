@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from htcondor_medic.attributes import Ad, integer, string
+from htcondor_medic.attributes import CHANGED_AT, Ad, integer, string
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.daemons import release_in
 from htcondor_medic.condor.ports import Reachability
@@ -13,7 +13,8 @@ from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.processes import ScheddProcesses
 
-_OWN = ("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsStarted")
+_OWN = ("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsStarted", CHANGED_AT, "MedicFindings")
+"""The hook's own attributes are those of the schedd's last update."""
 _FILTERS_CLAIMS = (24, 11, 2)
 MAX_UNFILTERED_CLAIMS = 2000
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from htcondor_medic.attributes import URGENT, Ad, integer, string
+from htcondor_medic.attributes import CHANGED_AT, URGENT, Ad, integer, string
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
@@ -15,7 +15,7 @@ from htcondor_medic.observe.probe import Probe
 ATTRIBUTES = (
     *("Name", "State", "Activity", "SlotType", "PublicClaimId", "RemoteScheddName", "DedicatedScheduler"),
     *("EnteredCurrentState", "EnteredCurrentActivity", "Healthy", "SlotBrokenReason", "JobStart", "JobStarts"),
-    *("MedicStatus", "MedicTags", *URGENT),
+    *("MedicStatus", "MedicTags", CHANGED_AT, *URGENT),
 )
 
 

@@ -47,7 +47,7 @@ def read_watchers(config: Config, seconds: float, collector: str | None = None, 
 
 
 def read_pause(config: Config, seconds: float) -> Override | None:
-    """The last word on the pool-wide pause, which may be that it is lifted. Every host may ask this."""
+    """The newest pool-wide pause, which may be lifted. Every host may ask this."""
     ads = watcher_ads(config, ("Machine", "MedicPause"), seconds, by_tool=True)
     return next(iter(watchers.read(ads, time.time()).overrides), None)
 

@@ -25,7 +25,7 @@ def findings_of_watcher(config: Config, collector: str | None = None) -> list[Fi
     except MedicError:
         return []
     return [
-        replace(finding, host=host)
+        replace(finding, host=host, machines=())
         for finding in watchers.read(ads, time.time()).findings
-        for host in [machine.name for machine in finding.machines] or [finding.host or ""]
+        for host in finding.hosts
     ]

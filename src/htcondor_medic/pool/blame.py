@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from htcondor_medic.faults import orphaned_claim
 from htcondor_medic.model import Blame
-from htcondor_medic.reports.hooks import PoolReports, ReportedFault
+from htcondor_medic.reports.hooks import PoolReports, Reported
 
 _MANY_HOSTS = 5
-_CUT_OFF, _OF_ONE_JOB = "ScheddUnreachable", "GhostJob"
+_CUT_OFF, _OF_ONE_JOB = orphaned_claim.SCHEDD_UNREACHABLE, orphaned_claim.GHOST_JOB
 """The causes of an idle claim that are not about the schedd as a whole."""
 
 
@@ -25,14 +26,16 @@ class Root:
     """Empty where the two sides give one failure different causes."""
 
 
-Judge = Callable[[ReportedFault], Root]
+Judge = Callable[[Reported], Root]
 
 
-def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[ReportedFault]]:
-    reports = [reported for reported in pool.reports if reported.fault == fault]
+def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[Reported]]:
+    reports = [reported for reported in pool.reports if reported.finding.fault == fault]
     if blames is Blame.CLAIMING_SCHEDD:
-        reports = [replace(reported, schedd=reported.schedd or reported.claimed_by) for reported in reports]
-    roots: dict[Root, list[ReportedFault]] = {}
+        reports = [
+            one._replace(finding=replace(one.finding, schedd=one.finding.schedd or one.claimed_by)) for one in reports
+        ]
+    roots: dict[Root, list[Reported]] = {}
     if reports:
         judge = _JUDGES[blames](reports, pool)
         for reported in reports:
@@ -40,76 +43,88 @@ def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[Re
     return roots
 
 
-def _host(reported: ReportedFault) -> Root:
-    if reported.schedd and not reported.host:
+def _host(reported: Reported) -> Root:
+    if reported.finding.schedd and not reported.finding.host:
         return _schedd(reported)
-    return Root(reported.fault, "host", reported.host or reported.reporter.host, reported.cause or "Unknown")
+    return Root(
+        reported.finding.fault,
+        "host",
+        reported.finding.host or reported.reporter.host,
+        reported.finding.cause or "Unknown",
+    )
 
 
-def _schedd(reported: ReportedFault) -> Root:
-    if not reported.schedd:
+def _schedd(reported: Reported) -> Root:
+    if not reported.finding.schedd:
         return _host(reported)
-    return Root(reported.fault, "schedd", reported.schedd, reported.cause or "Unknown")
+    return Root(reported.finding.fault, "schedd", reported.finding.schedd, reported.finding.cause or "Unknown")
 
 
-def _collector(reports: Sequence[ReportedFault], _: PoolReports) -> Judge:
-    """A slot's ad does not say which collector it cannot reach. If the schedds name just one, it is that one."""
-    named: dict[str | None, set[str]] = {}
+def _collector(reports: Sequence[Reported], _: PoolReports) -> Judge:
+    """A slot may not say which collector it cannot reach. If the other reports name just one, it is that one."""
+    named: dict[str, set[str]] = {}
     for reported in reports:
-        if reported.reporter.daemon == "schedd" and reported.host:
-            named.setdefault(reported.cause, set()).add(reported.host)
+        if reported.finding.host and (reported.finding.daemon or reported.reporter.daemon == "schedd"):
+            named.setdefault(reported.finding.cause, set()).add(reported.finding.host)
 
-    def judge(reported: ReportedFault) -> Root:
-        hosts = named.get(reported.cause, set())
-        return _host(replace(reported, host=min(hosts)) if len(hosts) == 1 else reported)
+    def judge(reported: Reported) -> Root:
+        hosts = named.get(reported.finding.cause, set())
+        return replace(_host(reported), name=min(hosts)) if len(hosts) == 1 else _host(reported)
 
     return judge
 
 
-def _claiming_schedd(reports: Sequence[ReportedFault], _: PoolReports) -> Judge:
+def _claiming_schedd(reports: Sequence[Reported], _: PoolReports) -> Judge:
     hosts_by_schedd: dict[str | None, set[str | None]] = {}
     for reported in reports:
-        hosts_by_schedd.setdefault(reported.schedd, set()).add(reported.host)
+        hosts_by_schedd.setdefault(reported.finding.schedd, set()).add(reported.finding.host)
     lost_by_one_host: dict[str | None, set[str | None]] = {}
     for reported in reports:
-        if reported.cause == _CUT_OFF and len(hosts_by_schedd[reported.schedd]) == 1:
-            lost_by_one_host.setdefault(reported.host, set()).add(reported.schedd)
+        if reported.finding.cause == _CUT_OFF and len(hosts_by_schedd[reported.finding.schedd]) == 1:
+            lost_by_one_host.setdefault(reported.finding.host, set()).add(reported.finding.schedd)
 
-    def judge(reported: ReportedFault) -> Root:
-        lost = lost_by_one_host.get(reported.host, set())
-        if not reported.schedd or (reported.cause == _CUT_OFF and len(lost) > 1 and reported.schedd in lost):
-            return Root(reported.fault, "host", reported.reporter.host)
+    def judge(reported: Reported) -> Root:
+        lost = lost_by_one_host.get(reported.finding.host, set())
+        if not reported.finding.schedd or (
+            reported.finding.cause == _CUT_OFF and len(lost) > 1 and reported.finding.schedd in lost
+        ):
+            return Root(reported.finding.fault, "host", reported.reporter.host)
         # A schedd that dies and comes back is first gone and then has forgotten, which is one finding.
-        return Root(reported.fault, "schedd", reported.schedd, _OF_ONE_JOB if reported.cause == _OF_ONE_JOB else "")
+        return Root(
+            reported.finding.fault,
+            "schedd",
+            reported.finding.schedd,
+            _OF_ONE_JOB if reported.finding.cause == _OF_ONE_JOB else "",
+        )
 
     return judge
 
 
-def _host_or_schedd(reports: Sequence[ReportedFault], pool: PoolReports) -> Judge:
+def _host_or_schedd(reports: Sequence[Reported], pool: PoolReports) -> Judge:
     """The host is to blame, unless it is reported only by schedds that fail everywhere."""
     schedds_by_host: dict[str, set[str]] = {}
     for reported in reports:
-        if reported.schedd and reported.host:
-            schedds_by_host.setdefault(reported.host, set()).add(reported.schedd)
-    failing = _failing_everywhere(reports[0].fault, pool, schedds_by_host)
+        if reported.finding.schedd and reported.finding.host:
+            schedds_by_host.setdefault(reported.finding.host, set()).add(reported.finding.schedd)
+    failing = _failing_everywhere(reports[0].finding.fault, pool, schedds_by_host)
     # A schedd's ad lists only a few of the hosts on which it fails. The other hosts' own findings belong with those.
     not_all_listed = {
-        reported.cause: reported.schedd
+        reported.finding.cause: reported.finding.schedd
         for reported in reports
-        if reported.schedd in failing and reported.reporter.unlisted and reported.cause
+        if reported.finding.schedd in failing and reported.reporter.unlisted and reported.finding.cause
     }
 
-    def judge(reported: ReportedFault) -> Root:
-        schedds = schedds_by_host.get(reported.host or "", set())
-        if not reported.host:
-            schedd = reported.schedd
+    def judge(reported: Reported) -> Root:
+        schedds = schedds_by_host.get(reported.finding.host or "", set())
+        if not reported.finding.host:
+            schedd = reported.finding.schedd
         elif schedds:
-            schedd = (reported.schedd or min(schedds)) if schedds <= failing else None
+            schedd = (reported.finding.schedd or min(schedds)) if schedds <= failing else None
         else:
-            schedd = not_all_listed.get(reported.cause or "")
+            schedd = not_all_listed.get(reported.finding.cause or "")
         if schedd:
-            return Root(reported.fault, "schedd", schedd)
-        return Root(reported.fault, "host", reported.host or reported.reporter.host)
+            return Root(reported.finding.fault, "schedd", schedd)
+        return Root(reported.finding.fault, "host", reported.finding.host or reported.reporter.host)
 
     return judge
 
@@ -123,7 +138,9 @@ def _failing_everywhere(fault: str, pool: PoolReports, schedds_by_host: dict[str
         for name in names:
             failing_on.setdefault(name, set()).add(host)
     with_jobs = {name for name, schedd in schedds.items() if schedd.busy and schedd.is_complete} | set(failing_on)
-    with_other_faults = {one.schedd for one in pool.reports if one.fault != fault and one.reporter.daemon == "schedd"}
+    with_other_faults = {
+        one.finding.schedd for one in pool.reports if one.finding.fault != fault and one.reporter.daemon == "schedd"
+    }
 
     def host_count(name: str) -> int:
         """What an ad leaves out is taken to be more of the same only if it shows no other fault."""
@@ -139,7 +156,7 @@ def _failing_everywhere(fault: str, pool: PoolReports, schedds_by_host: dict[str
     return failing
 
 
-_JUDGES: dict[Blame, Callable[[Sequence[ReportedFault], PoolReports], Judge]] = {
+_JUDGES: dict[Blame, Callable[[Sequence[Reported], PoolReports], Judge]] = {
     Blame.HOST: lambda *_: _host,
     Blame.SCHEDD: lambda *_: _schedd,
     Blame.HOST_OR_SCHEDD: _host_or_schedd,

@@ -8,34 +8,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from htcondor_medic.attributes import OF_QUARANTINE, Ad
-from htcondor_medic.pool.values import host_in, number_in, text_in
+from htcondor_medic.attributes import Ad, count_in, host_in, text_in
+from htcondor_medic.facts.slots import Closure, why_closed
+from htcondor_medic.faults.catalog import names_with
+from htcondor_medic.model import Reach
+from htcondor_medic.observe.pool_census import JOB_COUNTS, CensusAds
+from htcondor_medic.reports.in_queue import is_stale
 from htcondor_medic.text import safe
-
-_OF_HOOKS = ("MedicVersion", "MedicHealing")
-_JOB_COUNTS = ("TotalRunningJobs", "TotalIdleJobs", "TotalHeldJobs")
-SLOT_ATTRIBUTES = (
-    *("Machine", "State", "EnteredCurrentState", "PartitionableSlot", "Offline", "LastHeardFrom"),
-    *("Cpus", "GPUs", "TotalSlotCpus", "TotalSlotGPUs", "Draining", "DrainReason", "LastDrainStartTime"),
-    *("MedicFault", "MedicReason", "MedicSince", *OF_QUARANTINE, *_OF_HOOKS),
-)
-SCHEDD_ATTRIBUTES = ("Name", "Machine", "MedicStatus", "MedicConditions", *_JOB_COUNTS, *_OF_HOOKS)
-MASTER_ATTRIBUTES = ("Machine", "STARTD_StartTime", "SCHEDD_StartTime")
-MANAGER_ATTRIBUTES = ("Name", "Machine", "DaemonStartTime", "LastNegotiationCycleEnd0")
-FALSE_START = "FalseStart"
-"""No daemon publishes this. The probe adds it, with the text of a START that is false whatever the job."""
 
 HEALING_STATES = ("On", "DryRun", "Paused", "Off", "Unknown")
 _IN_USE = ("Claimed", "Preempting")
-
-
-class CensusAds(NamedTuple):
-    slots: Sequence[Ad] = ()
-    """The static and the partitionable ones."""
-    schedds: Sequence[Ad] = ()
-    masters: Sequence[Ad] = ()
-    collectors: Sequence[Ad] = ()
-    negotiators: Sequence[Ad] = ()
 
 
 class Capacity(NamedTuple):
@@ -118,14 +100,14 @@ def census_of(
     healing = _hosts_by([(host, _healing(ad)) for host, ad in hooks])
     return Census(
         _capacity([slot for slot in ads.slots if slot.get("Offline") is not True]),
-        JobCounts(*(sum(number_in(schedd, name) or 0 for schedd in ads.schedds) for name in _JOB_COUNTS)),
+        JobCounts(*(sum(count_in(schedd, name) or 0 for schedd in ads.schedds) for name in JOB_COUNTS)),
         conditions,
         without_conditions,
         sorted(filter(None, nodes), key=lambda node: (list(NodeState).index(node.state), node.since or 0, node.host)),
         _hosts_by([(host, text_in(ad, "MedicVersion", 40)) for host, ad in hooks]),
         {state: healing[state] for state in HEALING_STATES if state in healing},
         [
-            Manager(daemon, host_in(ad), number_in(ad, "DaemonStartTime"), number_in(ad, "LastNegotiationCycleEnd0"))
+            Manager(daemon, host_in(ad), count_in(ad, "DaemonStartTime"), count_in(ad, "LastNegotiationCycleEnd0"))
             for daemon, found in (("collector", ads.collectors), ("negotiator", ads.negotiators))
             for ad in found
         ],
@@ -139,9 +121,9 @@ def _capacity(slots: Sequence[Ad]) -> Capacity:
 
 def _amount(slot: Ad, resource: str) -> tuple[int, int]:
     """How much it has, and how much of that is claimed. A partitionable slot's own figure is what it has left."""
-    own = number_in(slot, resource) or 0
+    own = count_in(slot, resource) or 0
     if slot.get("PartitionableSlot") is True:
-        total = max(own, number_in(slot, f"TotalSlot{resource}") or 0)
+        total = max(own, count_in(slot, f"TotalSlot{resource}") or 0)
         return total, total - own
     return own, own if slot.get("State") in _IN_USE else 0
 
@@ -153,21 +135,11 @@ def _node(host: str, slots: Sequence[Ad], now: float) -> Node | None:
 
 
 def _out_of_service(host: str, slot: Ad, now: float) -> Node | None:
-    if slot.get("Offline") is True:
-        return Node(host, NodeState.OFF, "asleep", number_in(slot, "LastHeardFrom"))
-    if slot.get("Draining") is True:
-        reason = text_in(slot, "DrainReason") or "no reason was given"
-        return Node(host, NodeState.DRAINING, reason, number_in(slot, "LastDrainStartTime"))
-    if (number_in(slot, "MedicQuarantinedUntil") or 0) > now:
-        since = number_in(slot, "MedicSince") if slot.get("MedicFault") == "BlackHole" else None
-        reason = text_in(slot, "MedicQuarantine", 300) or "it is a black hole"
-        return Node(host, NodeState.CLOSED, f"quarantined: {reason}", since)
-    if slot.get("MedicFault") == "NodeUnhealthy":
-        return Node(host, NodeState.CLOSED, text_in(slot, "MedicReason", 300), number_in(slot, "MedicSince"))
-    false_start = f"START is false: {text_in(slot, FALSE_START, 160)}" if FALSE_START in slot else ""
-    if slot.get("State") == "Owner":
-        return Node(host, NodeState.CLOSED, false_start or "in the Owner state", number_in(slot, "EnteredCurrentState"))
-    return Node(host, NodeState.CLOSED, false_start, None) if false_start else None
+    if not (closed := why_closed(slot, now, names_with(Reach.CLOSED_HOST))):
+        return None
+    state = {Closure.ASLEEP: NodeState.OFF, Closure.DRAINING: NodeState.DRAINING}.get(closed.closure, NodeState.CLOSED)
+    reason = f"quarantined: {closed.reason}" if closed.closure is Closure.QUARANTINED else closed.reason
+    return Node(host, state, reason, closed.since)
 
 
 def _lacking_a_daemon(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:
@@ -180,14 +152,14 @@ def _lacking_a_daemon(master: Ad, with_slots: Collection[str], with_schedds: Col
 
 
 def _conditions(schedds: Sequence[Ad]) -> tuple[dict[str, int], list[str]]:
-    """A schedd whose check is not recent keeps its old counts, which are left out."""
+    """Sums the schedds' counts, and names those that give none. The counts of a check that is not recent are none."""
     counts: Counter[str] = Counter()
     without = []
     for schedd in schedds:
         given = schedd.get("MedicConditions")
-        if isinstance(given, dict) and schedd.get("MedicStatus") in ("OK", "Warning", "Critical"):
-            counts.update({safe(name, 40): number_in(given, name) or 0 for name in given})
-        elif any(number_in(schedd, name) for name in _JOB_COUNTS):
+        if isinstance(given, dict) and "MedicStatus" in schedd and not is_stale(schedd):
+            counts.update({safe(name, 40): count_in(given, name) or 0 for name in given})
+        elif any(count_in(schedd, name) for name in JOB_COUNTS):
             without.append(text_in(schedd, "Name"))
     return dict((+counts).most_common()), sorted(without)
 

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from htcondor_medic.model import Finding, Report, Unchecked
-from htcondor_medic.overrides import Override
+from htcondor_medic.detect.suppress import suppress
+from htcondor_medic.faults.catalog import FAULTS, reach_of
+from htcondor_medic.model import Finding, Reach, Report, Unchecked
+from htcondor_medic.overrides import Kind, Override, in_force, with_silences
 from htcondor_medic.pool.census import Census
-from htcondor_medic.pool.problems import Loss, PoolFinding, loss_of, worst_pool_finding_first
+from htcondor_medic.pool.problems import (
+    Loss,
+    Problem,
+    loss_of,
+    problem_of_watcher,
+    problems_of_hooks,
+    worst_problem_first,
+)
 from htcondor_medic.reports.hooks import Coverage, PoolReports, Reporter
 from htcondor_medic.reports.watchers import Watcher, Watchers
 
 _COVERAGES = list(Coverage)
-_STOP_THE_HOOKS = ("HostGone", "DaemonDown")
+_STOP_THE_HOOKS = (Reach.LOST_HOST, Reach.UNLISTED_HOST)
 
 
 @dataclass(frozen=True)
@@ -23,14 +32,19 @@ class Host:
     coverage: Coverage | None
     """None for a host that is known only from others' findings, such as a pilot or a dead schedd's."""
     section: str | None = None
-    groups: Sequence[PoolFinding] = ()
+    problems: Sequence[Problem] = ()
     """The findings that it is blamed for or suffers from, worst first."""
+
+    @property
+    def is_down(self) -> bool:
+        """It, or one of its daemons, is known not to report."""
+        return any(reach_of(one.finding.fault, one.finding.cause) in _STOP_THE_HOOKS for one in self.problems)
 
     @property
     def state(self) -> str:
         """A value of `HOST_STATES`."""
-        if self.groups:
-            return "silenced" if self.groups[0].silenced else self.groups[0].severity.value.lower()
+        if self.problems:
+            return "silenced" if self.problems[0].finding.silenced else self.problems[0].finding.severity.value.lower()
         return "ok" if self.coverage is Coverage.CHECKED else (self.coverage or Coverage.NO_HOOKS).value
 
 
@@ -43,14 +57,14 @@ class HostGroup:
 
     value: str | None
     hosts: Sequence[Host]
-    groups: Sequence[PoolFinding]
+    problems: Sequence[Problem]
     loss: Loss
 
 
 @dataclass(frozen=True)
 class View:
     now: float
-    groups: Sequence[PoolFinding] = ()
+    problems: Sequence[Problem] = ()
     hosts: Sequence[Host] = ()
     unchecked: tuple[Unchecked, ...] = ()
     reporters: Mapping[str, Reporter] = field(default_factory=dict)
@@ -58,6 +72,10 @@ class View:
     watchers: Watchers | None = None
     """None if that is not known."""
     census: Census | None = None
+    ended: Collection[tuple[str, str, str | None]] = ()
+    """The reporter's key, the fault and the host of each finding that its hook says is over."""
+    not_retested: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """Why a fault has ended on a host, or on all, though nothing was seen to work."""
 
     @property
     def silences(self) -> list[Override]:
@@ -69,11 +87,11 @@ class View:
 
     @cached_property
     def report(self) -> Report:
-        return Report(tuple(self.groups), self.unchecked)
+        return Report(tuple(problem.finding for problem in self.problems), self.unchecked)
 
     @cached_property
     def loss(self) -> Loss:
-        return loss_of(self.groups)
+        return loss_of(self.problems)
 
     @cached_property
     def sections(self) -> list[HostGroup]:
@@ -83,10 +101,10 @@ class View:
             members.setdefault(host.section, []).append(host)
         sections = []
         for value, hosts in members.items():
-            groups = sorted(
-                {group.id: group for host in hosts for group in host.groups}.values(), key=worst_pool_finding_first
+            problems = sorted(
+                {problem.id: problem for host in hosts for problem in host.problems}.values(), key=worst_problem_first
             )
-            sections.append(HostGroup(value, hosts, groups, loss_of(groups, {host.name for host in hosts})))
+            sections.append(HostGroup(value, hosts, problems, loss_of(problems, {host.name for host in hosts})))
         return sorted(
             sections,
             key=lambda s: (min(HOST_STATES.index(host.state) for host in s.hosts), -s.loss.cores, s.value or "~"),
@@ -94,33 +112,58 @@ class View:
 
 
 def view_of(
-    pool: PoolReports,
-    findings: Iterable[Finding],
+    pool: PoolReports | None,
+    of_watchers: Iterable[Finding],
     unchecked: Iterable[Unchecked],
     now: float,
-    group_by: str | None,
+    *,
     watchers: Watchers | None = None,
+    group_by: str | None = None,
 ) -> View:
-    groups = sorted((one for one in findings if isinstance(one, PoolFinding)), key=worst_pool_finding_first)
-    reporters = {**pool.reporters, **(watchers.reporters if watchers else {})}
-    hosts = _hosts([*reporters.values(), *map(_as_reporter, watchers.all if watchers else ())], groups)
-    gaps = _unexplained(unchecked, pool, hosts, watchers.silences(now) if watchers else ())
-    return View(now, groups, hosts, gaps, reporters, group_by, watchers)
+    """Joins the hooks' reports, which are None if the collector could not be asked, and the watchers' own findings."""
+    overrides, ended = watchers.overrides if watchers else [], pool.ended if pool else []
+    problems = _problems(pool or PoolReports(), of_watchers, in_force(overrides, Kind.SILENCE, now), now)
+    reporters = {**(pool.reporters if pool else {}), **(watchers.reporters if watchers else {})}
+    hosts = _hosts([*reporters.values(), *map(_as_reporter, watchers.all if watchers else ())], problems)
+    gaps = (*(pool.not_checked(_excuses(hosts, overrides, now)) if pool else ()), *unchecked)
+    over = [(one.reported.reporter.key, one.reported.finding, one.not_retested) for one in ended]
+    return View(
+        now,
+        problems,
+        hosts,
+        gaps,
+        reporters,
+        group_by,
+        watchers,
+        ended={(key, finding.fault, finding.host) for key, finding, _ in over},
+        not_retested={(finding.fault, finding.host or ""): why for _, finding, why in over if why},
+    )
 
 
-def _unexplained(
-    unchecked: Iterable[Unchecked], pool: PoolReports, hosts: Sequence[Host], silences: Sequence[Override]
-) -> tuple[Unchecked, ...]:
-    """A host that is known to be down, or that is silenced for every fault, is not also reported as not checked."""
-    down = {host.name for host in hosts if any(group.fault in _STOP_THE_HOOKS for group in host.groups)}
+def _problems(
+    pool: PoolReports, of_watchers: Iterable[Finding], silences: Sequence[Override], now: float
+) -> list[Problem]:
+    """One for each root cause, worst first. What a hook and a watcher both report is the hook's."""
+    of_hooks = problems_of_hooks(pool, now)
+    known = {(one.finding.fault, one.finding.cause, one.finding.host) for one in of_hooks}
+    others = [problem_of_watcher(one, now) for one in of_watchers if (one.fault, one.cause, one.host) not in known]
+    found = list({problem.id: problem for problem in (*others, *of_hooks)}.values())
+    left = suppress([problem.finding for problem in found], FAULTS).left
+    problems = (replace(found[at], finding=one) for at, one in zip(left, with_silences(left.values(), silences)))
+    return sorted(problems, key=worst_problem_first)
 
-    def is_excused(host: str) -> bool:
-        return host in down or any(not silence.fault and silence.names(host) for silence in silences)
 
-    if not pool.reporters:
-        return tuple(unchecked)
-    replaced = {gap.what for gap in pool.not_checked()}
-    return (*pool.not_checked(is_excused), *(gap for gap in unchecked if gap.what not in replaced))
+def _excuses(hosts: Sequence[Host], overrides: Sequence[Override], now: float) -> Callable[[Reporter], bool]:
+    """Gives whether a host is known to be down, silenced for every fault or forgotten, and so need not be checked."""
+    down = {host.name for host in hosts if host.is_down}
+    silences, forgotten = in_force(overrides, Kind.SILENCE, now), in_force(overrides, Kind.FORGET, now)
+
+    def is_excused(reporter: Reporter) -> bool:
+        is_silenced = any(not one.fault and one.names(reporter.host) for one in silences)
+        is_retired = any(one.names(reporter.host) and 0 < (reporter.checked_at or 0) <= one.at for one in forgotten)
+        return reporter.host in down or is_silenced or is_retired
+
+    return is_excused
 
 
 def _as_reporter(watcher: Watcher) -> Reporter:
@@ -128,15 +171,15 @@ def _as_reporter(watcher: Watcher) -> Reporter:
     return Reporter("watcher", watcher.host, watcher.host, coverage)
 
 
-def _hosts(everyone: Iterable[Reporter], groups: Sequence[PoolFinding]) -> list[Host]:
+def _hosts(everyone: Iterable[Reporter], problems: Sequence[Problem]) -> list[Host]:
     reporters: dict[str, list[Reporter]] = {}
     for reporter in everyone:
         reporters.setdefault(reporter.host, []).append(reporter)
-    by_host: dict[str, list[PoolFinding]] = {}
-    for group in groups:
-        blamed = group.hosts if group.root.kind == "hosts" else [group.host or ""]
-        for name in {*blamed, *(s.slot.host for s in group.reports if s.slot)} - {""}:
-            by_host.setdefault(name, []).append(group)
+    by_host: dict[str, list[Problem]] = {}
+    for problem in problems:
+        blamed = problem.hosts if problem.root.kind == "hosts" else [problem.finding.host or ""]
+        for name in {*blamed, *(s.slot.host for s in problem.reports if s.slot)} - {""}:
+            by_host.setdefault(name, []).append(problem)
     return [
         Host(
             name,

@@ -6,23 +6,28 @@ An attribute that is left out is kept by the daemon, so every one is given on ev
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from htcondor_medic import __version__
 from htcondor_medic.attributes import (
+    CHANGED_AT,
+    FIRST_SLOT,
     HEALING,
     OF_ACTIONS,
+    OF_CHANGES,
     OF_DAEMONS,
     OF_FINDINGS,
     OF_QUARANTINE,
-    OF_SCHEDDS,
+    OF_REPORT,
     URGENT,
     Ad,
+    list_in,
     number,
 )
 from htcondor_medic.condor.classads import Expression, literal, plain
-from htcondor_medic.model import Advice, Finding, Report, Status, Unchecked, merge, worst_first
+from htcondor_medic.model import Finding, Report, Status, Symptom, Unchecked, merge, worst_first
+from htcondor_medic.reports.entries import as_published
 
 Attributes = dict[str, object]
 
@@ -35,7 +40,7 @@ _SLOTS_PER_TAG = 200
 class PassReport:
     """All that a pass has to say."""
 
-    findings: Sequence[Finding]
+    symptoms: Sequence[Symptom]
     unchecked: Sequence[Unchecked]
     checked_at: int
     stale_after: int
@@ -46,34 +51,28 @@ class PassReport:
     """Further attributes for a slot that has a finding of its own."""
 
     @cached_property
-    def report(self) -> Report:
-        return Report(tuple(merge(self.findings)), tuple(self.unchecked))
+    def findings(self) -> list[Finding]:
+        return [symptom.finding for symptom in self.symptoms]
 
     def status_with(self, findings: Sequence[Finding]) -> Status:
         return Report(tuple(findings), tuple(self.unchecked)).status
 
 
-def of_findings(findings: Iterable[Finding], *, on_job: bool) -> Attributes:
+def of_findings(findings: Iterable[Finding]) -> Attributes:
     """The attributes of the job, slot or schedd that has these findings."""
     ranked = worst_first(findings)
     if not ranked:
         return dict.fromkeys(OF_FINDINGS)
     worst = ranked[0]
-    reason = worst.reason if on_job else worst.reason_without_quote or worst.reason
-    advice = _in_full(replace(worst, advice_on_jobs=None).whole_advice)
+    reason, advice = worst.reason, str(as_published(worst.advice))
     faults = list(dict.fromkeys(finding.fault for finding in ranked))
     return dict(zip(OF_FINDINGS, (worst.since, worst.cause, plain(reason), plain(advice), faults, worst.fault)))
-
-
-def _in_full(advice: Advice) -> str:
-    """A command is left out unless an ad can hold it unchanged."""
-    return str(advice) if plain(str(advice)) == str(advice) else advice.addressed
 
 
 def _of_daemon(verdict: PassReport, findings: Sequence[Finding]) -> Attributes:
     status = verdict.status_with(findings)
     unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.unchecked) or None
-    attributes = of_findings(findings, on_job=False)
+    attributes = of_findings(findings)
     if status is Status.UNKNOWN:
         attributes["MedicReason"] = f"Could not check {unchecked}."
     fresh = f"time() - MedicCheckedAt < {verdict.stale_after}"
@@ -90,17 +89,28 @@ def _of_pass(verdict: PassReport) -> Attributes:
 
 
 def for_schedd(verdict: PassReport) -> str:
-    findings = verdict.report.findings
-    listed = [
-        {"Fault": f.fault, "Cause": f.cause, "Host": f.host, "Since": f.since, "Jobs": f.job_count}
-        for f in findings[:MAX_FINDINGS]
-    ]
-    counts = (len({job for finding in findings for job in finding.jobs}), len(findings), listed or None)
-    return _block({**_of_daemon(verdict, findings), **_of_pass(verdict), **dict(zip(OF_SCHEDDS, counts))}, "")
+    findings, attributes = merge(verdict.findings), _of_pass(verdict)
+    listed = list_in(attributes, "MedicFindings")[:MAX_FINDINGS] or None
+    own = {**dict.fromkeys(OF_CHANGES), **attributes, **_counts(findings), "MedicFindings": listed}
+    return _block({**_of_daemon(verdict, findings), **own}, "")
+
+
+def report_of_schedd(report: Report, attributes: Ad) -> Ad:
+    """The attributes `OF_REPORT`, where they have a value. `attributes` has those of the changes."""
+    unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in report.unchecked) or None
+    values = {**attributes, **_counts(report.findings), "MedicStatus": report.status.value, "MedicUnchecked": unchecked}
+    return {name: values[name] for name in OF_REPORT if values.get(name) is not None}
+
+
+def _counts(findings: Sequence[Finding]) -> Attributes:
+    return {
+        "MedicNumJobs": len({job for finding in findings for job in finding.jobs}),
+        "MedicNumFindings": len(findings),
+    }
 
 
 def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
-    """One ad for all slots, then tagged ads for the slots that have a finding of their own.
+    """One ad for all slots, then tagged ads for the slots that have a finding of their own, and for the first slot.
 
     The startd tries every tag on every slot for each ad that it reads, so slots that are alike share a tag. A tag that
     is not sent again stays, so each tells how many there are, and the next pass disables those that it does not need.
@@ -112,8 +122,10 @@ def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
             by_slot.setdefault(name, []).append(finding)
     left_over = dict.fromkeys(name for name in OF_QUARANTINE if any(name in slot for slot in slots))
     base = {**left_over, **_of_daemon(verdict, everywhere), **_of_pass(verdict), "MedicTags": None}
+    changes = {name: base.pop(name, None) for name in OF_CHANGES}
+    changes = changes if changes["MedicFindings"] or changes["MedicEnded"] else {}
     alike: dict[str, tuple[Attributes, list[Ad]]] = {}
-    changed = False
+    changed = changes.get(CHANGED_AT, 0) != max((number(slot, CHANGED_AT) for slot in slots), default=0)
     for slot in slots:
         findings, own = [*everywhere, *by_slot.get(slot["Name"], ())], {}
         if slot["Name"] in by_slot:
@@ -125,6 +137,7 @@ def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
         for own, group in alike.values()
         for at in range(0, len(group), _SLOTS_PER_TAG)
     ]
+    tagged += [{"SlotMergeConstraint": Expression(FIRST_SLOT), **changes}] if changes else []
     for ad in tagged:
         ad["MedicTags"] = len(tagged)
     in_use = int(max((number(slot, "MedicTags") for slot in slots), default=0))

@@ -17,10 +17,10 @@ from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.files import locked
 from htcondor_medic.model import Advice, Finding, Unchecked, Who
 from htcondor_medic.pool.changes import announced, changes_in
-from htcondor_medic.pool.problems import PoolFinding, by_cause
+from htcondor_medic.pool.problems import Problem, by_cause
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import notifier
-from htcondor_medic.publish.pool import group_to_dict, place_phrase, same_cause_to_text
+from htcondor_medic.publish.pool import place_phrase, problem_to_dict, same_cause_to_text
 from htcondor_medic.publish.report import wrap
 from htcondor_medic.store.notifications import FailedDelivery, Memory, Message, decode, encode
 from htcondor_medic.store.report_json import SCHEMA, UNCHECKED
@@ -120,12 +120,12 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
     """A silenced finding is not announced. One that was announced before its silence is still cleared."""
     changes = changes_in(view, memory.announced)
     memory.announced = changes.memory
-    memory.findings.update((group.id, group_to_dict(group)) for group in view.groups)
+    memory.findings.update((problem.id, problem_to_dict(problem)) for problem in view.problems)
     memory.undelivered = {name: message for name, message in memory.undelivered.items() if name in changes.memory}
     # The hosts of a rack come back one by one, so those that are left form other findings, which are not new.
     missed = {mark for before in changes.memory.values() for mark in before.marks if mark[1] == host_gone.FAULT.name}
     new = {one.id: one for one in changes.new if not announced(one, view.now).marks <= missed}
-    new.update((one.id, one) for one in view.groups if one.id in memory.undelivered)
+    new.update((one.id, one) for one in view.problems if one.id in memory.undelivered)
 
     def announce(name: str) -> None:
         memory.announced.setdefault(name, announced(new[name], view.now))
@@ -139,11 +139,11 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
     late = {name: message for name, message in memory.undelivered.items() if name not in new}
     for name, message in late.items():
         yield _Due(message, [name], memory.undelivered.pop, is_own=True)
-    for same_cause in by_cause(one for one in new.values() if not one.silenced):
-        yield _Due(_new(same_cause, view.now), [group.id for group in same_cause], announce, keep)
+    for same_cause in by_cause(one for one in new.values() if not one.finding.silenced):
+        yield _Due(_new(same_cause, view.now), [problem.id for problem in same_cause], announce, keep)
     over = [memory.findings[name] for name in changes.cleared if not _is_explained(memory.findings[name], view)]
     for is_own in (True, False):
-        for message in _cleared([one for one in over if (one["id"] in late) == is_own], view.now):
+        for message in _cleared([one for one in over if (one["id"] in late) == is_own], changes.not_retested, view.now):
             yield _Due(message, [one["id"] for one in message["findings"]], memory.announced.pop, is_own=is_own)
 
 
@@ -151,7 +151,7 @@ def _is_explained(stored: Mapping[str, Any], view: View) -> bool:
     """A finding that has become a part of another is not over."""
     host, daemon, schedd = map(stored.get, ("host", "daemon", "schedd"))
     finding = Finding(stored["fault"], stored["cause"], host, "", Advice(Who.UNKNOWN, ""), daemon=daemon, schedd=schedd)
-    return finding.id in suppress([*view.groups, finding], FAULTS).explained_by
+    return finding.id in suppress([*view.report.findings, finding], FAULTS).explained_by
 
 
 def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Due]:
@@ -182,21 +182,28 @@ def _id_of(gap: Unchecked) -> str:
     return f"Unknown-{zlib.crc32(uncounted.encode(errors='replace')):08x}"
 
 
-def _new(same_cause: Sequence[PoolFinding], now: float) -> dict[str, Any]:
+def _new(same_cause: Sequence[Problem], now: float) -> dict[str, Any]:
     first = same_cause[0]
-    subject = f"{first.severity.value}: {first.fault} ({first.cause}), {place_phrase(same_cause)}"
+    subject = (
+        f"{first.finding.severity.value}: {first.finding.fault} ({first.finding.cause}), {place_phrase(same_cause)}"
+    )
     text = f"New: {same_cause_to_text(same_cause, now, 72)}"
-    return _message("new", subject, text, [group_to_dict(group) for group in same_cause], now)
+    return _message("new", subject, text, [problem_to_dict(problem) for problem in same_cause], now)
 
 
-def _cleared(findings: Sequence[Mapping[str, Any]], now: float) -> Iterator[dict[str, Any]]:
-    by_kind: dict[str, list[Mapping[str, Any]]] = {}
+def _cleared(
+    findings: Sequence[Mapping[str, Any]], not_retested: Mapping[str, str], now: float
+) -> Iterator[dict[str, Any]]:
+    by_kind: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for finding in findings:
-        by_kind.setdefault(f"{finding['fault']} ({finding['cause']})", []).append({**finding, "resolved": True})
-    for kind, same_cause in by_kind.items():
+        why = not_retested.get(finding["id"], "")
+        ended = {**finding, "resolved": True, "not_retested": why or None}
+        by_kind.setdefault((f"{finding['fault']} ({finding['cause']})", why), []).append(ended)
+    for (kind, why), same_cause in by_kind.items():
         places = [f"{finding['blame']['kind']} {finding['blame']['name']}" for finding in same_cause]
-        text = wrap(f"Cleared: {kind}, {some(places, 50)}.", 78, "")
-        yield _message("cleared", f"Cleared: {kind}, {some(places, 1)}", text, same_cause, now)
+        text = wrap(f"Cleared: {kind}, {some(places, 50)}." + (f" It was not retested: {why}." if why else ""), 78, "")
+        subject = f"Cleared: {kind}, {some(places, 1)}" + (", not retested" if why else "")
+        yield _message("cleared", subject, text, same_cause, now)
 
 
 def _message(event: str, subject: str, text: str, findings: Sequence[Mapping[str, Any]], now: float) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jinja2
 
 from htcondor_medic import __version__
-from htcondor_medic.pool.problems import PoolFinding, by_cause, loss_of
+from htcondor_medic.pool.problems import Problem, by_cause, loss_of
 from htcondor_medic.pool.view import Host, View
 from htcondor_medic.publish import census, pool, watchers
 from htcondor_medic.publish.week import Week
@@ -29,7 +29,7 @@ _MINUTES_PER_TICK = (5, 10, 15, 30, 60, 120, 180, 360, 720, *(1440 * days for da
 
 
 class Timeline(NamedTuple):
-    groups: list[PoolFinding]
+    problems: list[Problem]
     ticks: list[int]
     """Seconds before now, from the left edge on."""
 
@@ -43,9 +43,9 @@ def to_page(view: View, name: str, week: Week | None = None, refresh: int | None
         version=__version__,
         signs=_SIGNS,
         named_tiles=len(view.hosts) <= MAX_NAMED_TILES,
-        anchors={group.id: f"finding-{number}" for number, group in enumerate(view.groups, 1)},
+        anchors={problem.id: f"finding-{number}" for number, problem in enumerate(view.problems, 1)},
         nodes={node.host: node for node in view.census.nodes} if view.census else {},
-        causes=by_cause(view.groups),
+        causes=by_cause(view.problems),
         timeline=_timeline(view),
         pool=pool,
         census=census,
@@ -77,12 +77,15 @@ def _template() -> jinja2.Template:
 
 
 def _timeline(view: View) -> Timeline | None:
-    groups = sorted([group for group in view.groups if group.since][:MAX_BARS], key=lambda group: group.since or 0)
-    if not groups:
+    problems = sorted(
+        [problem for problem in view.problems if problem.finding.since][:MAX_BARS],
+        key=lambda problem: problem.finding.since or 0,
+    )
+    if not problems:
         return None
-    least = (view.now - (groups[0].since or 0)) / _TICKS
+    least = (view.now - (problems[0].finding.since or 0)) / _TICKS
     step = next((60 * minutes for minutes in _MINUTES_PER_TICK if 60 * minutes >= least), (least // 86400 + 1) * 86400)
-    return Timeline(groups, [int(step * ticks) for ticks in range(_TICKS, 0, -1)])
+    return Timeline(problems, [int(step * ticks) for ticks in range(_TICKS, 0, -1)])
 
 
 def _short_name(host: str) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from htcondor_medic.pool.problems import Loss, PoolFinding, by_cause, loss_of
+from htcondor_medic.pool.problems import Loss, Problem, by_cause, loss_of
 from htcondor_medic.pool.view import HOST_STATES, Host, HostGroup, View
 from htcondor_medic.publish import census, report, watchers
 from htcondor_medic.publish.census import Fact
@@ -41,7 +41,7 @@ def to_text(view: View, width: int = 100) -> str:
         blocks.append(census.nodes_to_text(view.census.nodes, view.now, width))
     if view.group_by and view.hosts:
         blocks.append(_table(view.group_by, view.sections))
-    blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.groups)]
+    blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.problems)]
     if view.unchecked:
         blocks.append("\n".join(report.wrap(f"Not checked: {u.what}: {u.why}", width, "") for u in view.unchecked))
     blocks += [report.wrap(f"Not known: {limit}", width, "") for limit in watchers.limits(view)]
@@ -70,53 +70,53 @@ def status_line(view: View) -> str:
         **(census.measures(view.census) if view.census else {}),
     }
     if view.watchers and view.watchers.all:
-        measures["silenced"] = sum(group.silenced for group in view.groups)
+        measures["silenced"] = sum(problem.finding.silenced for problem in view.problems)
     return report.status_line(view.report, measures if view.hosts else None)
 
 
-def same_cause_to_text(same_cause: Sequence[PoolFinding], now: float, width: int = 100) -> str:
+def same_cause_to_text(same_cause: Sequence[Problem], now: float, width: int = 100) -> str:
     """Findings with one fault and cause: what they cost, the words of the worst, and where the others are."""
     first = same_cause[0]
-    starts = [group.since for group in same_cause if group.since]
+    starts = [problem.finding.since for problem in same_cause if problem.finding.since]
     heading = [place_phrase(same_cause), *([report.since_phrase(min(starts), now)] if starts else [])]
-    severity = "Silenced" if first.silenced else first.severity.value
-    lines = [report.wrap(f"{first.fault} ({first.cause})  {severity}, {', '.join(heading)}", width, "")]
-    reason = first.reason if len(same_cause) == 1 else f"For {same_cause[0].root.name}: {first.reason}"
+    severity = "Silenced" if first.finding.silenced else first.finding.severity.value
+    lines = [report.wrap(f"{first.finding.fault} ({first.finding.cause})  {severity}, {', '.join(heading)}", width, "")]
+    reason = first.finding.reason if len(same_cause) == 1 else f"For {same_cause[0].root.name}: {first.finding.reason}"
     lines += [report.wrap(text, width) for text in (loss_sentence(loss_of(same_cause)), reason) if text]
-    lines += filter(None, [report.advice_to_text(first, width)])
-    for group in same_cause[:MAX_PLACES]:
-        facts = [loss_phrase(group.loss)] if len(same_cause) > 1 else []
-        if len(same_cause) > 1 and group.since:
-            facts.append(report.since_phrase(group.since, now))
-        if len(same_cause) > 1 or others_phrase(group):
-            told = "; ".join(filter(None, [*facts, others_phrase(group)]))
-            lines.append(report.wrap(f"{group.root.name}: {told}" if told else group.root.name, width, "    "))
+    lines += filter(None, [report.advice_to_text(first.finding, width)])
+    for problem in same_cause[:MAX_PLACES]:
+        facts = [loss_phrase(problem.loss)] if len(same_cause) > 1 else []
+        if len(same_cause) > 1 and problem.finding.since:
+            facts.append(report.since_phrase(problem.finding.since, now))
+        if len(same_cause) > 1 or others_phrase(problem):
+            told = "; ".join(filter(None, [*facts, others_phrase(problem)]))
+            lines.append(report.wrap(f"{problem.root.name}: {told}" if told else problem.root.name, width, "    "))
     if len(same_cause) > MAX_PLACES:
         lines.append(f"    and {len(same_cause) - MAX_PLACES:,} more, which --json and --html list")
     return "\n".join(lines)
 
 
-def kinds_phrase(groups: Iterable[PoolFinding]) -> str:
-    return ", ".join(dict.fromkeys(f"{group.fault} ({group.cause})" for group in groups))
+def kinds_phrase(problems: Iterable[Problem]) -> str:
+    return ", ".join(dict.fromkeys(f"{problem.finding.fault} ({problem.finding.cause})" for problem in problems))
 
 
-def place_phrase(same_cause: Sequence[PoolFinding]) -> str:
+def place_phrase(same_cause: Sequence[Problem]) -> str:
     """ "host ep7", "3 hosts and 1 schedd"."""
     if len(same_cause) == 1:
         return f"{same_cause[0].root.kind} {same_cause[0].root.name}"
     kinds: Counter[str] = Counter()
-    for group in same_cause:
-        kinds.update({"host": len(group.hosts)} if group.root.kind == "hosts" else {group.root.kind: 1})
+    for problem in same_cause:
+        kinds.update({"host": len(problem.hosts)} if problem.root.kind == "hosts" else {problem.root.kind: 1})
     return " and ".join(counted(kinds[kind], kind) for kind in sorted(kinds))
 
 
-def others_phrase(group: PoolFinding) -> str:
+def others_phrase(problem: Problem) -> str:
     """The other side: the schedds that a host fails, or the hosts that a schedd does."""
-    noun, others = ("schedd", group.schedds) if group.root.kind == "host" else ("host", group.hosts)
-    if others in ([], [group.root.name]):
+    noun, others = ("schedd", problem.schedds) if problem.root.kind == "host" else ("host", problem.hosts)
+    if others in ([], [problem.root.name]):
         return ""
-    if group.root.kind == "hosts":
-        return f"the others are {some([host for host in others if host != group.host], 8)}"
+    if problem.root.kind == "hosts":
+        return f"the others are {some([host for host in others if host != problem.finding.host], 8)}"
     return f"affects {f'the {noun}' if len(others) == 1 else counted(len(others), noun) + ':'} {some(others, 3)}"
 
 
@@ -129,7 +129,7 @@ def loss_phrase(loss: Loss) -> str:
         )
         parts.append(f"{loss.core_hours:,.1f} core-hours{gpu_hours if loss.gpus else ''} so far")
     if loss.jobs:
-        parts.append(f"{counted(loss.jobs, 'job')} waiting")
+        parts.append(f"{counted(loss.jobs, 'job')} affected")
     return ", ".join(parts)
 
 
@@ -158,26 +158,26 @@ def _table(attribute: str, sections: Sequence[HostGroup]) -> str:
         faulty = states["critical"] + states["warning"] + states["silenced"]
         counts = (len(section.hosts), faulty, len(section.hosts) - faulty - states["ok"], loss.slots, loss.cores)
         figures = [*(f"{count:,}" for count in counts), f"{loss.core_hours:,.1f}", f"{loss.jobs:,}"]
-        faults = some(list(dict.fromkeys(group.fault for group in section.groups)), 2)
+        faults = some(list(dict.fromkeys(problem.finding.fault for problem in section.problems)), 2)
         rows.append([section_name(section), *figures, faults])
     return table(rows)
 
 
-def group_to_dict(group: PoolFinding) -> dict[str, Any]:
+def problem_to_dict(problem: Problem) -> dict[str, Any]:
     return {
-        **report_json.finding_to_dict(group),
-        "id": group.id,
-        "blame": {"kind": group.root.kind, "name": group.root.name},
-        "hosts": group.hosts,
-        "schedds": group.schedds,
-        "lost": vars(group.loss),
+        **report_json.finding_to_dict(problem.finding),
+        "id": problem.id,
+        "blame": {"kind": problem.root.kind, "name": problem.root.name},
+        "hosts": problem.hosts,
+        "schedds": problem.schedds,
+        "lost": vars(problem.loss),
     }
 
 
 def to_dict(view: View) -> dict[str, Any]:
     data = {
         **report_json.to_dict(view.report),
-        "findings": [group_to_dict(group) for group in view.groups],
+        "findings": [problem_to_dict(problem) for problem in view.problems],
         "checked_at": int(view.now),
         "lost": vars(view.loss),
         "hosts": count_states(view.hosts),
@@ -195,7 +195,7 @@ def to_dict(view: View) -> dict[str, Any]:
                 "value": s.value,
                 "hosts": count_states(s.hosts),
                 "lost": vars(s.loss),
-                "findings": [g.id for g in s.groups],
+                "findings": [g.id for g in s.problems],
             }
             for s in view.sections
         ]

@@ -77,7 +77,7 @@ def evidence_to_text(item: Evidence) -> str:
 
 def advice_to_text(finding: Finding, width: int) -> str:
     """A command stands on a line of its own, so that it can be pasted."""
-    advice = finding.whole_advice
+    advice = finding.advice
     return wrap(advice.addressed, width) + (f"\n    {advice.command}" if advice.command else "")
 
 

@@ -82,6 +82,10 @@ def gauges(view: View) -> list[Gauge]:
     watchers = [({"state": "running"}, running), ({"state": "stopped"}, len(view.watchers.all) - running)]
     return [
         Gauge("watchers", "Watchers in each state.", watchers),
-        Gauge("silenced_findings", "Open findings that are silenced.", [({}, sum(g.silenced for g in view.groups))]),
+        Gauge(
+            "silenced_findings",
+            "Open findings that are silenced.",
+            [({}, sum(g.finding.silenced for g in view.problems))],
+        ),
         Gauge("healing_paused", "1 while healing is paused in the whole pool.", [({}, int(bool(view.pause)))]),
     ]

@@ -5,18 +5,24 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from htcondor_medic.attributes import OF_ACTIONS, Ad
-from htcondor_medic.model import Status, Unchecked
-from htcondor_medic.pool.values import host_in, list_in, number_in, text_in
+from htcondor_medic.attributes import CHANGED_AT, OF_ACTIONS, OF_CHANGES, Ad, count_in, host_in, list_in, text_in
+from htcondor_medic.condor.classads import MAX_TEXT
+from htcondor_medic.model import Advice, Finding, Unchecked, Who
+from htcondor_medic.reports.entries import entries_in, from_entry, worst_in
+from htcondor_medic.reports.in_queue import has_just_started, is_stale
 from htcondor_medic.text import counted, safe, some
 
 _PUBLISHED = ("Status", "CheckedAt", "Unchecked", "Fault", "Faults", "Cause", "Reason", "Advice", "Since")
-_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS)
+_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS, *OF_CHANGES)
 _USE = ("Cpus", "GPUs", "Activity", "EnteredCurrentActivity")
 IDLE_SLOT_ATTRIBUTES = ("Name", "Machine", *_USE)
 SLOT_ATTRIBUTES = (*_SHARED, *_USE, "RemoteScheddName")
-SCHEDD_ATTRIBUTES = (*_SHARED, "MedicFindings", "MedicNumFindings", "MedicNumJobs", "TotalIdleJobs", "TotalRunningJobs")
+SCHEDD_ATTRIBUTES = (
+    *(*_SHARED, "MedicNumFindings", "MedicNumJobs", "TotalIdleJobs", "TotalRunningJobs"),
+    *("MyAddress", "CondorVersion", "DaemonStartTime", "MyCurrentTime"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,21 @@ _NOT_RESTARTED = (
 )
 
 
+_JUST_STARTED = "its hook's first check comes with its next update, within SCHEDD_INTERVAL. There is nothing to do"
+
+
+class PublishedAction(NamedTuple):
+    """An entry of `MedicActions`."""
+
+    time: int
+    fault: str
+    cause: str
+    host: str | None
+    """That of its finding."""
+    text: str
+    """With the outcome, once that is known."""
+
+
 @dataclass(frozen=True)
 class Reporter:
     """A startd or a schedd."""
@@ -67,6 +88,9 @@ class Reporter:
     """A schedd has jobs, so that its silence about a host means something."""
     last_action: tuple[int, str] | None = None
     """When its hook last healed, and what it did."""
+    actions: tuple[PublishedAction, ...] = ()
+    """Its hook's recent actions."""
+    has_just_started: bool = False
 
     @property
     def key(self) -> str:
@@ -88,42 +112,47 @@ class Slot:
     gpus: int = 0
 
 
-@dataclass(frozen=True)
-class ReportedFault:
-    """One fault as one reporter reports it."""
+class Reported(NamedTuple):
+    """A finding, and who reports it. Its cause is empty where the ad gives only the fault's name."""
 
     reporter: Reporter
-    fault: str
-    cause: str | None
-    """None where a worse fault hides it: an ad gives the details of its worst alone."""
-    host: str | None
-    schedd: str | None
-    severity: Status = Status.WARNING
-    since: int | None = None
-    reason: str = ""
-    advice: str = ""
-    jobs: int = 0
+    finding: Finding
     slot: Slot | None = None
     claimed_by: str | None = None
     """The schedd that has claimed the slot."""
 
 
+class Ended(NamedTuple):
+    """An entry of `MedicEnded`."""
+
+    reported: Reported
+    key: str
+    """Tells it from the same finding at other times."""
+    not_retested: str
+    """Why it ended, if nothing was seen to work."""
+
+
 @dataclass
 class PoolReports:
     reporters: dict[str, Reporter] = field(default_factory=dict)
-    reports: list[ReportedFault] = field(default_factory=list)
+    reports: list[Reported] = field(default_factory=list)
     idle_slots: dict[str, list[Slot]] = field(default_factory=dict)
+    ended: list[Ended] = field(default_factory=list)
+    open_keys: set[str] = field(default_factory=set)
+    """The `Ended.key` that each open finding will have."""
 
-    def not_checked(self, excused: Callable[[str], bool] = lambda host: False) -> Iterator[Unchecked]:
+    def not_checked(self, excused: Callable[[Reporter], bool]) -> Iterator[Unchecked]:
         reporters = sorted(self.reporters.values(), key=lambda reporter: reporter.key)
         if not reporters:
             yield Unchecked(
                 "the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them"
             )
-        reporters = [reporter for reporter in reporters if not reporter.is_complete and not excused(reporter.host)]
+        reporters = [reporter for reporter in reporters if not reporter.is_complete and not excused(reporter)]
         if stale := sorted({one.host for one in reporters if one.coverage is Coverage.STALE}):
             yield Unchecked(f"{counted(len(stale), 'host')} with no recent check", _step_for(stale, _NO_RECENT_CHECK))
-        if bare := [one for one in reporters if one.coverage is Coverage.NO_HOOKS]:
+        if started := sorted({one.host for one in reporters if one.has_just_started}):
+            yield Unchecked(f"{counted(len(started), 'schedd')} that just started", _step_for(started, _JUST_STARTED))
+        if bare := [one for one in reporters if one.coverage is Coverage.NO_HOOKS and not one.has_just_started]:
             startds = {one.host for one in bare if one.daemon == "startd"}
             schedds = {one.host for one in bare} - startds
             steps = [_step_for(sorted(startds), _NOT_INSTALLED), _step_for(sorted(schedds), _NOT_RESTARTED)]
@@ -134,7 +163,7 @@ class PoolReports:
         if full := [reporter for reporter in reporters if reporter.unlisted]:
             yield Unchecked(
                 counted(sum(reporter.unlisted for reporter in full), "further finding"),
-                f"a schedd's ad lists only its worst few. Run condor_medic check on {some([one.host for one in full])}",
+                f"a schedd reports only its worst. Run condor_medic check on {some([one.host for one in full])}",
             )
 
 
@@ -145,95 +174,109 @@ def _step_for(hosts: list[str], step: str) -> str:
 def read(ads: PoolAds, group_by: str | None = None) -> PoolReports:
     """The findings in a stale ad are out of date, and are left out."""
     pool = PoolReports()
-    for daemon, found, reports in (("schedd", ads.schedds, _on_schedd), ("startd", ads.slots, _on_slot)):
-        for ad in found:
-            reporter = _reporter(daemon, ad, group_by)
-            known = pool.reporters.setdefault(reporter.key, reporter)
-            # The collector keeps the ad of a slot that has gone, so the newest pass speaks for the startd.
-            if (reporter.checked_at or 0) > (known.checked_at or 0):
-                pool.reporters[reporter.key] = reporter
-            if ad.get("MedicStatus") in ("Warning", "Critical"):
-                pool.reports += reports(reporter, ad)
+    for ad in ads.schedds:
+        reporter = _reporter("schedd", ad, group_by)
+        pool.reporters[reporter.key] = reporter
+        if not is_stale(ad):
+            pool.reports += _on_schedd(reporter, ad)
+            _note_changes(pool, reporter, ad)
+    by_startd: dict[str, list[tuple[Reporter, Ad]]] = {}
+    for ad in ads.slots:
+        by_startd.setdefault((reporter := _reporter("startd", ad, group_by)).key, []).append((reporter, ad))
+    for key, slots in by_startd.items():
+        # The collector keeps the ad of a slot that has gone, so the newest pass counts for the startd.
+        pool.reporters[key], _ = max(slots, key=lambda one: (one[0].checked_at or 0, CHANGED_AT in one[1]))
+        slots = [(reporter, ad) for reporter, ad in slots if not is_stale(ad)]
+        first = next((ad for _, ad in slots if CHANGED_AT in ad), {})
+        listed = list(map(from_entry, entries_in(first)))
+        pool.reports += [reported for reporter, ad in slots for reported in _on_slot(reporter, ad, listed)]
+        _note_changes(pool, pool.reporters[key], first)
     for slot in map(_slot, ads.idle_slots):
         pool.idle_slots.setdefault(slot.host, []).append(slot)
     return pool
 
 
 def hosts_with_findings(schedds: Sequence[Ad]) -> list[str]:
-    return sorted({reported.host for reported in read(PoolAds(schedds)).reports if reported.host})
+    return sorted({host for reported in read(PoolAds(schedds)).reports if (host := reported.finding.host)})
 
 
 def _reporter(daemon: str, ad: Ad, group_by: str | None) -> Reporter:
     host, name, status = host_in(ad), text_in(ad, "Name"), ad.get("MedicStatus")
-    unchecked, acted_at = text_in(ad, "MedicUnchecked", 700), number_in(ad, "MedicLastActionTime")
-    if status is None:
-        coverage = Coverage.NO_HOOKS
-    elif status in ("Warning", "Critical"):
-        if not text_in(ad, "MedicFault") and not _listed(ad):
-            unchecked = unchecked or f"its MedicStatus is {status}, but it names no fault"
-        coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
-    elif status == "OK":
-        coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
-    else:  # a fault outranks what is unchecked, so only staleness makes an ad with a fault Unknown
-        coverage = Coverage.PARTIAL if unchecked and "MedicFault" not in ad else Coverage.STALE
+    unchecked, acted_at = text_in(ad, "MedicUnchecked", MAX_TEXT), count_in(ad, "MedicLastActionTime")
+    if status in ("Warning", "Critical") and not text_in(ad, "MedicFault") and not entries_in(ad):
+        unchecked = unchecked or f"its MedicStatus is {status}, but it names no fault"
+    coverage = Coverage.PARTIAL if unchecked else Coverage.CHECKED
+    coverage = Coverage.NO_HOOKS if status is None else Coverage.STALE if is_stale(ad) else coverage
+    unlisted = max(0, (count_in(ad, "MedicNumFindings") or 0) - len(entries_in(ad)))
     return Reporter(
         daemon,
         (name if daemon == "schedd" else name.partition("@")[2]) or host,
         host,
         coverage,
-        checked_at=number_in(ad, "MedicCheckedAt"),
+        checked_at=count_in(ad, "MedicCheckedAt"),
         unchecked=unchecked,
         section=safe(str(ad[group_by]), 80) if group_by and group_by in ad else None,
-        unlisted=0
-        if coverage is Coverage.STALE
-        else max(0, (number_in(ad, "MedicNumFindings") or 0) - len(_listed(ad))),
-        jobs=number_in(ad, "MedicNumJobs"),
-        busy=(number_in(ad, "TotalIdleJobs"), number_in(ad, "TotalRunningJobs")) != (0, 0),
+        unlisted=0 if coverage is Coverage.STALE else unlisted,
+        jobs=count_in(ad, "MedicNumJobs"),
+        busy=(count_in(ad, "TotalIdleJobs"), count_in(ad, "TotalRunningJobs")) != (0, 0),
         last_action=(acted_at, text_in(ad, "MedicLastAction", 300)) if acted_at else None,
+        actions=tuple(map(_action, entries_in(ad, "MedicActions"))),
+        has_just_started=daemon == "schedd" and has_just_started(ad),
     )
 
 
-def _on_slot(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
-    for reported in _named(reporter, ad):
-        yield replace(reported, host=reporter.host, slot=_slot(ad), claimed_by=text_in(ad, "RemoteScheddName") or None)
+def _action(entry: Ad) -> PublishedAction:
+    finding, text = from_entry(entry), text_in(entry, "Text", 300)
+    return PublishedAction(count_in(entry, "Time") or 0, finding.fault, finding.cause, finding.host, text)
 
 
-def _on_schedd(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
-    named = {reported.fault: replace(reported, schedd=reporter.name) for reported in _named(reporter, ad)}
-    for entry in _listed(ad):
-        fault, cause = text_in(entry, "Fault", 60), text_in(entry, "Cause", 60) or "Unknown"
-        about = named.pop(fault, None)  # the list starts with the worst, whose words the ad has
-        if about is None or about.cause != cause:
-            about = ReportedFault(reporter, fault, cause, None, reporter.name)
-        host = text_in(entry, "Host").lower() or None
-        yield replace(about, host=host, since=number_in(entry, "Since"), jobs=number_in(entry, "Jobs") or 0)
-    yield from named.values()
+def _note_changes(pool: PoolReports, reporter: Reporter, ad: Ad) -> None:
+    def key(entry: Ad) -> str:
+        return f"{reporter.key} {from_entry(entry).id} {count_in(entry, 'Opened')}"
+
+    pool.open_keys.update(map(key, entries_in(ad)))
+    for entry in entries_in(ad, "MedicEnded"):
+        reported = _from(reporter, from_entry(entry))
+        pool.ended.append(Ended(reported, key(entry), text_in(entry, "NotRetested")))
 
 
-def _named(reporter: Reporter, ad: Ad) -> Iterator[ReportedFault]:
+def _from(reporter: Reporter, finding: Finding) -> Reported:
+    """A schedd's findings are of that schedd. A startd's name a schedd only as the one that has their claims."""
+    if reporter.daemon == "schedd":
+        return Reported(reporter, replace(finding, schedd=reporter.name))
+    return Reported(reporter, replace(finding, host=finding.host or reporter.host, schedd=None), None, finding.schedd)
+
+
+def _on_slot(reporter: Reporter, ad: Ad, listed: Sequence[Finding]) -> Iterator[Reported]:
+    """`listed` are the startd's findings in full. They say what the slot's own attributes leave out."""
+    for named in _named(ad):
+        same = [finding for finding in listed if finding.fault == named.fault]
+        of_host = [finding for finding in same if not finding.slots]
+        for finding in of_host or ([] if named.cause else same[:1]) or [named]:
+            yield _from(reporter, finding)._replace(slot=_slot(ad), claimed_by=text_in(ad, "RemoteScheddName") or None)
+
+
+def _on_schedd(reporter: Reporter, ad: Ad) -> Iterator[Reported]:
+    named = {finding.fault: finding for finding in _named(ad)}
+    for finding in map(from_entry, entries_in(ad)) if ad.get("MedicStatus") in ("Warning", "Critical") else ():
+        worst = named.pop(finding.fault, None)
+        if worst and worst.cause == finding.cause and not finding.reason:  # the hook of an older release
+            finding = replace(finding, reason=worst.reason, advice=worst.advice, severity=worst.severity)
+        yield _from(reporter, finding)
+    yield from (_from(reporter, finding) for finding in named.values())
+
+
+def _named(ad: Ad) -> Iterator[Finding]:
     """The worst fault in full, and the others by name."""
-    if worst := text_in(ad, "MedicFault", 60):
-        yield ReportedFault(
-            reporter,
-            worst,
-            text_in(ad, "MedicCause", 60) or "Unknown",
-            host=None,
-            schedd=None,
-            severity=Status(ad["MedicStatus"]),
-            since=number_in(ad, "MedicSince"),
-            reason=text_in(ad, "MedicReason", 700),
-            advice=text_in(ad, "MedicAdvice", 700),
-        )
+    if ad.get("MedicStatus") not in ("Warning", "Critical"):
+        return
+    if (worst := worst_in(ad)).fault:
+        yield worst
     for fault in dict.fromkeys(safe(name, 60) for name in list_in(ad, "MedicFaults") if isinstance(name, str)):
-        if fault and fault != worst:
-            yield ReportedFault(reporter, fault, None, None, None)
+        if fault and fault != worst.fault:
+            yield Finding(fault, "", None, "", Advice(Who.ADMIN, ""))
 
 
 def _slot(ad: Ad) -> Slot:
-    idle, since = ad.get("Activity", "Idle") == "Idle", number_in(ad, "EnteredCurrentActivity") or 0
-    return Slot(text_in(ad, "Name"), host_in(ad), number_in(ad, "Cpus") or 0, idle, since, number_in(ad, "GPUs") or 0)
-
-
-def _listed(ad: Ad) -> list[Ad]:
-    """The entries of `MedicFindings` that name a fault."""
-    return [entry for entry in list_in(ad, "MedicFindings") if isinstance(entry, dict) and text_in(entry, "Fault")]
+    idle, since = ad.get("Activity", "Idle") == "Idle", count_in(ad, "EnteredCurrentActivity") or 0
+    return Slot(text_in(ad, "Name"), host_in(ad), count_in(ad, "Cpus") or 0, idle, since, count_in(ad, "GPUs") or 0)

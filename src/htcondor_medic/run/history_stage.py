@@ -8,11 +8,11 @@ from pathlib import Path
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
 from htcondor_medic.pool.changes import Announced, Mark, announced, changes_in
-from htcondor_medic.pool.problems import PoolFinding
+from htcondor_medic.pool.problems import Problem
 from htcondor_medic.pool.view import View
-from htcondor_medic.publish.pool import group_to_dict
+from htcondor_medic.publish.pool import problem_to_dict
 from htcondor_medic.reports.hooks import Reporter, Slot
-from htcondor_medic.run.watcher_pass import WatcherPass
+from htcondor_medic.run.loop import PassResult, Stage
 from htcondor_medic.store.history import FILE_NAME, Incident, RecordedAction, recording
 
 MAX_SLOTS = MAX_ACTIONS = 100
@@ -21,8 +21,12 @@ _FOLLOWED_FOR = 1800
 """So long after its end can an incident still open again, or be told how an action turned out."""
 
 
-def keep_history(this: WatcherPass) -> None:
-    record(this.directory / FILE_NAME, this.view, this.stale_after)
+def keep_history(result: PassResult) -> None:
+    if result.view:
+        record(result.storage.directory.path / FILE_NAME, result.view, result.context.settings.stale_after)
+
+
+HISTORY = Stage("the history", keep_history)
 
 
 def record(path: Path, view: View, longest_gap: float) -> None:
@@ -52,37 +56,37 @@ def _follow(was_open: Sequence[Incident], ended: Sequence[Incident], view: View,
             incident.until = int(view.now if view.now - incident.seen_at <= longest_gap else incident.seen_at)
             del by_id[name]
     latest = {incident.finding["id"]: incident for incident in ended}
-    for group in changes.new:
-        since = int(min(group.since or view.now, view.now))
-        incident = latest.get(group.id) or Incident({}, since, view.now)
+    for problem in changes.new:
+        since = int(min(problem.finding.since or view.now, view.now))
+        incident = latest.get(problem.id) or Incident({}, since, view.now)
         if incident.until is not None and since > incident.seen_at:
             incident = Incident({}, since, view.now)
         incident.until = None
-        _remember(incident, announced(group, view.now))
-        by_id[group.id] = incident
-    shown = [(by_id[group.id], group) for group in view.groups if group.id in by_id]
-    for incident, group in shown:
-        _update(incident, group)
+        _remember(incident, announced(problem, view.now))
+        by_id[problem.id] = incident
+    shown = [(by_id[problem.id], problem) for problem in view.problems if problem.id in by_id]
+    for incident, problem in shown:
+        _update(incident, problem)
     _add_hours(shown, counted_until, view.now)
     return [incident for incident, _ in shown]
 
 
-def _update(incident: Incident, group: PoolFinding) -> None:
+def _update(incident: Incident, problem: Problem) -> None:
     was_critical = incident.finding.get("severity") == Status.CRITICAL.value
-    incident.finding = {**group_to_dict(group), "slots": list(group.slots[:MAX_SLOTS])}
+    incident.finding = {**problem_to_dict(problem), "slots": list(problem.finding.slots[:MAX_SLOTS])}
     if was_critical:
         incident.finding["severity"] = Status.CRITICAL.value
-    lost, now = incident.lost, group.loss
+    lost, now = incident.lost, problem.loss
     lost["slots"], lost["cores"] = max(lost["slots"], now.slots), max(lost["cores"], now.cores)
     lost["gpus"], lost["jobs"] = max(lost["gpus"], now.gpus), max(lost["jobs"], now.jobs)
 
 
-def _add_hours(shown: Sequence[tuple[Incident, PoolFinding]], counted_until: Mapping[Mark, float], now: float) -> None:
+def _add_hours(shown: Sequence[tuple[Incident, Problem]], counted_until: Mapping[Mark, float], now: float) -> None:
     """Adds what was lost since each incident's reports were last counted. A slot is lost once, to its oldest fault."""
     losses: dict[str, tuple[float, Slot, Incident, float]] = {}
-    for incident, group in shown:
+    for incident, problem in shown:
         uncounted = max(0, now - max((counted_until.get(mark, 0) for mark in _marks(incident)), default=0))
-        for slot, seconds in group.wasted:
+        for slot, seconds in problem.wasted:
             if slot.name not in losses or seconds > losses[slot.name][0]:
                 losses[slot.name] = seconds, slot, incident, min(seconds, uncounted) / 3600
     for _, slot, incident, hours in losses.values():

@@ -12,16 +12,17 @@ from htcondor_medic.condor.deadline import gather
 from htcondor_medic.detect.fault import Fault
 from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.errors import MedicError, describe
-from htcondor_medic.faults import daemon_down, matchmaking_stalled
-from htcondor_medic.faults.catalog import FAULTS
+from htcondor_medic.faults import daemon_down
+from htcondor_medic.faults.catalog import FAULTS, reach_of
 from htcondor_medic.install import selfcheck
-from htcondor_medic.model import Finding, Report, Role, Unchecked, worst_first
+from htcondor_medic.model import Finding, Reach, Report, Role, Unchecked, worst_first
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.overrides import with_silences
 from htcondor_medic.reports.watchers import Watchers
+from htcondor_medic.run.cron import CRON
 from htcondor_medic.run.loop import PassResult, new_context, run_pass
-from htcondor_medic.run.roles import HOOKS, role_of
+from htcondor_medic.run.plan import role_of
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass, recent_pass
@@ -48,7 +49,7 @@ def fresh(config: Config) -> Report:
     if not isinstance(watchers, Watchers):  # the hooks report a collector that does not answer
         return _joined(reports)
     host = config.get("FULL_HOSTNAME").lower()
-    stalled = [one for one in watchers.findings if one.fault == matchmaking_stalled.FAULT.name and one.host == host]
+    stalled = [one for one in watchers.findings if reach_of(one.fault) is Reach.ALL_IDLE_JOBS and one.host == host]
     report = _joined([*reports, Report(tuple(stalled))])
     return Report(tuple(with_silences(report.findings, watchers.silences(time.time()))), report.unchecked)
 
@@ -96,7 +97,7 @@ def pass_by_hand(config: Config, faults: Mapping[str, Fault] = FAULTS) -> PassRe
 def _check(config: Config) -> Report:
     result = pass_by_hand(config)
     role, installed = result.context.role, config.get("CONDOR_MEDIC_PYTHON")
-    answers, last = result.probes.value(HOOKS[role].daemon), recent_pass(HookDirectory(config).verdict)
+    answers, last = result.probes.value(CRON[role].daemon), recent_pass(HookDirectory(config).verdict)
     if installed and last and (why := selfcheck.why_outdated(config, last.python)):
         result.context.mark_unchecked(f"the {role.value}'s hook", why)
     if answers and installed and not last:
@@ -112,7 +113,9 @@ def _check_master(config: Config, *, alone: bool) -> Report:
     result = pass_by_hand(config.of("master"), FAULTS if alone else {daemon_down.FAULT.name: daemon_down.FAULT})
     own = result.probes.value(OWN_DAEMONS)
     if own and (startd := own.children.get("STARTD")) and startd.is_off:
-        result.context.mark_unchecked("the slots", "the startd was turned off on purpose; condor_on starts it")
+        result.context.mark_unchecked(
+            "the slots", "the startd was turned off on purpose; condor_on -daemon startd starts it"
+        )
     return result.report
 
 
@@ -127,4 +130,4 @@ def _joined(reports: Iterable[Report]) -> Report:
     for part in reports:
         findings.update({finding.id: finding for finding in part.findings})
         unchecked.update(dict.fromkeys(part.unchecked))
-    return Report(tuple(worst_first(suppress(list(findings.values()), FAULTS).findings)), tuple(unchecked))
+    return Report(tuple(worst_first(suppress(list(findings.values()), FAULTS).left.values())), tuple(unchecked))

@@ -25,7 +25,7 @@ from htcondor_medic.conditions.rules import faults, judge_all
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.deadline import Budget, within
 from htcondor_medic.errors import describe
-from htcondor_medic.model import Finding, Status
+from htcondor_medic.model import Finding
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.run.loop import PassResult
@@ -60,7 +60,7 @@ def _update(
     path, now, last = directory / FILE_NAME, time.time(), last_conditions(directory)
     if last.counts and not _has_no_collector(findings):
         findings = [*findings, *findings_of_watcher(source.config)]
-    relevant = [finding for finding in findings if finding.fault in faults.OF_ANY_JOB and not finding.resolved]
+    relevant = [finding for finding in findings if faults.explains_unmarked_jobs(finding) and not finding.resolved]
     finding_ids = sorted({finding.id for finding in relevant})
     if last.passes_to_skip > 0 and last.is_fresh(now) and last.finding_ids == finding_ids:
         stored = last
@@ -80,7 +80,7 @@ def _update(
 def _judge_queue(
     source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget, has_faults: bool
 ) -> StoredConditions:
-    of_hosts = [finding for finding in findings if finding.fault in faults.OF_HOSTS and finding.host]
+    of_hosts = [finding for finding in findings if faults.explains_by_host(finding) and finding.host]
     was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
     hosts = {str(finding.host) for finding in of_hosts}
     jobs = within(budget.left / 2, partial(_read_queue, source, hosts, was_long, has_faults))
@@ -101,7 +101,7 @@ def _judge_queue(
 
 
 def _has_no_collector(findings: Sequence[Finding]) -> bool:
-    return any(finding.fault == faults.NO_COLLECTOR and finding.severity is Status.CRITICAL for finding in findings)
+    return any(map(faults.has_no_collector, findings))
 
 
 def _read_queue(source: Source, hosts: set[str], was_long: bool, has_faults: bool) -> Jobs:

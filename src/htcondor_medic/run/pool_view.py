@@ -6,64 +6,83 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from htcondor_medic.attributes import host_in
 from htcondor_medic.condor.collectors import choose_collector
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
-from htcondor_medic.detect.suppress import suppress
-from htcondor_medic.faults.catalog import FAULTS
-from htcondor_medic.model import Role
+from htcondor_medic.errors import MedicError
+from htcondor_medic.faults.catalog import FAULTS, reach_of
+from htcondor_medic.model import Finding, Reach, Role, Unchecked
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_QUERY, POOL_REPORTS, PoolQuery
-from htcondor_medic.observe.pool_census import POOL_CENSUS
-from htcondor_medic.observe.probe import Probe
-from htcondor_medic.observe.watchers import WATCHERS
-from htcondor_medic.overrides import with_silences
+from htcondor_medic.observe.pool_census import POOL_CENSUS, CensusAds
+from htcondor_medic.observe.probe import Probe, ProbeRunner
+from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.pool.census import census_of
-from htcondor_medic.pool.problems import PoolFinding
-from htcondor_medic.pool.reported import with_pool_rules
-from htcondor_medic.pool.values import host_in
 from htcondor_medic.pool.view import View, view_of
-from htcondor_medic.reports.hooks import PoolReports
-from htcondor_medic.reports.watchers import as_watcher_finding
-from htcondor_medic.run.loop import new_context, run_pass
+from htcondor_medic.reports.watchers import Watchers
+from htcondor_medic.run.loop import new_context
 from htcondor_medic.settings import Settings
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import recent_pass
 from htcondor_medic.store.state import State
+from htcondor_medic.text import counted
 
 
 def survey(config: Config, query: PoolQuery) -> View:
-    """The knobs of the host that asks play no part."""
+    """Reads the pool. The knobs of the host that asks play no part."""
     context = new_context(Role.POOL, config, State(), by_hand=True, settings=Settings())
+    watchers: Watchers | MedicError
+    try:
+        watchers = read_watchers(config, min(query.timeout, context.daemons.timeout), query.collector)
+    except MedicError as error:
+        watchers = error
     chosen = query.collector or choose_collector(context.daemons.client, config)
-    return view_from(context, {POOL_QUERY: query._replace(collector=chosen, is_chosen=not query.collector)})
+    return view_from(context, query._replace(collector=chosen, is_chosen=not query.collector), watchers)
 
 
-def view_from(context: PassContext, given: Mapping[Probe[Any], object]) -> View:
-    result, now = run_pass(context, State(), faults=with_pool_rules(FAULTS), given=given), context.now.wall
-    pool, query = result.probes.value(POOL_REPORTS), result.probes.value(POOL_QUERY) or PoolQuery()
-    if not pool:
-        findings = () if query.collector and not query.is_chosen else _found_on_this_host(context.config, now)
-        return replace(view_of(PoolReports(), findings, context.unchecked, now, query.group_by), hosts=())
-    watchers, ads = result.probes.value(WATCHERS), result.probes.value(POOL_CENSUS)
-    found = {one.id: one for one in (*result.findings, *(watchers.findings if watchers else ()))}
-    silences = watchers.silences(now) if watchers else []
-    unchecked = [*context.unchecked, *(watchers.not_checked() if watchers else ())]
-    roots = suppress(list(found.values()), FAULTS).findings
-    view = view_of(pool, with_silences(roots, silences), unchecked, now, query.group_by, watchers)
-    if not (ads and view.hosts):
-        return view
-    down = {host.name for host in view.hosts if any(group.fault == "DaemonDown" for group in host.groups)}
-    off = watchers.leader.off if watchers and watchers.leader else {}
-    lost = {group.host for group in view.groups if group.fault in ("HostGone", "CollectorUnreachable")}
+def view_from(
+    context: PassContext,
+    query: PoolQuery,
+    watchers: Watchers | MedicError,
+    given: Mapping[Probe[Any], object] | None = None,
+) -> View:
+    now, known = context.now.wall, watchers if isinstance(watchers, Watchers) else None
+    query = query._replace(schedd_reports=known.leader.schedd_reports if known and known.leader else {})
+    probes = ProbeRunner(context, {**(given or {}), POOL_QUERY: query})
+    if not (pool := probes.value(POOL_REPORTS)):
+        findings = () if query.collector and not query.is_chosen else _found_on_this_host(context.config)
+        return replace(view_of(None, findings, context.unchecked, now, group_by=query.group_by), hosts=())
+    ads = probes.value(POOL_CENSUS)
+    unchecked = [*context.unchecked, *(known.not_checked() if known else [Unchecked("the watchers", str(watchers))])]
+    view = view_of(pool, known.findings if known else (), unchecked, now, watchers=known, group_by=query.group_by)
+    return _with_census(view, ads) if ads and view.hosts else view
+
+
+def _with_census(view: View, ads: CensusAds) -> View:
+    """The collector keeps a lost host's ads for a while, so that host's collector and negotiator are left out."""
+    off = view.watchers.leader.off if view.watchers and view.watchers.leader else {}
+    findings = [(one, reach_of(one.fault)) for one in view.report.findings]
+    lost = {host for one, reach in findings for host in one.hosts if reach is Reach.LOST_HOST and not one.daemon}
+    lost |= {one.host or "" for one, reach in findings if reach is Reach.NO_COLLECTOR}
     ads = ads._replace(
         collectors=[ad for ad in ads.collectors if host_in(ad) not in lost],
         negotiators=[ad for ad in ads.negotiators if host_in(ad) not in lost],
     )
-    return replace(view, census=census_of(ads, {host.name for host in view.hosts}, now, off=off, down=down))
+    down = {host.name for host in view.hosts if host.is_down}
+    census = census_of(ads, {host.name for host in view.hosts}, view.now, off=off, down=down)
+    without_finding = [name for name in census.conditions if name in FAULTS.keys() - {one.fault for one, _ in findings}]
+    gaps = [
+        Unchecked(
+            f"{counted(census.conditions[name], 'job')} counted under {name}",
+            "no host reports that fault now. It may have ended since the schedd's last update: cq --stuck shows",
+        )
+        for name in without_finding
+    ]
+    return replace(view, census=census, unchecked=(*view.unchecked, *gaps))
 
 
-def _found_on_this_host(config: Config, now: float) -> Sequence[PoolFinding]:
+def _found_on_this_host(config: Config) -> Sequence[Finding]:
     """With no collector to ask, a central manager still has its watcher's last verdict, which may say why."""
     last = recent_pass(HookDirectory(config.of(WATCHER)).verdict)
-    return [as_watcher_finding(finding, now) for finding in last.report.findings] if last else ()
+    return last.report.findings if last else ()

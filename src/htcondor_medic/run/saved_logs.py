@@ -13,7 +13,7 @@ from htcondor_medic.model import Report, Role, Unchecked, Who
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_logs import TOO_MANY
 from htcondor_medic.observe.probe import Probe
-from htcondor_medic.observe.saved_logs import SAVED_CONTENTS, SAVED_DAGS, SAVED_LOGS, SavedDag
+from htcondor_medic.observe.saved_logs import SAVED_DAGS, SAVED_LOGS, SavedDag
 from htcondor_medic.run.loop import PassResult, Stage, new_context, run_pass
 from htcondor_medic.saved.answers import refusals
 from htcondor_medic.saved.answers.answers import answers
@@ -46,7 +46,7 @@ def diagnose(
         for dag in contents.dags
     }
     stage = Stage("the jobs", lambda result: found.extend(_answers(contents, result)))
-    given: dict[Probe[Any], object] = {SAVED_LOGS: contents.history, SAVED_DAGS: dags, SAVED_CONTENTS: contents}
+    given: dict[Probe[Any], object] = {SAVED_LOGS: contents.history, SAVED_DAGS: dags}
     report = run_pass(context, state, [stage], given=given).report
     findings = (replace(one, jobs=tuple(job for job in one.jobs if job != f"{NO_ID}.0")) for one in report.findings)
     return Diagnosis(replace(report, findings=tuple(findings)), found)

@@ -8,8 +8,9 @@ from collections import deque
 from collections.abc import Callable
 
 from htcondor_medic.attributes import job_order
+from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.logs import idle_slots, routine, timestamps
-from htcondor_medic.logs.attempts import AT_ONCE, Key
+from htcondor_medic.logs.attempts import Key
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner, words_of

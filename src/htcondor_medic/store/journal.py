@@ -38,6 +38,7 @@ class Details(TypedDict, total=False):
     details: dict[str, Any]
     finding: str
     cause: str
+    host: str | None
     reason: str
     evidence: list[dict[str, Any]]
     slots: list[str]

@@ -33,10 +33,10 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
         "count": finding.count,
         "resolved": finding.resolved,
         "reason": finding.reason,
-        "advice": str(finding.whole_advice),
+        "advice": str(finding.advice),
         "evidence": list(map(EVIDENCE.write, finding.evidence)),
         "who": finding.advice.who.value,
-        "command": finding.whole_advice.command or None,
+        "command": finding.advice.command or None,
         "silenced": finding.silenced,
     }
 

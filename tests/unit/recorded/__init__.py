@@ -14,8 +14,10 @@ from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.errors import TimedOut
 from htcondor_medic.model import Role
-from htcondor_medic.run.loop import new_context, run_pass
+from htcondor_medic.run.loop import Storage, new_context, run_pass
 from htcondor_medic.store import state
+from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.unsaved import Unsaved
 
 HOST = "node.example.org"
 _RECORDED = Path(__file__).parent
@@ -81,7 +83,7 @@ class Host:
         kept = state.decode(self._stored[role]) if role in self._stored else state.State()
         context = new_context(role, Config({**self.knobs, **knobs}, role.value), kept, by_hand=False)
         context.daemons.client = self.daemons
-        result = run_pass(context, kept, stages)
+        result = run_pass(context, kept, stages, storage=Storage(HookDirectory(context.config), Unsaved(), True))
         self._stored[role] = state.encode(kept).encode()
         return result
 

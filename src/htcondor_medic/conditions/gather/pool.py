@@ -13,14 +13,14 @@ from htcondor_medic.attributes import FIRST_SLOT, OF_FINDINGS, Ad, number, strin
 from htcondor_medic.conditions.facts import Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.job_ad import concurrency_limits
-from htcondor_medic.conditions.rules.faults import BLACK_HOLE, finding_on_slot
+from htcondor_medic.conditions.rules.faults import finding_on_slot
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Kind
 from htcondor_medic.condor.collectors import age_of
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts.matchmaking import Matchmaking, longest_cycle
-from htcondor_medic.model import Finding
+from htcondor_medic.model import Finding, Reach
 from htcondor_medic.text import safe_name
 
 _END, _PERIOD, _DURATION, _FAILED = (
@@ -162,7 +162,9 @@ def read_cpus_in_use(source: Source, jobs: Sequence[Ad]) -> dict[str, float]:
 
 def read_black_holes(source: Source) -> list[Finding]:
     """Those that the hosts report of themselves. A schedd with few jobs there cannot prove one on its own."""
-    constraint = f"MedicFault is {quote(BLACK_HOLE)} && SlotID == 1 && DynamicSlot isnt true"
+    from htcondor_medic.faults.catalog import names_with
+
+    constraint = f'member(MedicFault ?: "", {quote(names_with(Reach.FAILED_ON_HOST))}) && {FIRST_SLOT}'
     return list(map(finding_on_slot, _ads(source, "Startd", ["Machine", *OF_FINDINGS], constraint)))
 
 

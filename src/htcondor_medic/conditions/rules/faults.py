@@ -3,30 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from htcondor_medic import commands
-from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
+from htcondor_medic.attributes import Ad, JobStatus, host_in, job_id, number, string
 from htcondor_medic.conditions.analysis.results import Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_active, kind_of, needs_a_slot, status_of
-from htcondor_medic.conditions.rules import held
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.conditions.words import cite, ending, last_host
-from htcondor_medic.model import Advice, Finding, Status, Who
-from htcondor_medic.text import safe, safe_name
+from htcondor_medic.facts import holds
+from htcondor_medic.model import Advice, Finding, Reach, Status, Who
+from htcondor_medic.reports.entries import worst_in
+from htcondor_medic.text import safe
 
-STALLED, NO_COLLECTOR, BLACK_HOLE = "MatchmakingStalled", "CollectorUnreachable", "BlackHole"
-OF_LOST_HOSTS = ("HostGone", "DaemonDown")
-OF_HOSTS = (BLACK_HOLE, *OF_LOST_HOSTS)
-"""The faults that explain jobs by the host that they run on, or last ran on."""
-OF_ANY_JOB = (STALLED, NO_COLLECTOR, *OF_HOSTS)
-"""The faults whose findings explain jobs that do not have them in their own ads."""
+READS = holds.ATTRIBUTES
 
-_ON_ANY_HOST = ("MissingInput", "UnreadableInput", "OutputDestination", "DosLineEndings", "OverMemory")
-"""Causes of a hold that a bad host does not explain."""
+_LOST = (Reach.LOST_HOST, Reach.UNLISTED_HOST)
 _CLOCKS_DIFFER = 5
-_ALL_CLOSED, _STILL_RUNS_JOBS = "AllClosed", "UpdatesLost"
-"""Causes of MatchmakingStalled and of HostGone."""
+
+
+def reach_of(finding: Finding) -> Reach:
+    """The table of faults is slow to import, and most of the time there is no finding."""
+    from htcondor_medic.faults import catalog
+
+    return catalog.reach_of(finding.fault, finding.cause)
+
+
+def is_of_lost_host(finding: Finding) -> bool:
+    return reach_of(finding) in _LOST
+
+
+def explains_by_host(finding: Finding) -> bool:
+    """Whether it explains jobs by the host that they run on, or last ran on."""
+    return reach_of(finding) in (Reach.FAILED_ON_HOST, *_LOST)
+
+
+def explains_unmarked_jobs(finding: Finding) -> bool:
+    """Whether it explains jobs that do not have it in their own ads."""
+    return explains_by_host(finding) or reach_of(finding) in (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR)
+
+
+def has_no_collector(finding: Finding) -> bool:
+    """Such a finding is critical if none of the pool's own collectors answers."""
+    return finding.severity is Status.CRITICAL and reach_of(finding) is Reach.NO_COLLECTOR
 
 
 def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
@@ -35,7 +55,8 @@ def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
     if not fault or has_left_queue(job):
         return None
     reason = string(job, "MedicReason")
-    own = (f for f in _open(facts, fault) if job_id(job) in f.jobs or (f.unlisted_jobs and f.reason == reason))
+    same = (finding for finding in facts.findings if finding.fault == fault and not finding.resolved)
+    own = (f for f in same if job_id(job) in f.jobs or (f.unlisted_jobs and f.reason == reason))
     return Verdict(
         fault,
         cause,
@@ -62,8 +83,8 @@ def same_kind(job: Ad, facts: Facts) -> Verdict | None:
 def stalled_matchmaking(job: Ad, facts: Facts) -> Verdict | None:
     schedd = (string(facts.queue.schedd, "Name") if facts.queue else "").lower()
     can_go_elsewhere = facts.pool and facts.pool.may_grow
-    for finding in _open(facts, STALLED) if needs_a_slot(job) else ():
-        is_of_pool = not finding.schedd and not can_go_elsewhere and finding.cause != _ALL_CLOSED
+    for finding in _open(facts, Reach.ALL_IDLE_JOBS) if needs_a_slot(job) else ():
+        is_of_pool = not finding.schedd and not can_go_elsewhere
         if is_of_pool or (finding.schedd or "").lower() == schedd != "":
             return _as_verdict(finding, "It waits for matchmaking. ")
     return None
@@ -71,20 +92,19 @@ def stalled_matchmaking(job: Ad, facts: Facts) -> Verdict | None:
 
 def all_closed(facts: Facts) -> Finding | None:
     """The slots' own ads say more about this fault than its finding does."""
-    return next((finding for finding in _open(facts, STALLED) if finding.cause == _ALL_CLOSED), None)
+    return next(_open(facts, Reach.ALL_CLOSED), None)
 
 
 def unreachable_collector(job: Ad, facts: Facts) -> Verdict | None:
-    """The finding is critical if none of the pool's own collectors answers."""
-    for finding in _open(facts, NO_COLLECTOR) if needs_a_slot(job) else ():
-        if finding.severity is Status.CRITICAL and not facts.pool:
+    for finding in _open(facts, Reach.NO_COLLECTOR) if needs_a_slot(job) else ():
+        if has_no_collector(finding) and not facts.pool:
             return _as_verdict(finding, "It cannot be matched. ")
     return None
 
 
 def on_lost_host(job: Ad, facts: Facts) -> Verdict | None:
     for finding in lost_hosts(facts) if is_active(job) or status_of(job) == JobStatus.SUSPENDED else ():
-        if _is_on(job, finding) and finding.cause != _STILL_RUNS_JOBS and finding.daemon != "master":
+        if _is_on(job, finding) and reach_of(finding) is Reach.LOST_HOST and finding.daemon != "master":
             story = f"It counts as running on {last_host(job)}, and starts again if its lease ends without contact. "
             return _as_verdict(finding, story)._replace(waiting_helps=None)
     return None
@@ -95,7 +115,7 @@ def on_broken_machines(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and fit.with_fault) or (facts.pool and facts.pool.may_grow):
         return None
     finding = finding_on_slot(fit.with_fault)
-    return _as_verdict(finding, f"No machine takes it now. It could run on {finding.host}, but for this: ")
+    return _as_verdict(finding, f"No machine takes it now. It fits {finding.host}, which has this fault: ")
 
 
 def needs_lost_host(job: Ad, facts: Facts) -> Verdict | None:
@@ -110,26 +130,16 @@ def needs_lost_host(job: Ad, facts: Facts) -> Verdict | None:
 
 def lost_hosts(facts: Facts) -> Iterator[Finding]:
     """Of execute points, as far as that is known."""
-    return (one for one in _open(facts, *OF_LOST_HOSTS) if one.host and one.daemon in (None, "startd", "master"))
+    return (one for one in _open(facts, *_LOST) if one.host and one.daemon in (None, "startd", "master"))
 
 
 def finding_on_slot(slot: Ad) -> Finding:
     """All faults of a machine are the admin's."""
-    fault, cause, host = (safe_name(string(slot, name)) for name in ("MedicFault", "MedicCause", "Machine"))
-    reason, advice = (safe(string(slot, name), 800) for name in ("MedicReason", "MedicAdvice"))
-    return Finding(
-        fault,
-        cause,
-        host.lower(),
-        reason,
-        Advice.parse(Who.ADMIN, advice),
-        daemon="startd",
-        since=integer(slot, "MedicSince"),
-    )
+    return replace(worst_in(slot), host=host_in(slot), daemon="startd")
 
 
 def has_failed_on_a_host(job: Ad) -> bool:
-    is_held = status_of(job) == JobStatus.HELD and held.follows_a_run(job)
+    is_held = status_of(job) == JobStatus.HELD and holds.host_can_have_held(job)
     return (is_held or (status_of(job) == JobStatus.COMPLETED and has_failed(job))) and bool(last_host(job))
 
 
@@ -138,10 +148,9 @@ def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
         return None
     is_held = status_of(job) == JobStatus.HELD
     started = number(job, "JobCurrentStartDate") or number(job, "EnteredCurrentStatus")
-    is_its_own = is_held and held.why_held(job, facts).cause in _ON_ANY_HOST
-    for finding in _open(facts, BLACK_HOLE):
+    for finding in _open(facts, Reach.FAILED_ON_HOST):
         is_since = started >= (finding.since or 0) - _CLOCKS_DIFFER
-        if _is_on(job, finding) and (job_id(job) in finding.jobs or is_since) and not is_its_own:
+        if _is_on(job, finding) and (job_id(job) in finding.jobs or is_since):
             host = last_host(job)
             story = f"It was held after it failed on {host}. " if is_held else f"It {ending(job)} on {host}. "
             verdict = _as_verdict(finding, story)
@@ -155,8 +164,8 @@ def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
     return None
 
 
-def _open(facts: Facts, *faults: str) -> Iterator[Finding]:
-    return (finding for finding in facts.findings if finding.fault in faults and not finding.resolved)
+def _open(facts: Facts, *reaches: Reach) -> Iterator[Finding]:
+    return (finding for finding in facts.findings if not finding.resolved and reach_of(finding) in reaches)
 
 
 def _is_on(job: Ad, finding: Finding) -> bool:
@@ -168,7 +177,7 @@ def _as_verdict(finding: Finding, opening: str) -> Verdict:
         finding.fault,
         finding.cause,
         waiting_helps=False,
-        reason=opening + (finding.reason_without_quote or finding.reason),
+        reason=opening + finding.reason,
         advice=finding.advice,
         evidence=finding.evidence,
         topic=finding.id,

@@ -2,36 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from htcondor_medic import commands
-from htcondor_medic.attributes import Ad, JobStatus, job_order, string
+from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, Ad, JobStatus, job_order, string
 from htcondor_medic.commands import Command
 from htcondor_medic.condor.address import host_of
+from htcondor_medic.condor.classads import plain
 from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
-from htcondor_medic.facts import bad_host
+from htcondor_medic.detect.host_failures import own_address
+from htcondor_medic.facts.bad_host import FEWEST_JOBS, Standing, standing
+from htcondor_medic.facts.holds import host_can_have_held
 from htcondor_medic.faults import lost_starter, shadow_exception
+from htcondor_medic.faults.black_hole.grants import GRANTED_BEFORE, GRANTS
 from htcondor_medic.faults.black_hole.on_host import OWN_FAILURES
-from htcondor_medic.faults.black_hole.on_schedd import BAD_HOSTS, BadHost
-from htcondor_medic.logs.attempts import FailedAttempt, Failure
+from htcondor_medic.faults.black_hole.on_schedd import BAD_HOSTS, PROVEN_BEFORE, BadHost
+from htcondor_medic.logs.attempts import KEPT_FOR, FailedAttempt, Failure
 from htcondor_medic.logs.failures import Quote
-from htcondor_medic.logs.routine import ERROR_HOLDS
-from htcondor_medic.model import Advice, Blame, Finding, Role, Status, Who
-from htcondor_medic.observe.probe import Observations
-from htcondor_medic.observe.quarantine_requests import QUARANTINE_GRANTS
+from htcondor_medic.logs.suspects import among_all_jobs, suspects
+from htcondor_medic.model import Advice, Blame, Finding, Healable, Machine, Reach, Role, Status, Symptom, Who
+from htcondor_medic.observe.daemon_logs import SHADOW_LOG
+from htcondor_medic.observe.probe import Observations, ProbeRunner
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
-from htcondor_medic.observe.schedd import SCHEDD
-from htcondor_medic.text import counted, job_ranges, some
+from htcondor_medic.observe.schedd import SCHEDD, Schedd
+from htcondor_medic.text import counted, duration, job_ranges, some
 
 _MOST_RELEASED = 1000
+_MAX_LISTED_HOSTS, _MAX_LISTED_USERS = 200, 3
+"""A line of a cron job's output must stay under 64 KiB."""
 
+_MOST_SUSPECTS = 10
+_LAPSED = f"no job has been tried there for {duration(KEPT_FOR)}"
 _CLOSE = "Close {host} to new jobs with START = false"
 _DETAILS = """\
 A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
-the failures since a job last started well on the host count. Like jobs are those of one cluster, or single jobs of one
-owner with the same program and requirements.
+the failures since a job last started well on the host count. Like jobs are those of one owner with the same program,
+requirements and DAG. A cluster that has run well nowhere else counts as one job, since one mistake can fail all of it.
 
 **The odds.** From how like jobs did on other hosts at the same time, Laplace's rule of succession gives the chance
 that a healthy host fails so many in a row. The schedd needs five different jobs, and a chance below 1 in 20 times the
@@ -44,7 +50,10 @@ while `EXECUTE` is missing or read-only or `USER_JOB_WRAPPER` cannot be run. The
 the owners' schedds only after failures of its own. It believes any schedd that the collector lists.
 
 **It ends** when a job that started after the failures runs well there, with `condor_medic reopen`, or 24 hours after
-the last failure."""
+the last failure.
+
+**In saved logs** only the jobs of one cluster are known to be alike. A host that fails cluster after cluster while
+others run well is named as not checked."""
 
 
 def _explains(hole: Finding, other: Finding) -> bool:
@@ -58,6 +67,7 @@ FAULT = Fault(
     means="Jobs fail at once on one host, while like jobs run well on others.",
     quiet_for="short jobs; bad inputs; jobs that fail everywhere; one host that happens to get all the work",
     blames=Blame.HOST_OR_SCHEDD,
+    reaches=Reach.FAILED_ON_HOST,
     explains=Explains(_explains, takes_jobs=True),
     remedies={
         Role.SCHEDD: Remedy("steer", "steers the jobs that failed there, and their idle siblings, to others", Unit.JOB),
@@ -99,65 +109,108 @@ FAULT = Fault(
 )
 
 
-@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, BAD_HOSTS])
-def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Finding]:
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SHADOW_LOG, PROVEN_BEFORE, BAD_HOSTS])
+def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Symptom]:
     schedd = seen[SCHEDD]
+    _note_lapsed(seen, set(seen[PROVEN_BEFORE]) - {bad.host for bad in seen[BAD_HOSTS]})
     for bad in seen[BAD_HOSTS]:
         # A job that has since started on another host is no longer affected.
         waiting = {job for job, ad in bad.queued.items() if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.HELD)}
         waiting |= {job for job, ad in bad.queued.items() if str(ad.get("RemoteHost")).endswith(f"@{bad.host}")}
-        jobs = {attempt.job for attempt in bad.failed}
         to_heal = {*bad.siblings, *(job for job in waiting if bad.queued[job].get("User") in bad.users)}
-        yield _finding(
-            bad,
-            schedd.address,
-            schedd=schedd.name,
-            unmarked_jobs=frozenset(jobs - waiting),
-            to_heal=tuple(sorted(to_heal, key=job_order)),
-            healable=bool(to_heal),
+        yield _symptom(bad, schedd)._replace(
+            unmarked_jobs=frozenset({attempt.job for attempt in bad.failed} - waiting),
+            healable=Healable(tuple(sorted(to_heal, key=job_order))) if to_heal else None,
         )
 
 
+def _note_lapsed(seen: Observations, hosts: Iterable[str]) -> None:
+    for host in hosts:
+        if host not in seen[SHADOW_LOG].attempts.hosts:
+            seen.not_retested(FAULT.name, host, _LAPSED)
+
+
+@FAULT.publishes(Role.SCHEDD)
+def _for_the_execute_points(probes: ProbeRunner) -> dict[str, object]:
+    """Lists the users whose jobs prove each bad host. Each host's own finding waits for the grace."""
+    worst = sorted((bad for bad in probes.value(BAD_HOSTS) or () if bad.users), key=lambda bad: -len(bad.failed))
+    listed = [
+        {"Host": plain(bad.host), "Cause": bad.cause.value, "Users": list(map(plain, bad.users[:_MAX_LISTED_USERS]))}
+        for bad in sorted(worst[:_MAX_LISTED_HOSTS], key=lambda bad: bad.host)
+    ]
+    return {BAD_HOSTS_ATTRIBUTE: listed}
+
+
 @FAULT.rule(Role.STARTD, needs=[OWN_FAILURES])
-def _fails_everyones_jobs(seen: Observations) -> Iterator[Finding]:
-    if proof := seen[OWN_FAILURES].proof:
+def _fails_everyones_jobs(seen: Observations) -> Iterator[Symptom]:
+    node = seen[OWN_FAILURES]
+    if node.has_lapsed:
+        seen.not_retested(FAULT.name, seen.host, _LAPSED)
+    if proof := node.proof:
         finding = FAULT.finding(
             proof["cause"],
             seen.host,
-            {"own_address": "the schedd's address"},
-            also=proof["evidence"],
+            own_address(None),
+            also=[f"The proof: {proof['evidence']}."],
             daemon="startd",
             severity=Status.CRITICAL,
             since=int(proof["since"]),
             count=proof["failures"],
-            subject=f"since {int(proof['since'])}",
-            healable=seen[OWN_FAILURES].may_close,
         )
         more = "condor_medic check on the access points lists the jobs. Once it is fixed, run condor_medic reopen here."
-        yield replace(finding, advice_on_jobs=Advice(Who.ADMIN, more))
+        healable = Healable() if node.may_close else None
+        yield Symptom(
+            finding, f"since {int(proof['since'])}", healable=healable, advice_on_jobs=Advice(Who.ADMIN, more)
+        )
 
 
-@FAULT.rule(Role.WATCHER, needs=[QUARANTINE_GRANTS], tracked=False)
-def _too_many_to_close(seen: Observations) -> Iterator[Finding]:
-    grants = seen[QUARANTINE_GRANTS]
+@FAULT.publishes(Role.STARTD)
+def _for_the_schedds(probes: ProbeRunner) -> dict[str, object]:
+    node = probes.value(OWN_FAILURES)
+    return {"MedicReopenedAt": int(node.reopened_at)} if node and node.reopened_at else {}
+
+
+@FAULT.rule(Role.WATCHER, needs=[GRANTS], tracked=False)
+def _too_many_to_close(seen: Observations) -> Iterator[Symptom]:
+    grants = seen[GRANTS]
     hosts = sorted([*grants.granted, *grants.refused])
     if grants.refused and hosts[1:]:
-        from htcondor_medic.reports.watchers import Machine, as_watcher_finding
-
         facts = {"hosts": f"{len(hosts):,} of {grants.machines:,} machines ({some(hosts, 3)})"}
-        finding = FAULT.finding("CommonCause", hosts[0], facts, severity=Status.CRITICAL, since=grants.since)
-        yield as_watcher_finding(finding, seen.now, [Machine(host) for host in hosts])
+        machines = tuple(map(Machine, hosts))
+        yield Symptom(
+            FAULT.finding(
+                "CommonCause", hosts[0], facts, severity=Status.CRITICAL, since=grants.since, machines=machines
+            )
+        )
+
+
+@FAULT.publishes(Role.WATCHER)
+def _granted(probes: ProbeRunner) -> dict[str, object]:
+    """A pass that cannot count the machines grants nothing new, and takes nothing back."""
+    grants = probes.value(GRANTS)
+    return {"MedicGranted": (grants.granted if grants else probes.value(GRANTED_BEFORE)) or None}
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
-    attempts = seen[SAVED_LOGS].attempts
-    for suspect in bad_host.suspects(attempts):
-        if suspect.proven:
-            lines = attempts.hosts[suspect.host].lines
-            failed = _each_once(suspect.failed)
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
+    attempts, undecided = seen[SAVED_LOGS].attempts, []
+    for suspect in suspects(attempts):
+        if suspect.standing is Standing.BAD:
+            lines, failed = attempts.hosts[suspect.host].lines, _each_once(suspect.failed)
             last_seen = int(max(one.ended for one in failed)) if all(line.dated for line in lines) else None
-            yield _finding(BadHost(suspect.host, failed, lines), None, last_seen=last_seen)
+            yield _symptom(BadHost(suspect.host, failed, lines), None).with_finding(last_seen=last_seen)
+        elif suspect.trials >= FEWEST_JOBS:
+            undecided.append(suspect)
+    for suspect in sorted(undecided, key=lambda one: -one.trials)[:_MOST_SUSPECTS]:
+        comparison = among_all_jobs(attempts, suspect)
+        if standing([comparison], attempts.good_runs) is Standing.BAD:
+            here, failed_elsewhere, well = comparison
+            seen.mark_unchecked(
+                f"whether {suspect.host} is a black hole",
+                f"the jobs of {here:,} clusters in a row failed at once there, and elsewhere {failed_elsewhere:,} of"
+                f" {failed_elsewhere + well:,} did. The log does not say whether those jobs are alike. Run"
+                " condor_medic check on the access point, or read that host's StarterLogs",
+            )
 
 
 def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
@@ -170,22 +223,21 @@ def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
     return once
 
 
-def _finding(bad: BadHost, own_address: str | None, **fields: Any) -> Finding:
-    since, last_way = int(bad.failed[0].time), {attempt.job: attempt.how for attempt in bad.failed}
+def _symptom(bad: BadHost, schedd: Schedd | None) -> Symptom:
+    last_way = {attempt.job: attempt.how for attempt in bad.failed}
     finding = FAULT.finding(
         bad.cause.value,
         bad.host,
-        {"own_address": own_address or "the schedd's address"},
+        own_address(schedd),
         daemon="startd",
         severity=Status.CRITICAL,
+        schedd=schedd.name if schedd else None,
         jobs=tuple(sorted(last_way, key=job_order)),
-        since=since if all(line.dated for line in bad.lines) else None,
+        since=int(bad.failed[0].time) if all(line.dated for line in bad.lines) else None,
         count=len(bad.failed),
         evidence=tuple(Quote.of(line).evidence for line in bad.lines),
-        subject=f"{bad.host} startd",
-        **fields,
     )
-    return replace(finding, advice_on_jobs=_on_jobs(bad, last_way, finding.schedd))
+    return Symptom(finding, f"{bad.host} startd", advice_on_jobs=_on_jobs(bad, last_way, finding.schedd))
 
 
 def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) -> Advice | None:
@@ -195,7 +247,7 @@ def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) 
     steps = [f"These jobs must be submitted again: {some(job_ranges(ended), 12)}."] if ended else []
     release: tuple[Command, ...] = ()
     if schedd and 0 < len(held) <= _MOST_RELEASED:
-        steps.append(f"When it is fixed, release the {counted(len(held), 'job')} that it held:")
+        steps.append(f"When it is fixed, release the {counted(len(held), 'job')} that it held.")
         release = commands.filled(commands.RELEASE(), held, "", commands.Target(schedd))
     elif held or Failure.HELD in last_way.values():
         steps.append("When it is fixed, release the jobs that it held.")
@@ -203,5 +255,5 @@ def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) 
 
 
 def _was_held_by(host: str, job: Ad) -> bool:
-    is_held = job.get("JobStatus") == JobStatus.HELD and job.get("HoldReasonCode") in ERROR_HOLDS
+    is_held = job.get("JobStatus") == JobStatus.HELD and host_can_have_held(job)
     return is_held and host_of(string(job, "LastRemoteHost")) == host

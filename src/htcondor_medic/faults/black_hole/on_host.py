@@ -1,6 +1,8 @@
 """Whether this execute point is itself why its jobs fail at once.
 
 The node cannot see how like jobs do elsewhere, so it takes that from their schedds, which it asks only after failures.
+
+    HISTORY  ->  FAILED  ->  EVIDENCE  ->  OWN_FAILURES
 """
 
 from __future__ import annotations
@@ -8,25 +10,24 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, Ad, integer, number, string
+from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, Ad, integer, list_in, number, string
 from htcondor_medic.condor.classads import plain, quote
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import MedicError
-from htcondor_medic.facts.bad_host import FEWEST_HOST_FAILURES
-from htcondor_medic.logs.attempts import AT_ONCE, KEPT_FOR, Failure
+from htcondor_medic.facts.bad_host import AT_ONCE, FEWEST_HOST_FAILURES
+from htcondor_medic.logs.attempts import KEPT_FOR, Failure
 from htcondor_medic.logs.history_file import recent_jobs
 from htcondor_medic.observe.context import PassContext, ProbeMemory
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
-from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.probe import Judgement, Observations, Probe
 from htcondor_medic.observe.slots import SLOTS
-from htcondor_medic.pool.values import list_in
 
 _JOB = (
     *("User", "GlobalJobId", "CompletionDate", "RemoteWallClockTime"),
@@ -35,6 +36,7 @@ _JOB = (
 _FEW_JOBS, _MANY_JOBS = 1 << 17, 4 << 20
 """Bytes of history, at about 4 kB a job."""
 _BY_TWO_OWNERS = "the jobs of two owners prove it"
+_WHAT, _MEMORY = "the jobs that fail at once here", "own_failures"
 _SENT_BY_STARTER = (9, 15)
 _RECENT, _MOST_READERS = 1200, 200
 """A host reads a schedd's queue only if it has failed 1 in 200 of the jobs that the schedd started in 20 minutes."""
@@ -75,6 +77,18 @@ class NodeFailures(NamedTuple):
     """The startd's count, if no job has started here since the last failure and is still running."""
     may_close: bool
     """The quarantine policy is in force."""
+    has_lapsed: bool = False
+    """The proof has just been dropped for its age."""
+
+
+class _Evidence(NamedTuple):
+    """What is read of a host that has failed several jobs in a row."""
+
+    has_policy: bool
+    broken: tuple[Failure, str] | None = None
+    """A part of its set-up without which no job can start."""
+    listed_by: Mapping[str, Sequence[Ad]] = {}
+    """By schedd: the bad hosts that it lists."""
 
 
 class _Memory(TypedDict, total=False):
@@ -86,13 +100,13 @@ class _Memory(TypedDict, total=False):
 
 def clear(memory: ProbeMemory, now: float) -> bool:
     """Forgets the failures so far, and says whether they had proven a fault."""
-    own: _Memory = memory.of("own_failures")
+    own: _Memory = memory.of(_MEMORY)
     own["count_from"] = own["reopened_at"] = now
     return bool(own.pop("proof", None))
 
 
 def is_proven(memory: ProbeMemory) -> bool:
-    return "proof" in memory.of("own_failures")
+    return "proof" in memory.of(_MEMORY)
 
 
 def has_policy(config: Config) -> bool:
@@ -100,49 +114,70 @@ def has_policy(config: Config) -> bool:
     return "MedicQuarantinedUntil" in config.get("START")
 
 
-def _observe(context: PassContext, seen: Observations) -> NodeFailures:
-    memory: _Memory = context.memory.of("own_failures")
-    now, slots = context.now.wall, seen[SLOTS]
-    runs = _recent_runs(context.config, memory.get("count_from", 0))
-    running = [number(slot, "JobStart") for slot in slots if slot.get("Activity") in ("Busy", "Retiring")]
-    good = good_starts(runs, running, now, context.settings.period)
-    start = memory["count_from"] = min(now, max([memory.get("count_from", 0), *good]))
-    failed = [run for run in runs if run.failed and run.began > start and 0 <= now + 1 - run.ended < KEPT_FOR]
-
-    if (proof := memory.get("proof")) and start >= proof["since"]:
-        clear(context.memory, start)
-    elif proof and abs(now - proof["last_failure"]) > KEPT_FOR:
-        del memory["proof"]
-    if (proof := memory.get("proof")) and failed:
-        proof["last_failure"], proof["failures"] = failed[-1].ended, max(proof["failures"], len(failed))
-    elif len(failed) >= FEWEST_HOST_FAILURES and (found := _no_job_can_cause(context, failed) or _ask(context, failed)):
-        memory["proof"] = Proof(
-            since=min(run.began for run in failed),
-            last_failure=failed[-1].ended,
-            failures=len(failed),
-            cause=found[0],
-            evidence=found[1],
-        )
-    if (proof := memory.get("proof")) and proof["evidence"] == _BY_TWO_OWNERS:
-        proof["owners"] = sorted({*proof.get("owners", ()), *(run.owner for run in failed)})
-    if now - memory.get("reopened_at", now) > KEPT_FOR:
-        del memory["reopened_at"]
-
-    proof = memory.get("proof")
-    in_use = (number(slot, "JobStart") for slot in slots if slot.get("Activity") != "Idle")
-    quiet = proof and not any(began >= proof["last_failure"] for began in in_use)
-    job_starts = max(integer(slot, "JobStarts") for slot in slots) if quiet else None
-    return NodeFailures(proof, memory.get("reopened_at"), job_starts, has_policy(context.config))
+def _count_from(_: Observations, memory: _Memory) -> float:
+    return memory.get("count_from", 0)
 
 
-def _recent_runs(config: Config, after: float) -> list[Run]:
-    if not (path := config.path("STARTD_HISTORY")):
+def _read_history(context: PassContext, seen: Observations) -> list[Run]:
+    """The latest runs, back to one that went well."""
+    if not (path := context.config.path("STARTD_HISTORY")):
         raise MedicError("STARTD_HISTORY is not set, so the jobs that have ended here cannot be read")
     history = recent_jobs(path, _JOB, _FEW_JOBS)
     runs = list(map(run_of, history.ads))
-    if history.complete or any(run.well or run.ended < after for run in runs):
+    if history.complete or any(run.well or run.ended < seen[COUNT_FROM] for run in runs):
         return runs
     return list(map(run_of, recent_jobs(path, _JOB, _MANY_JOBS).ads))
+
+
+class _Failed(NamedTuple):
+    runs: Sequence[Run]
+    """Since a job last ran well."""
+    need_evidence: bool
+
+
+def _failed(seen: Observations, memory: _Memory) -> _Failed:
+    """A job that has run well since the proof ends it."""
+    now, runs = seen.now, seen[HISTORY]
+    running = [number(slot, "JobStart") for slot in seen[SLOTS] if slot.get("Activity") in ("Busy", "Retiring")]
+    good = good_starts(runs, running, now, seen.period)
+    start = memory["count_from"] = min(now, max([memory.get("count_from", 0), *good]))
+    if "proof" in memory and start >= memory["proof"]["since"]:
+        del memory["proof"]
+        memory["reopened_at"] = start
+    failed = [run for run in runs if run.failed and run.began > start and 0 <= now + 1 - run.ended < KEPT_FOR]
+    return _Failed(failed, "proof" not in memory and len(failed) >= FEWEST_HOST_FAILURES)
+
+
+def _read_evidence(context: PassContext, seen: Observations) -> _Evidence:
+    evidence, failed = _Evidence(has_policy(context.config)), seen[FAILED].runs
+    if not seen[FAILED].need_evidence:
+        return evidence
+    if sum(not run.program_started for run in failed) >= FEWEST_HOST_FAILURES and (broken := _broken(context.config)):
+        return evidence._replace(broken=broken)
+    repeated = _repeated(failed)
+    if len({owner for owner, _ in repeated}) < 2:
+        return evidence
+    return evidence._replace(listed_by=_ask(context, [schedd for _, schedd in repeated], failed))
+
+
+def _judge(seen: Observations, memory: _Memory) -> NodeFailures:
+    now, slots, failed, evidence = seen.now, seen[SLOTS], seen[FAILED].runs, seen[EVIDENCE]
+    has_lapsed = "proof" in memory and not failed and abs(now - memory["proof"]["last_failure"]) > KEPT_FOR
+    if has_lapsed:
+        del memory["proof"]
+    if found := evidence.broken or _by_two_owners(seen.host, failed, evidence.listed_by):
+        since = min(run.began for run in failed)
+        memory["proof"] = Proof(since=since, last_failure=0, failures=0, cause=found[0].value, evidence=found[1])
+    if (proof := memory.get("proof")) and failed:
+        proof["last_failure"], proof["failures"] = failed[-1].ended, max(proof["failures"], len(failed))
+        if proof["evidence"] == _BY_TWO_OWNERS:
+            proof["owners"] = sorted({*proof.get("owners", ()), *(run.owner for run in failed)})
+    if now - memory.get("reopened_at", now) > KEPT_FOR:
+        del memory["reopened_at"]
+    in_use = (number(slot, "JobStart") for slot in slots if slot.get("Activity") != "Idle")
+    is_quiet = proof and not any(began >= proof["last_failure"] for began in in_use)
+    job_starts = max(integer(slot, "JobStarts") for slot in slots) if is_quiet else None
+    return NodeFailures(proof, memory.get("reopened_at"), job_starts, evidence.has_policy, has_lapsed)
 
 
 def run_of(ad: Ad) -> Run:
@@ -167,16 +202,14 @@ def good_starts(runs: Sequence[Run], running: Sequence[float], now: float, perio
     return [*(run.began for run in runs if run.well), *(began for began in running if now - began > good_after)]
 
 
-def _no_job_can_cause(context: PassContext, failed: Sequence[Run]) -> tuple[str, str] | None:
-    """A full disk is not among these, since one job can fill it."""
-    if sum(not run.program_started for run in failed) < FEWEST_HOST_FAILURES:
-        return None
-    execute, wrapper = context.config.path("EXECUTE"), context.config.of("starter").path("USER_JOB_WRAPPER")
+def _broken(config: Config) -> tuple[Failure, str] | None:
+    """What keeps every job from starting. A full disk does not count, since one job can fill it."""
+    execute, wrapper = config.path("EXECUTE"), config.of("starter").path("USER_JOB_WRAPPER")
     with contextlib.suppress(PermissionError):  # the starter has rights that the hook lacks
         if execute and (not _mode(execute) or os.statvfs(execute).f_flag & os.ST_RDONLY):
-            return Failure.SCRATCH_DIR.value, f"its EXECUTE, {execute}, is missing or read-only"
+            return Failure.SCRATCH_DIR, f"its EXECUTE, {execute}, is missing or read-only"
         if wrapper and wrapper.is_absolute() and not _mode(wrapper) & 0o111:
-            return Failure.STARTER_DIES.value, f"its USER_JOB_WRAPPER, {wrapper}, is missing or not executable"
+            return Failure.STARTER_DIES, f"its USER_JOB_WRAPPER, {wrapper}, is missing or not executable"
     return None
 
 
@@ -187,27 +220,40 @@ def _mode(path: Path) -> int:
         return 0
 
 
-def _ask(context: PassContext, failed: Sequence[Run]) -> tuple[str, str] | None:
-    """Two owners' failures must each prove it alone, since an owner can make jobs fail on one host on purpose."""
+def _repeated(failed: Sequence[Run]) -> list[tuple[str, str]]:
+    """Each owner and schedd with several failures here, those with the most first."""
     counts = Counter((run.owner, run.schedd) for run in failed)
-    repeated = [pair for pair, count in counts.most_common() if count >= FEWEST_HOST_FAILURES]
-    if len({owner for owner, _ in repeated}) < 2:
-        return None
-    names = list(dict.fromkeys(schedd for _, schedd in repeated))[:MAX_PEERS]
-    schedds = context.daemons.collector("Schedd", ("Name", "MyAddress"), f"member(Name, {quote(names)})")
-    addresses = {string(ad, "MyAddress"): string(ad, "Name") for ad in schedds}
-    causes: dict[str, str] = {}
+    return [pair for pair, count in counts.most_common() if count >= FEWEST_HOST_FAILURES]
+
+
+def _by_two_owners(
+    host: str | None, failed: Sequence[Run], listed_by: Mapping[str, Sequence[Ad]]
+) -> tuple[Failure, str] | None:
+    """Two owners' failures must each prove it alone, since an owner can make jobs fail on one host on purpose."""
+    causes = {
+        owner: Failure(entry["Cause"])
+        for owner, schedd in _repeated(failed)
+        for entry in listed_by.get(schedd, ())
+        if entry.get("Host") == host and entry.get("Cause") in tuple(Failure)
+        if owner in (_owner(str(user)) for user in list_in(entry, "Users"))
+    }
+    return (min(causes.values()), _BY_TWO_OWNERS) if len(causes) > 1 else None
+
+
+def _ask(context: PassContext, schedds: Sequence[str], failed: Sequence[Run]) -> dict[str, list[Ad]]:
+    """The bad hosts that each of these schedds lists."""
+    names = list(dict.fromkeys(schedds))[:MAX_PEERS]
+    ads = context.daemons.collector("Schedd", ("Name", "MyAddress"), f"member(Name, {quote(names)})")
+    addresses = {string(ad, "MyAddress"): string(ad, "Name") for ad in ads}
     failures = Counter(run.schedd for run in failed if context.now.wall - run.ended < _RECENT)
     calls = {at: partial(_bad_hosts, address=at, failures=failures[name]) for at, name in addresses.items()}
+    listed = {}
     for address, answer in context.daemons.ask(calls).items():
-        if not isinstance(answer, list):
+        if isinstance(answer, list):
+            listed[addresses[address]] = answer
+        else:
             context.mark_unchecked("why jobs fail at once here", f"the schedd {addresses[address]} could not be asked")
-            continue
-        for entry in (entry for entry in answer if entry.get("Host") == context.host):
-            owners = {_owner(str(user)) for user in list_in(entry, "Users")}
-            causes.update({one: string(entry, "Cause") for one in owners if (one, addresses[address]) in repeated})
-    known = [cause for cause in causes.values() if cause in tuple(Failure)]
-    return (min(known), _BY_TWO_OWNERS) if len(known) > 1 else None
+    return listed
 
 
 def _bad_hosts(client: Client, address: str, failures: int) -> list[Ad]:
@@ -224,4 +270,8 @@ def _owner(user: str) -> str:
     return plain(user.partition("@")[0])
 
 
-OWN_FAILURES = Probe("the jobs that fail at once here", _observe, needs=[SLOTS])
+COUNT_FROM = Judgement(_WHAT, _count_from, [], _MEMORY)
+HISTORY = Probe(_WHAT, _read_history, [COUNT_FROM])
+FAILED = Judgement(_WHAT, _failed, [SLOTS, HISTORY], _MEMORY)
+EVIDENCE = Probe(_WHAT, _read_evidence, [FAILED])
+OWN_FAILURES = Judgement(_WHAT, _judge, [SLOTS, FAILED, EVIDENCE], _MEMORY)

@@ -1,40 +1,33 @@
 """The hosts on which a schedd's jobs fail at once while like jobs run well elsewhere.
 
 The ShadowLog only names the suspects. The decision is made from the jobs' ads, which other users cannot write.
+
+    REOPENED  ->  SUSPECTS  ->  LIKE_JOBS  ->  PROOFS  ->  BAD_HOSTS
 """
 
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from htcondor_medic.attributes import Ad, JobStatus, cluster_of, integer, job_id, number, string
-from htcondor_medic.condor.address import host_of
-from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.attributes import Ad, JobStatus, host_in, integer, job_id, number, string
+from htcondor_medic.condor.classads import any_of, has_any, quote
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts import bad_host
-from htcondor_medic.facts.bad_host import Comparison, Suspect
-from htcondor_medic.logs.attempts import AT_ONCE, Attempts, FailedAttempt, Failure
-from htcondor_medic.logs.history_file import RecentJobs, recent_jobs
+from htcondor_medic.facts.bad_host import Comparison, Program, Standing, standing
+from htcondor_medic.faults.shadow_exception import EVICTIONS
+from htcondor_medic.logs.attempts import FailedAttempt, Failure
+from htcondor_medic.logs.history_file import recent_jobs
 from htcondor_medic.logs.line import Line
-from htcondor_medic.logs.routine import ERROR_HOLDS
+from htcondor_medic.logs.suspects import Suspect, host_failures, suspects
 from htcondor_medic.observe import queue
 from htcondor_medic.observe.context import PassContext, ProbeMemory
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
-from htcondor_medic.observe.failing_jobs import ERRORS, FAILING_JOBS, RECONNECT_FAILED
-from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.probe import Judgement, Observations, Probe
 
-_JOB = (
-    *("ClusterId", "ProcId", "User", "Cmd", "Requirements", "DAGManJobId", "TotalSubmitProcs", "JobStatus"),
-    *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus", "NumShadowStarts"),
-    *("ExitCode", "ExitBySignal", "HoldReasonCode", "VacateReasonCode"),
-)
-_QUEUED = ("ClusterId", "ProcId", "User", "JobStatus", "RemoteHost", "LastRemoteHost", "HoldReasonCode")
-_FAILED_START = (*ERRORS.values(), RECONNECT_FAILED, None)
-"""Older shadows give no reason for a lost starter."""
+_JOB = (*bad_host.ATTRIBUTES, "NumShadowStarts")
 _HISTORY_BYTES = 16 << 20
 _MAX_HOSTS = 100
 """So many suspects are decided in one pass, those with the most failures first."""
@@ -42,6 +35,7 @@ _MAX_FAILED = 200
 """So many of a host's latest failures are looked up."""
 _MAX_LIKE_JOBS = 5000
 _MAX_SIBLINGS = 10_000
+_WHAT, _MEMORY = "the hosts on which jobs fail", "bad_hosts"
 
 
 class BadHost(NamedTuple):
@@ -57,7 +51,7 @@ class BadHost(NamedTuple):
 
     @property
     def cause(self) -> Failure:
-        """The first failures name it, so that the finding stays the same while more come."""
+        """How the first jobs failed, so that the finding stays the same while more do."""
         return Counter(attempt.how for attempt in self.failed[: bad_host.FEWEST_JOBS]).most_common(1)[0][0]
 
 
@@ -74,42 +68,155 @@ class _Memory(TypedDict, total=False):
     """A proof holds until a job runs well on the host, though the jobs that gave it leave the queue."""
 
 
+class _Suspects(NamedTuple):
+    by_host: Mapping[str, Suspect]
+    undecided: Sequence[Suspect]
+
+
+class _LikeJobs(NamedTuple):
+    by_id: Mapping[str, Ad] = {}
+    oldest: float = 0
+    """Failed jobs leave the queue and good ones stay, so a comparison goes back no further than the history does."""
+
+
 def clear(memory: ProbeMemory, host: str, now: float) -> bool:
     """Forgets a host's failures so far, and says whether they had proven a fault."""
-    own: _Memory = memory.of("bad_hosts")
+    own: _Memory = memory.of(_MEMORY)
     memory.history.attempts.clear(host, now)
     return bool(own.get("hosts", {}).pop(host, None))
 
 
-def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
-    memory: _Memory = context.memory.of("bad_hosts")
+def _proven_before(_: Observations, memory: _Memory) -> list[str]:
+    return list(memory.get("hosts", {}))
+
+
+def _read_reopened(context: PassContext, seen: Observations) -> dict[str, float]:
+    """When each host's own finding ended, by this host's clock. With no answer from the collector, none has."""
+    wanted = ("Machine", "MedicReopenedAt", "MyCurrentTime", "LastHeardFrom")
+    constraint = f"MedicReopenedAt > 0 && DynamicSlot =!= true && member(Machine, {quote(seen[PROVEN_BEFORE])})"
+    reopened = {}
+    with contextlib.suppress(MedicError):
+        for slot in context.daemons.collector("Startd", wanted, constraint) if seen[PROVEN_BEFORE] else ():
+            behind = number(slot, "LastHeardFrom") - number(slot, "MyCurrentTime")
+            reopened[host_in(slot)] = min(seen.now, number(slot, "MedicReopenedAt") + behind * (abs(behind) > 2))
+    return reopened
+
+
+def _suspects(seen: Observations, memory: _Memory) -> _Suspects:
+    """Drops the proofs that no longer hold, and chooses the hosts whose jobs' ads are needed."""
     attempts = seen[SHADOW_LOG].attempts
-    if hosts := list(memory.get("hosts", {})):
-        with contextlib.suppress(MedicError):  # the findings then stay
-            _clear_reopened(context, attempts, hosts)
-    suspects = {suspect.host: suspect for suspect in bad_host.suspects(attempts)}
+    for host, time in seen[REOPENED].items():
+        attempts.clear(host, time)
+    by_host = {suspect.host: suspect for suspect in suspects(attempts)}
     proofs = memory["hosts"] = {
         host: proof
         for host, proof in memory.get("hosts", {}).items()
-        if host in suspects and (attempts.hosts[host].good_start or 0) < proof["since"]
+        if host in by_host and (attempts.hosts[host].good_start or 0) < proof["since"]
     }
-    if undecided := [suspect for suspect in suspects.values() if _needs_deciding(suspect, proofs.get(suspect.host))]:
-        undecided.sort(key=lambda suspect: (suspect.host in proofs, not suspect.proven, -len(suspect.failed)))
+    undecided = [suspect for suspect in by_host.values() if _needs_deciding(suspect, proofs.get(suspect.host))]
+    undecided.sort(key=lambda one: (one.host in proofs, one.standing is not Standing.BAD, -len(one.failed)))
+    return _Suspects(by_host, undecided[:_MAX_HOSTS])
+
+
+def _needs_deciding(suspect: Suspect, proof: _Proof | None) -> bool:
+    """Whether the ads may prove more than is known. The log does not say which clusters are alike."""
+    is_bad = suspect.standing is Standing.BAD
+    if proof:
+        return len(suspect.failed) != proof["failures"] or (is_bad and len(proof["users"]) < 2)
+    return is_bad or suspect.trials >= bad_host.FEWEST_JOBS
+
+
+def _read_like_jobs(context: PassContext, seen: Observations) -> _LikeJobs:
+    """The suspects' failed jobs, the jobs like them, and those that run on the suspects."""
+    if undecided := seen[SUSPECTS].undecided:
         with context.checking("the jobs that fail on one host"):
-            proofs.update(_decide(context, attempts, undecided[:_MAX_HOSTS]))
+            return _like_jobs(context, undecided)
+    return _LikeJobs()
+
+
+def _like_jobs(context: PassContext, undecided: Sequence[Suspect]) -> _LikeJobs:
+    if not (path := context.config.path("HISTORY")):
+        raise MedicError("HISTORY is not set, so the jobs that have ended cannot be read")
+    ids = {attempt.job for suspect in undecided for attempt in suspect.failed[-_MAX_FAILED:]}
+    queued, history = queue.jobs_by_id(context.daemons, _JOB, ids), recent_jobs(path, _JOB, _HISTORY_BYTES)
+    jobs = {**{job_id(ad): ad for ad in history.ads}, **queued}
+    if not (failed := [jobs[job] for job in ids if job in jobs]):
+        return _LikeJobs()
+    programs = sorted({string(job, "Cmd") for job in failed})[: queue.MAX_KINDS]
+    alike = any_of([queue.same(failed, "ClusterId"), *(f"Cmd =?= {quote(program)}" for program in programs)])
+    started = f"JobCurrentStartDate >= {int(min(suspect.failed[0].time for suspect in undecided)) - 6 * 3600}"
+    hosts = quote("@".join(suspect.host for suspect in undecided))
+    on_suspect = f'JobStatus == {JobStatus.RUNNING} && stringListsIntersect(toLower(RemoteHost), {hosts}, "@")'
+    for constraint in (f"{started} && {alike}", on_suspect):
+        jobs.update({job_id(ad): ad for ad in context.daemons.jobs(_JOB, constraint, _MAX_LIKE_JOBS)})
+    return _LikeJobs(jobs, 0 if history.complete or not history.ads else number(history.ads[0], "EnteredCurrentStatus"))
+
+
+def _proofs(seen: Observations, memory: _Memory) -> Mapping[str, _Proof]:
+    by_program: dict[Program, list[Ad]] = {}
+    for job in seen[LIKE_JOBS].by_id.values():
+        by_program.setdefault(bad_host.program_of(job), []).append(job)
+    proofs = memory.setdefault("hosts", {})
+    for suspect in seen[SUSPECTS].undecided:
+        if proof := _proof(seen, suspect, by_program):
+            proofs[suspect.host] = proof
+    return proofs
+
+
+def _proof(seen: Observations, suspect: Suspect, by_program: Mapping[Program, Sequence[Ad]]) -> _Proof | None:
+    jobs, host = seen[LIKE_JOBS].by_id, suspect.host
+    failed = [attempt for attempt in suspect.failed if _did_fail(jobs.get(attempt.job, {}), host)]
+    if len(failed) < bad_host.FEWEST_HOST_FAILURES:
+        return None
+    good_before = seen.now - max(min(seen.period, 30), 2 * max(one.ended - one.time for one in failed) + 2)
+    running_here = (job for job in jobs.values() if bad_host.host_of_run(job) == host and "RemoteHost" in job)
+    others_run_well = suspect.others_run_well or any(bad_host.ran_well(job, good_before) for job in running_here)
+    since = max(seen[LIKE_JOBS].oldest, bad_host.compared_from([one.time for one in failed], others_run_well))
+    failed_here: dict[Program, list[Ad]] = {}
+    for name in {attempt.job for attempt in failed}:
+        failed_here.setdefault(bad_host.program_of(jobs[name]), []).append(jobs[name])
+    comparisons: dict[str, list[Comparison]] = {}
+    clusters: dict[str, str] = {}  # the user of each whose program has run well elsewhere
+    for program, own in failed_here.items():
+        elsewhere = [job for job in by_program[program] if bad_host.host_of_run(job) not in ("", host)]
+        meanwhile = [job for job in elsewhere if number(job, "JobCurrentStartDate") >= since]
+        comparisons.setdefault(program[0], []).extend(bad_host.compare(own, meanwhile, good_before))
+        if any(bad_host.ran_well(job, good_before) for job in elsewhere):
+            clusters.update({str(integer(job, "ClusterId")): program[0] for job in own})
+
+    def prove(users: Collection[str]) -> bool:
+        if suspect.standing is Standing.BAD and host_failures(failed, lambda cluster: clusters.get(cluster) in users):
+            return True
+        own = [comparison for user in users for comparison in comparisons[user]]
+        return standing(own, seen[SHADOW_LOG].attempts.good_runs) is Standing.BAD
+
+    if not prove(comparisons.keys()):
+        return None
+    users = sorted(user for user in comparisons if prove([user]))
+    theirs = sorted(cluster for cluster, user in clusters.items() if user in users)
+    return _Proof(since=suspect.failed[0].time, failures=len(suspect.failed), users=users, clusters=theirs)
+
+
+def _did_fail(job: Ad, host: str) -> bool:
+    """Whether the ad agrees with the log. It shows only the last run, so of a restarted job only that it restarted."""
+    return integer(job, "NumShadowStarts") > 1 or (bad_host.host_of_run(job) == host and bad_host.failed_at_once(job))
+
+
+def _read_their_jobs(context: PassContext, seen: Observations) -> list[BadHost]:
+    """Each proven host, with its failed jobs that are in the queue, and their idle siblings."""
+    proofs, by_host = seen[PROOFS], seen[SUSPECTS].by_host
     if not proofs:
         return []
-    failed = (attempt.job for host in proofs for attempt in suspects[host].failed)
-    queued = queue.jobs_by_id(context.daemons, _QUEUED, failed)
-    clusters = sorted({int(cluster) for proof in proofs.values() for cluster in proof["clusters"]})
-    idle = queue.idle_jobs(context.daemons, _MAX_SIBLINGS, f"member(ClusterId, {quote(clusters)})")
+    queued = queue.jobs_by_id(context.daemons, _JOB, (one.job for host in proofs for one in by_host[host].failed))
+    clusters = {int(cluster) for proof in proofs.values() for cluster in proof["clusters"]}
+    idle = queue.idle_jobs(context.daemons, _MAX_SIBLINGS, has_any("ClusterId", clusters))
     return [
         BadHost(
             host,
-            suspects[host].failed,
-            attempts.hosts[host].lines,
+            by_host[host].failed,
+            seen[SHADOW_LOG].attempts.hosts[host].lines,
             proof["users"],
-            {attempt.job: queued[attempt.job] for attempt in suspects[host].failed if attempt.job in queued},
+            {attempt.job: queued[attempt.job] for attempt in by_host[host].failed if attempt.job in queued},
             [
                 job_id(ad)
                 for ad in idle
@@ -120,133 +227,9 @@ def _observe(context: PassContext, seen: Observations) -> list[BadHost]:
     ]
 
 
-def _clear_reopened(context: PassContext, attempts: Attempts, hosts: Sequence[str]) -> None:
-    """A node says when its own finding has ended, perhaps on another schedd's job or by the admin's word."""
-    wanted = ("Machine", "MedicReopenedAt", "MyCurrentTime", "LastHeardFrom")
-    constraint = f"MedicReopenedAt > 0 && DynamicSlot =!= true && member(Machine, {quote(hosts)})"
-    for slot in context.daemons.collector("Startd", wanted, constraint):
-        behind = number(slot, "LastHeardFrom") - number(slot, "MyCurrentTime")
-        reopened = number(slot, "MedicReopenedAt") + (behind if abs(behind) > 2 else 0)
-        attempts.clear(string(slot, "Machine").lower(), min(reopened, context.now.wall))
-
-
-def _needs_deciding(suspect: Suspect, proof: _Proof | None) -> bool:
-    """The log cannot compare jobs that each have a cluster of their own, as a DAG's nodes do."""
-    if proof:
-        return len(suspect.failed) != proof["failures"] or (suspect.proven and len(proof["users"]) < 2)
-    alone = sum(comparison == (1, 0, 0) for comparison in suspect.comparisons.values())
-    return suspect.proven or alone >= bad_host.FEWEST_JOBS
-
-
-def _decide(context: PassContext, attempts: Attempts, suspects: Sequence[Suspect]) -> dict[str, _Proof]:
-    ids = {attempt.job for suspect in suspects for attempt in suspect.failed[-_MAX_FAILED:]}
-    jobs, history = queue.jobs_by_id(context.daemons, _JOB, ids), _history(context)
-    jobs = {**{job_id(ad): ad for ad in history.ads}, **jobs}
-    failed = [jobs[job] for job in ids if job in jobs]
-    if not failed:
-        return {}
-    hosts = quote("@".join(suspect.host for suspect in suspects))
-    alike = [queue.same(failed, "ClusterId"), *(f"Cmd =?= {quote(cmd)}" for cmd in _commands_of_single_jobs(failed))]
-    started = f"JobCurrentStartDate >= {int(min(suspect.failed[0].time for suspect in suspects)) - 6 * 3600}"
-    on_suspect = f'JobStatus == {JobStatus.RUNNING} && stringListsIntersect(toLower(RemoteHost), {hosts}, "@")'
-    for constraint in (f"{started} && {any_of(alike)}", on_suspect):
-        jobs.update({job_id(ad): ad for ad in context.daemons.jobs(_JOB, constraint, _MAX_LIKE_JOBS)})
-    # Failed jobs leave the queue and good ones stay, so the comparison goes back no further than the history does.
-    oldest = 0 if history.complete or not history.ads else number(history.ads[0], "EnteredCurrentStatus")
-    by_kind: dict[tuple[object, ...], list[Ad]] = {}
-    for ad in jobs.values():
-        by_kind.setdefault(_kind(ad), []).append(ad)
-    judge = _Judge(jobs, by_kind, context.now.wall, oldest, min(context.settings.period, 30), attempts.good_runs)
-    return {suspect.host: proof for suspect in suspects if (proof := judge.proof(suspect))}
-
-
-def _history(context: PassContext) -> RecentJobs:
-    if not (path := context.config.path("HISTORY")):
-        raise MedicError("HISTORY is not set, so the jobs that have ended cannot be read")
-    return recent_jobs(path, _JOB, _HISTORY_BYTES)
-
-
-def _commands_of_single_jobs(jobs: Iterable[Ad]) -> list[str]:
-    return sorted({string(job, "Cmd") for job in jobs if integer(job, "TotalSubmitProcs") == 1})[: queue.MAX_KINDS]
-
-
-def _kind(job: Ad) -> tuple[object, ...]:
-    """Like jobs are those of one cluster. Single jobs are alike if they run one program and ask for the same."""
-    if integer(job, "TotalSubmitProcs") != 1:
-        return string(job, "User"), integer(job, "ClusterId")
-    requirements = re.sub(r"\s", "", string(job, "Requirements"))
-    return string(job, "User"), string(job, "Cmd"), requirements, integer(job, "DAGManJobId")
-
-
-def _host(job: Ad) -> str:
-    return host_of(string(job, "RemoteHost") or string(job, "LastRemoteHost"))
-
-
-class _Judge(NamedTuple):
-    jobs: Mapping[str, Ad]
-    by_kind: Mapping[tuple[object, ...], Sequence[Ad]]
-    now: float
-    oldest: float
-    good_after: float
-    good_runs: float
-
-    def proof(self, suspect: Suspect) -> _Proof | None:
-        failed = [attempt for attempt in suspect.failed if self._did_fail(attempt.job, suspect.host)]
-        if len(failed) < bad_host.FEWEST_HOST_FAILURES:
-            return None
-        good_after = max(self.good_after, 2 * max(attempt.ended - attempt.time for attempt in failed) + 2)
-        running_here = (job for job in self.jobs.values() if _host(job) == suspect.host and "RemoteHost" in job)
-        others_run_well = suspect.others_run_well or any(self._went_well(job, good_after) for job in running_here)
-        since = max(self.oldest, bad_host.compared_from([attempt.time for attempt in failed], others_run_well))
-        kinds = {job: _kind(self.jobs[job]) for job in {attempt.job for attempt in failed}}
-        compared = {
-            kind: self._compare(kind, count, suspect.host, since, good_after)
-            for kind, count in Counter(kinds.values()).items()
-        }
-        ran_well = {kind for kind in compared if self._compare(kind, 0, suspect.host, 0, good_after).well_elsewhere}
-
-        def proves(user: object) -> bool:
-            own = [attempt for attempt in failed if user in (None, kinds[attempt.job][0])]
-            clusters = {cluster_of(attempt.job) for attempt in own if kinds[attempt.job] in ran_well}
-            if suspect.proven and bad_host.host_failures(own, clusters.__contains__):
-                return True
-            comparisons = [comparison for kind, comparison in compared.items() if user in (None, kind[0])]
-            return bad_host.rules_out_chance(comparisons, self.good_runs)
-
-        if not proves(None):
-            return None
-        users = sorted(str(user) for user in {kind[0] for kind in compared} if proves(user))
-        return _Proof(
-            since=suspect.failed[0].time,
-            failures=len(suspect.failed),
-            users=users,
-            clusters=sorted({cluster_of(job) for job, kind in kinds.items() if kind in ran_well and kind[0] in users}),
-        )
-
-    def _did_fail(self, name: str, host: str) -> bool:
-        """An ad shows only the last run, so of a job that has started again it shows only that it has."""
-        job = self.jobs.get(name, {})
-        return integer(job, "NumShadowStarts") > 1 or (_host(job) == host and self._failed_at_once(job))
-
-    def _compare(self, kind: tuple[object, ...], here: int, host: str, since: float, good_after: float) -> Comparison:
-        others = [job for job in self.by_kind[kind] if _host(job) not in ("", host)]
-        others = [job for job in others if number(job, "JobCurrentStartDate") >= since]
-        well = sum(self._went_well(job, good_after) for job in others)
-        return Comparison(here, sum(map(self._failed_at_once, others)), well)
-
-    def _went_well(self, job: Ad, good_after: float) -> bool:
-        if job.get("JobStatus") == JobStatus.RUNNING:
-            return self.now - number(job, "JobCurrentStartDate") > good_after
-        return job.get("JobStatus") == JobStatus.COMPLETED and not self._failed_at_once(job)
-
-    @staticmethod
-    def _failed_at_once(job: Ad) -> bool:
-        lasted = number(job, "EnteredCurrentStatus") - number(job, "JobCurrentStartDate")
-        if job.get("JobStatus") == JobStatus.RUNNING or lasted > 2 * AT_ONCE:  # the schedd takes a while to hold a job
-            return False
-        by_exit = integer(job, "ExitCode") != 0 or job.get("ExitBySignal") is True
-        by_error = job.get("JobStatus") == JobStatus.IDLE and job.get("VacateReasonCode") in _FAILED_START
-        return by_exit or by_error or integer(job, "HoldReasonCode") in ERROR_HOLDS
-
-
-BAD_HOSTS = Probe("the hosts on which jobs fail", _observe, needs=[SHADOW_LOG, FAILING_JOBS])
+PROVEN_BEFORE = Judgement(_WHAT, _proven_before, [], _MEMORY)
+REOPENED = Probe(_WHAT, _read_reopened, [PROVEN_BEFORE])
+SUSPECTS = Judgement(_WHAT, _suspects, [SHADOW_LOG, EVICTIONS, REOPENED], _MEMORY)
+LIKE_JOBS = Probe(_WHAT, _read_like_jobs, [SUSPECTS])
+PROOFS = Judgement(_WHAT, _proofs, [SHADOW_LOG, SUSPECTS, LIKE_JOBS], _MEMORY)
+BAD_HOSTS = Probe(_WHAT, _read_their_jobs, [SHADOW_LOG, SUSPECTS, PROOFS])

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TypedDict
 
 from htcondor_medic.attributes import JobStatus
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Fault, Remedy, Unit
-from htcondor_medic.detect.host_failures import HostFailures, live_failures, saved_failures
+from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.logs import routine
+from htcondor_medic.logs.failures import subject_of_series
 from htcondor_medic.logs.history import PEER, LogHistory, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SCHEDD, BY_SHADOW, BY_STARTD
 from htcondor_medic.logs.notes import Topic
-from htcondor_medic.model import Blame, Finding, Role
+from htcondor_medic.model import Blame, Healable, Role, Symptom
 from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, STARTD_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
@@ -33,6 +33,8 @@ FAULT = Fault(
     means="Jobs match a slot, but requesting or activating the claim keeps failing, so they never start.",
     quiet_for="one refusal in a race; a job that matches nothing; a pilot that has gone",
     blames=Blame.HOST_OR_SCHEDD,
+    ends_on_success=True,
+    may_lack=["address"],
     remedies={Role.SCHEDD: Remedy("steer", "steers the jobs that cannot start on that host to others", Unit.JOB)},
     details="It takes two failures with no success between them, or three refusals of one job. The schedd's hook also"
     " needs evidence from outside the logs: the host's port fails its own probe, or the schedd's count of claim"
@@ -40,7 +42,10 @@ FAULT = Fault(
     " jobs, on the user's like jobs that wait behind them (up to 10,000), on the schedd, and on the slots if the"
     " startd sees it too.\n\nNothing records which job a pending request is for, so a hung startd's jobs are named"
     " only when one kind of job matches it. A schedd older than 24.11.2 with over 2,000 running jobs is not asked for"
-    " its pending requests, since it cannot filter them; a hung startd then shows when `REQUEST_CLAIM_TIMEOUT` ends.",
+    " its pending requests, since it cannot filter them; a hung startd then shows when `REQUEST_CLAIM_TIMEOUT` ends."
+    "\n\nIt ends when a claim on that host succeeds, or when a port that failed takes connections again. If nothing is"
+    " tried, it ends as not retested: with `condor_medic reopen`, when the host leaves the collector, or after"
+    " 24 hours.",
     causes={
         "Denied": Cause(
             "Jobs match slots on {host}, but its startd denies the schedd permission to claim them.",
@@ -51,20 +56,20 @@ FAULT = Fault(
             "Jobs match slots on {host}, but its startd advertises {address}, which the schedd cannot reach, while"
             " the host's name resolves to {real_address}.",
             f"Make {{host}} advertise an address that the schedd can reach: fix {_ADDRESS_KNOBS}. If {{address}} is"
-            " the right one, have the firewall let {own_address} reach it.",
+            " the right one, have the firewall let {own_ip} reach it.",
         ),
         "NoRoute": Cause(
-            "Jobs match slots on {host}, but there is no route from {own_address} to {address}, which it advertises.",
+            "Jobs match slots on {host}, but there is no route from {own_ip} to {address}, which it advertises.",
             f"See whether {{host}} is up. If it is, it advertises the wrong address: fix {_ADDRESS_KNOBS}.",
         ),
         "Reset": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} is refused.",
-            "If the startd listens there, have the firewall let {own_address} reach {address}. If it does not, start"
+            "If the startd listens there, have the firewall let {own_ip} reach {address}. If it does not, start"
             f" it, or fix {_ADDRESS_KNOBS}.",
         ),
         "Dropped": Cause(
             "Jobs match slots on {host}, but each connection from the schedd to {address} times out.",
-            "If {host} is up, have the firewall let {own_address} reach {address}. If that is not the host's address,"
+            "If {host} is up, have the firewall let {own_ip} reach {address}. If that is not the host's address,"
             f" fix {_ADDRESS_KNOBS}.",
         ),
         "BrokerFailed": Cause(
@@ -124,58 +129,74 @@ _SLOW_REFUSAL = 15
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS])
-def _claims_keep_failing(seen: Observations) -> Iterator[Finding]:
+def _claims_keep_failing(seen: Observations) -> Iterator[Symptom]:
     pending = {claim.host: claim for claim in seen[PENDING_CLAIMS]}
-    for failures in live_failures(seen[SCHEDD_LOG], FAULT, seen.host, seen[EXECUTE_POINTS]):
-        if finding := _from_logs(seen, failures, pending.get(failures.host or "")):
+    for failures in live_failures(seen, seen[SCHEDD_LOG], FAULT, seen[EXECUTE_POINTS]):
+        claim = pending.get(failures.host or "")
+        if symptom := _from_logs(seen, failures, claim) or (None if claim else _not_seen_to_work(seen, failures)):
             pending.pop(failures.host or "", None)
-            yield finding
+            yield symptom
     for claim in pending.values():
         if address := parse_address(claim.address):
             point = seen[EXECUTE_POINTS].get(claim.host, ExecutePoint())
-            facts = {"address": str(address), "ip": address.ip, "own_address": seen[SCHEDD].address}
+            facts = {"address": str(address), "ip": address.ip, **own_address(seen[SCHEDD])}
             cause, facts = _with_real_address(_cause_of_silence(claim, point), facts, point)
-            yield FAULT.finding(
-                cause,
-                claim.host,
-                facts,
-                also=_flocked(point.flocked_to),
-                daemon="startd",
-                schedd=seen[SCHEDD].name,
-                jobs=claim.jobs,
-                subject=f"{claim.host} startd",
-                certain=True,
+            also, schedd = [_flocked(point.flocked_to)], seen[SCHEDD].name
+            finding = FAULT.finding(
+                cause, claim.host, facts, also=also, daemon="startd", schedd=schedd, jobs=claim.jobs
             )
+            yield Symptom(finding, subject_of_series(claim.host, "startd"), certain=True)
 
 
-def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim | None) -> Finding | None:
+def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim | None) -> Symptom | None:
+    """The symptom of failures that are going on, if more than the logs show them."""
     point = seen[EXECUTE_POINTS].get(failures.host or "", ExecutePoint())
-    known, cause = seen[FAILED_CLAIMS].get(failures.host or "", FailedClaims()), failures.cause
-    if known.port is Reachability.CUT_SHORT and cause in _LOOK_LIKE_LOST_PACKETS:
-        cause = "CutShort"
-    elif pending and cause == "StartdHung":
-        cause = _cause_of_silence(pending, point)
+    known = seen[FAILED_CLAIMS].get(failures.host or "", FailedClaims())
+    cause = _cause(failures, known, point, pending)
     statuses = (JobStatus.IDLE, JobStatus.RUNNING) if cause in _ACTIVATIONS else (JobStatus.IDLE,)
     waiting = [
         job
         for job, times in failures.open_jobs.items()
         if times >= (2 if cause == "Refused" else 1) and seen[FAILING_JOBS].get(job, {}).get("JobStatus") in statuses
     ]
-    recent = seen.now - failures.last <= seen.period + 2
+    goes_on = pending or (not failures.is_untried and (waiting or seen.now - failures.last <= seen.period + 2))
     confirmed = known.waiting or known.refused or known.port_fails or pending
-    if not (confirmed and (recent or waiting or pending) and _repeats(failures, cause, point, known, bool(pending))):
+    if not (confirmed and goes_on and _repeats(failures, cause, point, known, bool(pending))):
         return None
     # Only a failure that the hook has reproduced is proof enough to steer a job.
     proven = [job for job in waiting if job in known.refused or (job in known.waiting and known.port_fails)]
     first_jobs = proven or [job for job in waiting if job in known.waiting]
     jobs = {job for first in first_jobs for job in (first, *known.behind.get(first, ()))} or (pending and pending.jobs)
-    cause, facts = _with_real_address(cause, failures.facts, point)
-    also = "; ".join(filter(None, [_startds_reason(facts), _flocked(point.flocked_to)]))
-    finding = failures.finding(
-        cause=cause, jobs=jobs or (), facts=facts, also=also, seen_by=seen[SCHEDD], healable=bool(proven)
-    )
+    symptom = _symptom(seen, failures, cause, tuple(jobs or ()))._replace(healable=Healable() if proven else None)
     # The first refusal may have been a race long ago, so refusals that were not reproduced get the whole grace.
-    return replace(finding, since=None) if cause == "Refused" and not known.refused else finding
+    return symptom.with_finding(since=None) if cause == "Refused" and not known.refused else symptom
+
+
+def _not_seen_to_work(seen: Observations, failures: HostFailures) -> Symptom | None:
+    """Keeps an open finding while no claim is tried, unless the host's port works again or the host has left."""
+    host = failures.host or ""
+    known = seen[FAILED_CLAIMS].get(host, FailedClaims())
+    if (FAULT.name, failures.subject) not in seen.awaiting_success or not failures.bursts:
+        return None
+    if failures.cause in _NETWORK and known.port is Reachability.SILENT:
+        return None
+    if host not in seen[EXECUTE_POINTS]:
+        seen.not_retested(FAULT.name, host, "the host has left the pool")
+        return None
+    return _symptom(seen, failures, _cause(failures, known, seen[EXECUTE_POINTS][host], None), ())
+
+
+def _cause(failures: HostFailures, known: FailedClaims, point: ExecutePoint, pending: PendingClaim | None) -> str:
+    if known.port is Reachability.CUT_SHORT and failures.cause in _LOOK_LIKE_LOST_PACKETS:
+        return "CutShort"
+    return _cause_of_silence(pending, point) if pending and failures.cause == "StartdHung" else failures.cause
+
+
+def _symptom(seen: Observations, failures: HostFailures, cause: str, jobs: tuple[str, ...]) -> Symptom:
+    point = seen[EXECUTE_POINTS].get(failures.host or "", ExecutePoint())
+    cause, facts = _with_real_address(cause, failures.facts, point)
+    also = [_startds_reason(facts), _flocked(point.flocked_to)]
+    return failures.symptom(cause=cause, facts=facts, also=also, seen_by=seen[SCHEDD], jobs=jobs)
 
 
 def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: FailedClaims, pending: bool) -> bool:
@@ -205,22 +226,22 @@ def _with_real_address(cause: str, facts: dict[str, str], point: ExecutePoint) -
 
 
 def _flocked(pool: str | None) -> str:
-    return f"they flocked there, to the pool {pool}" if pool else ""
+    return f"They flocked there, to the pool {pool}." if pool else ""
 
 
 def _startds_reason(facts: dict[str, str]) -> str:
-    return f'its reason is "{facts["refusal"]}"' if facts.get("refusal") else ""
+    return f'Its reason is "{facts["refusal"]}".' if facts.get("refusal") else ""
 
 
 @FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
-def _keeps_refusing(seen: Observations) -> Iterator[Finding]:
-    for failures in live_failures(seen[STARTD_LOG], FAULT, seen.host):
+def _keeps_refusing(seen: Observations) -> Iterator[Symptom]:
+    for failures in live_failures(seen, seen[STARTD_LOG], FAULT):
         if failures.bursts >= (3 if _only_refusals(failures) else 2):
-            yield failures.finding()
+            yield failures.symptom()
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
-def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
+def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     for failures in saved_failures(seen[SAVED_LOGS], FAULT):
         if all(one.cause == "CutShort" and one.count == 1 and one.log.endswith(":startd") for one in failures.series):
             continue  # a startd also says this when a shadow is killed in the middle of any other command
@@ -228,7 +249,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Finding]:
         is_closing = failures.cause == "ActivationRefused" and all(one.times == 1 for one in failures.jobs.values())
         if not _only_refusals(failures) or (not is_closing and any(series.conclusive for series in failures.series)):
             facts = failures.facts
-            yield failures.finding(also="; ".join(filter(None, [_startds_reason(facts), _flocked(facts.get("pool"))])))
+            yield failures.symptom(also=[_startds_reason(facts), _flocked(facts.get("pool"))])
 
 
 def _only_refusals(failures: HostFailures) -> bool:

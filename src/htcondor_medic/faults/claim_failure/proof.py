@@ -2,6 +2,8 @@
 
 A failed claim changes no ad. But the schedd counts its requests, and the job stays idle beside a free slot that it
 matches, although no limit or quota keeps it from there.
+
+    QUESTIONS  ->  READINGS  ->  CONFIRMED  ->  FAILED_CLAIMS
 """
 
 from __future__ import annotations
@@ -19,15 +21,16 @@ from htcondor_medic.observe import queue
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import MAX_PEERS, probe_ports
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG, log_of
-from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint, slots_on
+from htcondor_medic.observe.execute_points import EXECUTE_POINTS, slots_on
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
-from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.observe.probe import Judgement, Observations, Probe
 from htcondor_medic.observe.schedd import SCHEDD
 
 _REQUESTS = "DCSocket_SecManStartCommandWaitForSocketCallbackREQUEST_CLAIM"
 """It rises with each request. Only a query for the statistics "DC:2" gets it."""
 _MAX_BEHIND = 10_000
 _MAX_SLOTS = 1000
+_WHAT, _MEMORY = "the failing claims", "failed_claims"
 
 
 class FailedClaims(NamedTuple):
@@ -70,33 +73,125 @@ class _Memory(TypedDict, total=False):
     """What has been confirmed holds for as long as the failures go on, though the slot may be taken for a while."""
 
 
-def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims]:
-    memory: _Memory = context.memory.of("failed_claims")
-    failing, jobs, points = _failing_jobs(seen[SHADOW_LOG]), seen[FAILING_JOBS], seen[EXECUTE_POINTS]
+class _Questions(NamedTuple):
+    """What must be read about the hosts whose claims the logs show failing."""
+
+    failing: Mapping[str, set[str]]
+    """Each host's jobs."""
+    ports: Mapping[str, str]
+    """The host at each address to probe."""
+    unconfirmed: Mapping[str, list[list[Ad]]]
+    """For each host that a collector lists: its failing jobs that are not known to wait for it, by kind."""
+    requests: int | None
+    """The schedd's count of claim requests at the last pass."""
+
+
+class _Readings(NamedTuple):
+    ports: Mapping[str, Reachability] = {}
+    """By host."""
+    requests: int = 0
+    matches: Mapping[tuple[str, str], bool] | None = None
+    """As `_match` gives them. None if the schedd has requested no claim since the last pass."""
+    rejected: Mapping[str, _Rejection] = {}
+
+
+def _questions(seen: Observations, memory: _Memory) -> _Questions:
+    jobs, points = seen[FAILING_JOBS], seen[EXECUTE_POINTS]
+    failing: dict[str, set[str]] = {}
+    for series in seen[SHADOW_LOG].failures.series.values():
+        if series.host and series.daemon == "startd":
+            failing.setdefault(series.host, set()).update(series.open_jobs)
     known = memory.get("hosts", {})
     hosts = memory["hosts"] = {host: known.get(host, _Host(waiting=[], refused=[], port=None)) for host in failing}
-    if not failing:
+    listed = [host for host in failing if host in points]
+    # A port that works is probed once. Those that fail are probed again in turn, since a startd may be restarting.
+    due = [host for host in listed if hosts[host]["port"] != Reachability.SILENT.value]
+    due = [host for host in due if "CCBID" not in points[host].address]
+    due.sort(key=lambda host: memory.get("probed", {}).get(host, 0))
+    unconfirmed = {
+        host: queue.by_kind(jobs[job] for job in failing[host] if job in jobs and job not in hosts[host]["waiting"])
+        for host in listed
+    }
+    return _Questions(
+        failing,
+        {points[host].address: host for host in due[:MAX_PEERS]},  # the collector's address, and never a log's
+        {host: list(kinds.values())[: queue.MAX_KINDS] for host, kinds in unconfirmed.items() if kinds},
+        memory.get("requests"),
+    )
+
+
+def _read(context: PassContext, seen: Observations) -> _Readings:
+    asked, points, daemons = seen[QUESTIONS], seen[EXECUTE_POINTS], context.daemons
+    if not asked.failing:
+        return _Readings()
+    if not points:
+        daemons.collector("Schedd", ("Name",), "false")  # raises if that is why no host is known
+    ports = {asked.ports[address]: found for address, found in probe_ports(list(asked.ports)).items()}
+    query = partial(daemons.client.ads, "Schedd", ("Name", _REQUESTS), at=daemons.own.address, statistics="DC:2")
+    requests = integer(next(iter(daemons.call(query)), {}), _REQUESTS)
+    if not (context.by_hand and requests > 0 if asked.requests is None else requests != asked.requests):
+        return _Readings(ports, requests)
+    matches, rejected = dict[tuple[str, str], bool](), dict[str, _Rejection]()
+    for pool in {points[host].flocked_to for host in asked.unconfirmed}:
+        kinds = {host: own for host, own in asked.unconfirmed.items() if points[host].flocked_to == pool}
+        with context.checking(f"the slots of the pool {pool}" if pool else "the slots whose claims fail"):
+            if not pool:
+                rejected = _first_rejected(context, [ad for own in kinds.values() for kind in own for ad in kind])
+            first_jobs = {host: [job_id(kind[0]) for kind in own] for host, own in kinds.items()}
+            matches |= daemons.call(partial(_match, context, seen[SCHEDD].name, pool, first_jobs))
+    return _Readings(ports, requests, matches, rejected)
+
+
+def _confirm(seen: Observations, memory: _Memory) -> dict[str, _Host]:
+    asked, read, hosts = seen[QUESTIONS], seen[READINGS], memory["hosts"]
+    if not asked.failing:
         memory.pop("requests", None)
         memory.pop("matching", None)
         memory.pop("probed", None)
         return {}
-    memory["probed"] = _probe_ports(hosts, points, memory.get("probed", {}), seen.now)
-    unconfirmed = {
-        host: [jobs[job] for job in ids if job in jobs and job not in hosts[host]["waiting"]]
-        for host, ids in failing.items()
-        if host in points
-    }
-    if _requests_rose(context, memory):
-        matched_before, memory["matching"] = memory.get("matching", {}), {}
-        for pool in {points[host].flocked_to for host, ads in unconfirmed.items() if ads}:
-            in_pool = {host: ads for host, ads in unconfirmed.items() if points[host].flocked_to == pool}
-            with context.checking(f"the slots of the pool {pool}" if pool else "the slots whose claims fail"):
-                memory["matching"] |= _confirm(context, seen[SCHEDD].name, pool, in_pool, hosts, matched_before)
-    elif not points:
-        context.daemons.collector("Schedd", ("Name",), "false")  # raises if that is why no host is known
-    for host, known_of in hosts.items():
-        known_of["waiting"] = [job for job in known_of["waiting"] if job in failing[host]]
-        known_of["refused"] = [job for job in known_of["refused"] if job in failing[host]]
+    probed = {host: at for host, at in memory.get("probed", {}).items() if host in hosts}
+    memory["requests"], memory["probed"] = read.requests, {**probed, **dict.fromkeys(asked.ports.values(), seen.now)}
+    for host, reachability in read.ports.items():
+        # The first failure goes on naming the cause, unless a later probe connects.
+        if not hosts[host]["port"] or reachability in (Reachability.SILENT, Reachability.CUT_SHORT):
+            hosts[host]["port"] = reachability.value
+    if read.matches is not None:
+        before = memory.get("matching", {})
+        memory["matching"] = {
+            host: _note_matches(seen, host, hosts[host], before.get(host, ())) for host in asked.unconfirmed
+        }
+    for host, known in hosts.items():
+        known["waiting"] = [job for job in known["waiting"] if job in asked.failing[host]]
+        known["refused"] = [job for job in known["refused"] if job in asked.failing[host]]
+    return hosts
+
+
+def _note_matches(seen: Observations, host: str, known: _Host, matched_before: Collection[str]) -> list[str]:
+    """Notes which of a host's failing jobs wait for it or are refused, and gives those that match a free slot there.
+
+    A job whose claim fails at once is offered again in the same cycle, or to a pool that the schedd flocks to, and then
+    finds no match. So does a job that loses a free slot to others, but that slot is not free again at the next look.
+    """
+    read, matching = seen[READINGS], []
+    # The home pool rejects a job before it flocks, so there a rejection says nothing.
+    rejected = {} if seen[EXECUTE_POINTS][host].flocked_to else read.rejected
+    for kind in seen[QUESTIONS].unconfirmed[host]:
+        if (accepted := (read.matches or {}).get((host, job_id(kind[0])))) is None:
+            continue
+        offered = list(map(job_id, kind))
+        matching += offered
+        rejection = rejected.get(next(iter(queue.by_kind(kind))))
+        if rejection and not (rejection.no_match and not set(matched_before).isdisjoint(offered)):
+            offered = [job for job in offered if job_order(job) < rejection.first_job]
+        idle = {job_id(ad) for ad in kind if ad.get("JobStatus") == JobStatus.IDLE}
+        known["waiting"] += [job for job in offered if job in idle]
+        known["refused"] += [] if accepted else sorted(set(offered) - set(known["refused"]))
+    return matching
+
+
+def _read_jobs_behind(context: PassContext, seen: Observations) -> dict[str, FailedClaims]:
+    """What has been confirmed of each host, with the jobs that wait behind its failing ones."""
+    hosts, jobs = seen[CONFIRMED], seen[FAILING_JOBS]
     behind = _behind(context, [jobs[job] for one in hosts.values() for job in one["waiting"] if job in jobs])
     return {
         host: FailedClaims(
@@ -107,73 +202,6 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, FailedClaims
         )
         for host, one in hosts.items()
     }
-
-
-def _failing_jobs(history: LogHistory) -> dict[str, set[str]]:
-    failing: dict[str, set[str]] = {}
-    for series in history.failures.series.values():
-        if series.host and series.daemon == "startd":
-            failing.setdefault(series.host, set()).update(series.open_jobs)
-    return failing
-
-
-def _probe_ports(
-    hosts: dict[str, _Host], points: Mapping[str, ExecutePoint], probed: Mapping[str, float], now: float
-) -> dict[str, float]:
-    """At the address that the collector has, and never at one from a log. Gives when each host was last probed.
-
-    A port that works is probed once. Those that fail are probed again in turn, since a startd may just be restarting.
-    """
-    due = [host for host, known in hosts.items() if known["port"] != Reachability.SILENT.value and host in points]
-    due = sorted((host for host in due if "CCBID" not in points[host].address), key=lambda host: probed.get(host, 0))
-    addresses = {points[host].address: host for host in due[:MAX_PEERS]}
-    for address, reachability in probe_ports(list(addresses)).items():
-        known = hosts[addresses[address]]
-        if not known["port"] or reachability is Reachability.SILENT:  # the first failure goes on naming the cause
-            known["port"] = reachability.value
-    return {**{host: at for host, at in probed.items() if host in hosts}, **dict.fromkeys(addresses.values(), now)}
-
-
-def _requests_rose(context: PassContext, memory: _Memory) -> bool:
-    daemons, before = context.daemons, memory.get("requests")
-    query = partial(daemons.client.ads, "Schedd", ("Name", _REQUESTS), at=daemons.own.address, statistics="DC:2")
-    now = memory["requests"] = integer(next(iter(daemons.call(query)), {}), _REQUESTS)
-    return now > 0 if before is None and context.by_hand else before is not None and now != before
-
-
-def _confirm(
-    context: PassContext,
-    schedd: str,
-    pool: str | None,
-    failing: Mapping[str, list[Ad]],
-    hosts: dict[str, _Host],
-    matched_before: Mapping[str, Collection[str]],
-) -> dict[str, list[str]]:
-    """Gives each host's jobs that match a free slot there.
-
-    A job whose claim fails at once is offered again in the same cycle, or to a pool that the schedd flocks to, and then
-    finds no match. So does a job that loses a free slot to others, but that slot is not free again at the next look.
-    """
-    kinds = {host: list(queue.by_kind(ads).values())[: queue.MAX_KINDS] for host, ads in failing.items() if ads}
-    first_jobs = {host: [job_id(kind[0]) for kind in own] for host, own in kinds.items()}
-    matches = context.daemons.call(partial(_match, context, schedd, pool, first_jobs))
-    # The home pool rejects a job before it flocks, so there a rejection says nothing.
-    rejected = {} if pool else _first_rejected(context, [ad for ads in failing.values() for ad in ads])
-    matching: dict[str, list[str]] = {}
-    for host, own in kinds.items():
-        before = set(matched_before.get(host, ()))
-        for kind in own:
-            if (accepted := matches.get((host, job_id(kind[0])))) is None:
-                continue
-            offered = list(map(job_id, kind))
-            matching.setdefault(host, []).extend(offered)
-            rejection = rejected.get(next(iter(queue.by_kind(kind))))
-            if rejection and not (rejection.no_match and not before.isdisjoint(offered)):
-                offered = [job for job in offered if job_order(job) < rejection.first_job]
-            idle = {job_id(ad) for ad in kind if ad.get("JobStatus") == JobStatus.IDLE}
-            hosts[host]["waiting"] += [job for job in offered if job in idle]
-            hosts[host]["refused"] += [] if accepted else sorted(set(offered) - set(hosts[host]["refused"]))
-    return matching
 
 
 def _match(
@@ -236,4 +264,7 @@ def _behind(context: PassContext, waiting: Sequence[Ad]) -> dict[str, list[str]]
     return {job_id(ads[0]): [job_id(ad) for ad in idle.get(kind, ())] for kind, ads in queue.by_kind(first).items()}
 
 
-FAILED_CLAIMS = Probe("the failing claims", _observe, needs=[SCHEDD, SHADOW_LOG, FAILING_JOBS, EXECUTE_POINTS])
+QUESTIONS = Judgement(_WHAT, _questions, [SHADOW_LOG, FAILING_JOBS, EXECUTE_POINTS], _MEMORY)
+READINGS = Probe(_WHAT, _read, [SCHEDD, EXECUTE_POINTS, QUESTIONS])
+CONFIRMED = Judgement(_WHAT, _confirm, [EXECUTE_POINTS, QUESTIONS, READINGS], _MEMORY)
+FAILED_CLAIMS = Probe(_WHAT, _read_jobs_behind, [SHADOW_LOG, FAILING_JOBS, CONFIRMED])

@@ -11,8 +11,8 @@ from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.classads import is_job, literal
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.faults.stuck_removal import still_in_x
-from htcondor_medic.heal.remedy import Outcome, for_second_check, unchanged
-from htcondor_medic.model import Finding
+from htcondor_medic.heal.remedy import BaseAction, Outcome, for_second_check, unchanged
+from htcondor_medic.model import Symptom
 from htcondor_medic.observe import processes, queue
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
@@ -32,28 +32,28 @@ _SAFE_TO_FORCE = (
 """The schedd itself checks this as it acts."""
 
 
-class Action:
-    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
+class Action(BaseAction):
+    def __init__(self, context: PassContext, symptoms: Sequence[Symptom]) -> None:
         self._context = context
 
-    def describe(self, findings: Sequence[Finding]) -> str:
-        jobs = [job for finding in findings for job in finding.jobs]
+    def describe(self, symptoms: Sequence[Symptom]) -> str:
+        jobs = [job for symptom in symptoms for job in symptom.finding.jobs]
         return f"force {counted(len(jobs), 'removed job')} out of the queue ({some(jobs)})"
 
-    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
+    def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
         context = for_second_check(self._context)
         if not (schedd := ProbeRunner(context).value(SCHEDD)):
             raise MedicError(context.unchecked[0].why)
-        removed = read_removed(context, schedd, f"ClusterId == {int(cluster_of(findings[0].jobs[0]))}")
-        same = unchanged(context, findings, still_in_x, {SCHEDD: schedd, REMOVED_JOBS: removed})
-        named = {job for finding in same for job in finding.jobs}
+        removed = read_removed(context, schedd, f"ClusterId == {int(cluster_of(symptoms[0].finding.jobs[0]))}")
+        same = unchanged(context, symptoms, still_in_x, {SCHEDD: schedd, REMOVED_JOBS: removed})
+        named = {job for symptom in same for job in symptom.finding.jobs}
         jobs = self._not_being_vacated([job for job in removed.jobs if job.id in named])
         if named and not jobs:
             raise MedicError("the startd is still ending the job, and enforces its vacate time itself")
-        return [finding for finding in same if finding.jobs[0] in {job.id for job in jobs}], Details(
+        return [symptom for symptom in same if symptom.finding.jobs[0] in {job.id for job in jobs}], Details(
             shadows=[job.process.pid for job in jobs if job.process],
             startds=[at for at in _startds(jobs) if (to := Address.parse(at)) and not to.brokered][:MAX_PEERS],
-            schedd=findings[0].schedd,
+            schedd=symptoms[0].finding.schedd,
         )
 
     def _not_being_vacated(self, jobs: list[RemovedJob]) -> list[RemovedJob]:
@@ -71,9 +71,10 @@ class Action:
 
         return [*stopped, *filter(has_ended, waiting)]
 
-    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
+    def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
         config, daemons = self._context.config, self._context.daemons
-        reason = f"forced out of X by htcondor-medic: the removal was stuck ({findings[0].cause}) past the vacate time"
+        cause = symptoms[0].finding.cause
+        reason = f"forced out of X by htcondor-medic: the removal was stuck ({cause}) past the vacate time"
         note = [("MedicLastAction", literal(reason)), ("MedicLastActionTime", literal(int(intent["time"])))]
 
         def force(jobs: Sequence[str]) -> None:

@@ -10,15 +10,15 @@ import contextlib
 from collections.abc import Sequence
 from typing import TypedDict
 
-from htcondor_medic.attributes import number
+from htcondor_medic.attributes import list_in, number
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.black_hole import on_host
 from htcondor_medic.faults.black_hole.on_host import NodeFailures
-from htcondor_medic.heal.remedy import Outcome
-from htcondor_medic.model import Finding
+from htcondor_medic.heal.remedy import BaseAction, Outcome, Published
+from htcondor_medic.model import Symptom
 from htcondor_medic.observe.context import PassContext
+from htcondor_medic.observe.probe import ProbeRunner
 from htcondor_medic.observe.watcher_ads import watcher_ads
-from htcondor_medic.pool.values import list_in
 from htcondor_medic.store.journal import Details, Entry
 
 PERIODS_AHEAD = 5
@@ -35,26 +35,28 @@ class _Memory(TypedDict, total=False):
     """Those whose jobs had failed when the host closed."""
 
 
-class Action:
-    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
+class Action(BaseAction):
+    def __init__(self, context: PassContext, symptoms: Sequence[Symptom]) -> None:
         self._context = context
         self._memory: _Memory = context.memory.of("quarantine")
+        self._asks = False
 
-    def describe(self, findings: Sequence[Finding]) -> str:
-        return f"close {findings[0].host} to new jobs"
+    def describe(self, symptoms: Sequence[Symptom]) -> str:
+        return f"close {symptoms[0].finding.host} to new jobs"
 
-    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
+    def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
         """A dry run asks for no grant, since it would keep that from a host that needs it."""
         if self._context.by_hand:
             raise MedicError("only the hook can keep a host closed, and it needs MEDIC_HEAL = BlackHole")
+        self._asks = not self._context.settings.dry_run
         if not (self._context.settings.dry_run or _is_granted(self._context)):
             raise MedicError(
                 "the watcher has not granted the closing. It grants none for the last open machine, or for more than a"
                 " tenth of the pool"
             )
-        return list(findings), {}
+        return list(symptoms), {}
 
-    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
+    def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
         self._memory.pop("ended_because", None)
         self._memory.pop("owners", None)
         self._memory["until"] = _ahead(self._context)
@@ -65,6 +67,17 @@ class Action:
         if self._memory.get("until", 0) > self._context.now.wall:
             return None
         return Outcome(False, f"the quarantine has ended: {self._memory.get('ended_because', 'it was not renewed')}")
+
+    def attributes(self, pending: Sequence[Entry], probes: ProbeRunner, obstacle: str | None) -> Published:
+        """Unlike other actions a quarantine lasts, so whatever would keep it from starting also ends it."""
+        attributes: dict[str, object] = {"MedicQuarantineAsked": True} if self._asks else {}
+        for intent in pending:
+            node, settings = probes.value(on_host.OWN_FAILURES), self._context.settings
+            is_wanted = intent["fault"] in settings.heal - settings.disabled and not settings.dry_run
+            if not is_wanted or (node and not node.may_close):
+                obstacle = "the configuration no longer asks for it"
+            attributes.update(keep_closed(self._context, intent, node, obstacle))
+        return Published(attributes)
 
 
 def keep_closed(

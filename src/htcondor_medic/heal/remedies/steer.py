@@ -9,15 +9,14 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
 
 from htcondor_medic.attributes import OF_STEERING, Ad, JobStatus, job_id, job_order, number, string
 from htcondor_medic.condor import actions
 from htcondor_medic.condor.classads import is_job, literal
 from htcondor_medic.errors import MedicError
-from htcondor_medic.heal.remedy import Outcome
-from htcondor_medic.model import Finding
+from htcondor_medic.heal.remedy import BaseAction, Outcome
+from htcondor_medic.model import Symptom
 from htcondor_medic.observe import queue
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.matching import match_elsewhere
@@ -42,20 +41,20 @@ def original(requirements: str) -> str | None:
     return match[1] if match else None
 
 
-class Action:
-    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
-        self._context, self._bad_hosts = context, {finding.host or "" for finding in findings}
+class Action(BaseAction):
+    def __init__(self, context: PassContext, symptoms: Sequence[Symptom]) -> None:
+        self._context, self._bad_hosts = context, {symptom.finding.host or "" for symptom in symptoms}
         self._jobs: dict[str, Ad] = {}
 
-    def describe(self, findings: Sequence[Finding]) -> str:
-        jobs = findings[0].jobs
-        return f"steer {counted(len(jobs), 'job')} ({some(jobs)}) away from {findings[0].host}"
+    def describe(self, symptoms: Sequence[Symptom]) -> str:
+        jobs = symptoms[0].finding.jobs
+        return f"steer {counted(len(jobs), 'job')} ({some(jobs)}) away from {symptoms[0].finding.host}"
 
-    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
-        finding, host = findings[0], findings[0].host or ""
+    def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
+        symptom, host = symptoms[0], symptoms[0].finding.host or ""
         jobs = [
             ad
-            for ad in queue.jobs_by_id(self._context.daemons, _JOB, finding.jobs).values()
+            for ad in queue.jobs_by_id(self._context.daemons, _JOB, symptom.finding.jobs).values()
             if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.RUNNING)
             and host not in _avoided(ad)
             and _survives_editing(string(ad, "Requirements"))
@@ -65,10 +64,10 @@ class Action:
         }
         if jobs and not self._jobs:
             raise MedicError("no other host matches these jobs, so they are not steered")
-        return [replace(finding, jobs=tuple(sorted(self._jobs, key=job_order)))] if self._jobs else [], {}
+        return [symptom.with_finding(jobs=tuple(sorted(self._jobs, key=job_order)))] if self._jobs else [], {}
 
-    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
-        context, host = self._context, findings[0].host or ""
+    def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
+        context, host = self._context, symptoms[0].finding.host or ""
         values = [
             ("MedicAvoidUntil", str(int(intent["time"] + PERIODS * context.settings.period))),
             ("MedicLastAction", literal(f"steered away from {host}")),

@@ -9,10 +9,11 @@ from htcondor_medic.condor import actions
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.faults.orphaned_claim import idle_for_no_one
-from htcondor_medic.heal.remedy import Outcome, for_second_check, unchanged
-from htcondor_medic.model import Finding
+from htcondor_medic.heal.remedy import BaseAction, Outcome, Published, for_second_check, unchanged
+from htcondor_medic.model import Symptom
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.idle_claims import IDLE_CLAIMS, ask_schedds
+from htcondor_medic.observe.probe import ProbeRunner
 from htcondor_medic.observe.slots import ATTRIBUTES, claim_of, idle_period_of, is_idle_claim, read_slots
 from htcondor_medic.store.journal import Details, Entry
 
@@ -24,22 +25,22 @@ def has_policy(config: Config) -> bool:
     return all("MedicRelease" in config.get(knob) for knob in ("START", "IS_OWNER"))
 
 
-class Action:
-    def __init__(self, context: PassContext, findings: Sequence[Finding]) -> None:
+class Action(BaseAction):
+    def __init__(self, context: PassContext, symptoms: Sequence[Symptom]) -> None:
         self._context = context
 
-    def describe(self, findings: Sequence[Finding]) -> str:
-        return f"vacate {findings[0].slots[0]}"
+    def describe(self, symptoms: Sequence[Symptom]) -> str:
+        return f"vacate {symptoms[0].finding.slots[0]}"
 
-    def confirm(self, findings: Sequence[Finding]) -> tuple[list[Finding], Details]:
-        context, details = for_second_check(self._context), Details(claim=findings[0].subject)
-        slots = [slot for slot in read_slots(context) if _is_orphan(slot, findings[0].subject)]
+    def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
+        context, details = for_second_check(self._context), Details(claim=symptoms[0].subject)
+        slots = [slot for slot in read_slots(context) if _is_orphan(slot, symptoms[0].subject)]
         if slots and has_policy(context.config):
             details["release"] = f"{slots[0]['PublicClaimId']} {slots[0]['EnteredCurrentActivity']}"
         claims = ask_schedds(context, slots) if slots else []
-        return unchanged(context, findings, idle_for_no_one, {IDLE_CLAIMS: claims}), details
+        return unchanged(context, symptoms, idle_for_no_one, {IDLE_CLAIMS: claims}), details
 
-    def act(self, findings: Sequence[Finding], intent: Entry) -> None:
+    def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
         if "release" in intent:
             return  # the hook publishes it, and the startd's own policy releases the claim
         config, daemons = self._context.config, self._context.daemons
@@ -65,6 +66,14 @@ class Action:
             return Outcome(False, "the claim is in use again")
         too_early = age < _RELEASED_IN + 2 * self._context.settings.period
         return None if too_early else Outcome(False, "the slot is still claimed")
+
+    def attributes(self, pending: Sequence[Entry], probes: ProbeRunner, obstacle: str | None) -> Published:
+        if not has_policy(self._context.config):
+            return Published()
+        releases = (intent for intent in pending if "release" in intent)
+        return Published(
+            {"MedicRelease": None}, {one["slots"][0]: {"MedicRelease": one["release"]} for one in releases}
+        )
 
 
 def _is_orphan(slot: Ad, subject: str) -> bool:

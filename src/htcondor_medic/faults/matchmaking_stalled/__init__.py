@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from htcondor_medic import commands
-from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Explains, Fault
-from htcondor_medic.model import Finding, Role, Status
-from htcondor_medic.observe.negotiation import CLOSED, LEFT_OUT, NEGOTIATOR, WAITING, Waiting
+from htcondor_medic.facts.matchmaking import Stall, stall_of
+from htcondor_medic.faults.matchmaking_stalled.negotiation import (
+    CLOSED,
+    LEFT_OUT,
+    NEGOTIATOR,
+    WAITING,
+    Waiting,
+    closures,
+)
+from htcondor_medic.model import Finding, Reach, Role, Status, Symptom
 from htcondor_medic.observe.probe import Observations
 
 
@@ -23,6 +30,7 @@ FAULT = Fault(
     " are using; jobs that flock; a pool with `MEDIC_ON_DEMAND`",
     details="The [watcher](watcher.md) finds it. A negotiator that does not answer is in a long cycle for as long as"
     " it uses CPU or writes its log. One on a host with no watcher gets `NEGOTIATOR_MAX_TIME_PER_CYCLE`.",
+    reaches=Reach.ALL_IDLE_JOBS,
     explains=Explains(_explains),
     causes={
         "NoNegotiator": Cause(
@@ -47,6 +55,7 @@ FAULT = Fault(
             "No machine takes jobs: every slot is closed ({closed}).",
             "condor_medic pool lists the closed machines with their reasons. End the drains with condor_drain -cancel,"
             " or fix what has closed them.",
+            reaches=Reach.ALL_CLOSED,
         ),
         "NoMachines": Cause(
             "The collector lists no slots, so no job can be matched.",
@@ -58,11 +67,13 @@ FAULT = Fault(
 
 
 @FAULT.rule(Role.WATCHER, needs=[NEGOTIATOR, WAITING])
-def _no_cycles(seen: Observations) -> Iterator[Finding]:
+def _no_cycles(seen: Observations) -> Iterator[Symptom]:
     negotiator, jobs = seen[NEGOTIATOR], _jobs([one for one in seen[WAITING] if not one.flocks])
-    if not (negotiator and jobs) or negotiator.state is Reachability.ANSWERED or negotiator.at_work:
+    if not jobs:
+        seen.not_retested(FAULT.name, None, "no job waits any more")
+    if not (negotiator and jobs and (stall := stall_of(negotiator.matchmaking, seen.now))):
         return
-    if negotiator.state is Reachability.GONE:
+    if stall is Stall.NO_NEGOTIATOR:
         cause, facts, command = "NoNegotiator", {"name": "negotiator"}, None
     elif negotiator.stopped:
         cause, command = "NoCycle", commands.RESUME_PROCESS
@@ -70,7 +81,7 @@ def _no_cycles(seen: Observations) -> Iterator[Finding]:
     else:
         cause, command = "NoCycle", commands.RESTART_NEGOTIATOR
         facts = {"how": "it does not answer, and shows no sign of work", "step": "restart it there:"}
-    yield FAULT.finding(
+    finding = FAULT.finding(
         cause,
         negotiator.host or seen.host,
         facts,
@@ -78,17 +89,16 @@ def _no_cycles(seen: Observations) -> Iterator[Finding]:
         severity=Status.CRITICAL,
         unlisted_jobs=jobs,
         command=command,
-        subject="negotiator",
-        htcondor_timeout=negotiator.patience,
     )
+    yield Symptom(finding, "negotiator", negotiator.patience)
 
 
 @FAULT.rule(Role.WATCHER, needs=[LEFT_OUT])
-def _schedd_left_out(seen: Observations) -> Iterator[Finding]:
+def _schedd_left_out(seen: Observations) -> Iterator[Symptom]:
     left_out = seen[LEFT_OUT]
     for cause, schedds in (("ScheddNotListed", left_out.without_submitters), ("NegotiationFails", left_out.failing)):
         for schedd, jobs, _ in schedds:
-            yield FAULT.finding(
+            finding = FAULT.finding(
                 cause,
                 schedd.host,
                 {"schedd": schedd.name},
@@ -97,14 +107,15 @@ def _schedd_left_out(seen: Observations) -> Iterator[Finding]:
                 severity=Status.CRITICAL,
                 unlisted_jobs=jobs,
             )
+            yield Symptom(finding)
 
 
 @FAULT.rule(Role.WATCHER, needs=[CLOSED])
-def _nothing_open(seen: Observations) -> Iterator[Finding]:
-    if closed := seen[CLOSED]:
-        counts = ", ".join(f"{count:,} {why}" for why, count in closed.slots.items() if count)
+def _nothing_open(seen: Observations) -> Iterator[Symptom]:
+    if (closed := seen[CLOSED]) and (by_why := closures(closed.slots, seen.now)) is not None:
+        counts = ", ".join(f"{count:,} {why}" for why, count in sorted(by_why.items()))
         cause, jobs = "AllClosed" if counts else "NoMachines", _jobs(closed.waiting)
-        yield FAULT.finding(cause, seen.host, {"closed": counts}, severity=Status.CRITICAL, unlisted_jobs=jobs)
+        yield Symptom(FAULT.finding(cause, seen.host, {"closed": counts}, severity=Status.CRITICAL, unlisted_jobs=jobs))
 
 
 def _jobs(waiting: Sequence[Waiting]) -> int:
