@@ -23,8 +23,7 @@ from htcondor_medic.saved.attached.names import ROTATED, origin_of
 from htcondor_medic.saved.jobs.dagman import Dag
 from htcondor_medic.saved.jobs.records import JobRecords
 from htcondor_medic.saved.paste import excerpts
-from htcondor_medic.saved.scanner import SavedScanner
-from htcondor_medic.saved.tool_errors import ToolError
+from htcondor_medic.saved.scanner import PastedError, SavedScanner
 
 BLOCK = 1 << 19
 """How much is read at a time."""
@@ -45,7 +44,7 @@ class Contents(NamedTuple):
     unread: list[Unchecked]
     bare_listings: list[str]
     """The files that list jobs and give no reason for their status."""
-    tool_errors: list[ToolError]
+    tool_errors: list[PastedError]
     """The errors of commands that show no fault."""
 
 

@@ -6,18 +6,19 @@ import functools
 import re
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from htcondor_medic.attributes import job_order
 from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.logs import idle_slots, routine, timestamps
 from htcondor_medic.logs.attempts import Key
+from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, Scanner, words_of
 from htcondor_medic.saved.jobs import event_log
 from htcondor_medic.saved.jobs.dagman import Dag
 from htcondor_medic.saved.jobs.records import MAX_RECORDS, JobRecords
-from htcondor_medic.saved.tool_errors import ToolError
 
 DAGMAN = "dagman"
 _ENTRIES_BEFORE = 6
@@ -39,6 +40,15 @@ _WHOLE_EVENT = re.compile(r".*(?:\n[ \t].*){0,60}")
 _SECONDS = {f"{second:02}": second for second in range(60)}
 
 
+class PastedError(NamedTuple):
+    text: str
+    tool: str
+    """Such as "condor_submit". Empty if the paste does not say."""
+    quote: Quote
+    is_known: bool
+    """One of the faults reads this message."""
+
+
 class SavedScanner(Scanner):
     def __init__(
         self, index: MessageIndex, history: LogHistory, jobs: JobRecords, origin: str, writer: str | None
@@ -47,7 +57,7 @@ class SavedScanner(Scanner):
         self.jobs = jobs
         self.dag: Dag | None = None
         self.has_bare_listing = False
-        self.tool_errors: dict[str, ToolError] = {}
+        self.tool_errors: dict[str, PastedError] = {}
         """The first of each that differ in more than their numbers."""
         self._hosts: dict[tuple[str, str | None], str | None] = {}
         self._running_in_detail: set[str] = set()

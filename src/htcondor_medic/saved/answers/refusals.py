@@ -9,9 +9,9 @@ from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import quoted
 from htcondor_medic.model import Advice, Who
-from htcondor_medic.saved.tool_errors import ToolError
+from htcondor_medic.saved.scanner import PastedError
 
-NOT_UNDERSTOOD = "ToolError"
+_NOT_UNDERSTOOD = "ToolError"
 
 
 class _Kind(NamedTuple):
@@ -88,10 +88,10 @@ _KINDS = (
 )
 
 
-def answer_for(error: ToolError) -> Answer:
+def answer_for(error: PastedError) -> Answer:
     """An answer that has no jobs. It quotes the error, whether or not that is of a known kind."""
     unknown = _Kind(
-        *("", Condition.UNEXPLAINED, NOT_UNDERSTOOD, Who.UNKNOWN),
+        *("", Condition.UNEXPLAINED, _NOT_UNDERSTOOD, Who.UNKNOWN),
         f"{error.tool or 'A command'} gave an error that htcondor-medic does not know",
         "If the message is not about your command or your files, ask the admin.",
     )

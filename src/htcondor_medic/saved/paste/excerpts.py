@@ -13,12 +13,13 @@ from htcondor_medic.conditions.words import without_numbers
 from htcondor_medic.logs import timestamps
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, words_of
-from htcondor_medic.saved import events, tool_errors
+from htcondor_medic.saved import events
 from htcondor_medic.saved.jobs import analyses, quoted_holds, tool_output
 from htcondor_medic.saved.jobs.records import NO_ID
+from htcondor_medic.saved.paste import errors
+from htcondor_medic.saved.paste.errors import Marked
 from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, LOG_NAME, PastedEntry, entries
-from htcondor_medic.saved.scanner import DAGMAN, SavedScanner
-from htcondor_medic.saved.tool_errors import Marked, ToolError
+from htcondor_medic.saved.scanner import DAGMAN, PastedError, SavedScanner
 
 _BY_NAME = {"Sched": "schedd", "Starter": "starter", "Start": "startd", "Master": "master", "Shadow": "shadow"}
 _DAEMON_PATTERNS = re.compile(
@@ -113,7 +114,7 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
     if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
         return True
     is_listing = "HELD_SINCE" in text and not found.rows
-    for excerpt in _excerpts(tool_errors.marked(_clean_entries(text, scanner.index))):
+    for excerpt in _excerpts(errors.marked(_clean_entries(text, scanner.index))):
         pasted = [marked.entry for marked, _ in excerpt]
         writers = [None if entry.is_prose or EVENT.match(entry.text) else _writer(entry.text) for entry in pasted]
         opening = next(filter(None, writers), None) or writer_by_name(pasted[0].text)
@@ -127,7 +128,7 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
                 recognised = recognised or _is_htcondors(entry, known=known, has_writer=bool(writer))
             is_of_a_daemon = scanner.writer and scanner.last.time is None  # its log has lost its times
             if marked.is_error and not is_of_a_daemon and (marked.is_of_a_tool or not known):
-                _add_error(scanner, ToolError(entry.text, marked.tool, quote, known))
+                _add_error(scanner, PastedError(entry.text, marked.tool, quote, known))
                 recognised |= marked.is_of_a_tool
             elif not (known or EVENT.match(entry.text) or (scanner.dag and scanner.dag.nodes) or any(found[:2])):
                 recognised |= _add_holds(scanner, entry, quote, is_listing=is_listing)
@@ -141,8 +142,8 @@ def _is_htcondors(entry: PastedEntry, *, known: bool, has_writer: bool) -> bool:
     return signs >= 2 and (entry.stamped or known)
 
 
-def _add_error(scanner: SavedScanner, error: ToolError) -> None:
-    if len(scanner.tool_errors) < tool_errors.MAX_ERRORS:
+def _add_error(scanner: SavedScanner, error: PastedError) -> None:
+    if len(scanner.tool_errors) < errors.MAX_ERRORS:
         scanner.tool_errors.setdefault(without_numbers(error.text), error)
 
 

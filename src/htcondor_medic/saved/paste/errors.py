@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from htcondor_medic.facts.hold_reasons import find_reason
-from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.scanner import MAX_LINE
 from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, PastedEntry
 
@@ -43,15 +42,6 @@ _ABOUT_JOBS = re.compile(r"^\d+\.\d+ |-- Schedd:|HOLD_REASON|Hold ?[Rr]eason|Err
 """Output that quotes the errors of jobs, which are not the tool's own."""
 _NEAR = 3
 """An error in no known words counts as a tool's if it follows the command within so many lines."""
-
-
-class ToolError(NamedTuple):
-    text: str
-    tool: str
-    """Such as "condor_submit". Empty if the paste does not say."""
-    quote: Quote
-    is_known: bool
-    """One of the faults reads this message."""
 
 
 class Marked(NamedTuple):
