@@ -23,10 +23,14 @@ TITLE = re.compile(r"\n-- (?:Schedd: (\S+) : |Submitter: \S+ : \S+ : (\S+)|Jobad
 ABSENT = "diagnoses are missing: htcondor-medic's hook has not reported for {}"
 STOPPED = "diagnoses are missing or out of date: htcondor-medic's hook has stopped for {}"
 PARTIAL = "diagnoses may be missing: htcondor-medic could not check everything for {}"
-ELSEWHERE = "some idle jobs cannot be marked from here, so ask cq --why about {}"
+ELSEWHERE = "some idle jobs may lack their marks, so use -name or cq --why for {}"
 
 _AD = ("Name", "Machine", "MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicConditions")
-_NOT_IN_JOB_ADS = "TooBig|NoMatch|RefusedByPolicy|MachinesClosed|Fragmented|Unexplained|MatchmakingStalled"
+_NEED_NO_SLOT_AD = (
+    *("Busy", "New", "Deferred", "CoolingDown", "Limit", "Paused", "Held", "Restarting", "Disconnected", "NoCpu"),
+    *("Running", "Succeeded", "Failed", "Removed"),
+)
+"""The diagnoses that have no mark, or mostly get it from the job's own ad."""
 _CONFIG_DEADLINE = 2
 
 State = tuple[str, str]
@@ -65,6 +69,24 @@ class HookStatus:
         self._stored_states = [(PARTIAL, f"this schedd ({gap})") for gap in (stored.unchecked[:1] if stored else ())]
         return stored
 
+    def is_one_remote_schedd(self) -> bool:
+        request = self._request
+        if request.has("address", "submitter", "global", "schedd-constraint", "jobads"):
+            return False
+        return len(request.options["name"]) == 1 if request.has("name") else bool(self._knobs().get("SCHEDD_HOST"))
+
+    def judge_here(self) -> StoredConditions | None:
+        """Works out what another host's hook has stored. What fails becomes a remark."""
+        from .remote import judge_here
+
+        try:
+            stored = judge_here(self._request)
+        except MedicError as error:
+            self._stored_states = [(PARTIAL, f"that schedd (the idle jobs: {describe(error)})")]
+            return None
+        self._stored_states = [(PARTIAL, f"that schedd ({gap})") for gap in stored.unchecked[:1]]
+        return stored
+
     def remarks(self, listing: bytes, deadline: float) -> list[str]:
         """At most one."""
         if self._request.has("jobads"):
@@ -75,15 +97,24 @@ class HookStatus:
             except PermissionError:  # the site keeps users out of its log directory
                 states = None
             if states is None:
-                ads = decode(self._programs.finish(self._ads or self._ask_collector(), deadline))
-                text = decode(listing)
-                schedds = [name or host for name, host in TITLE.findall(text)]
-                states = advertised_states(
-                    ads, schedds, has_idle_jobs=bool(re.search(r"query: .* [1-9]\d* idle", text))
-                )
+                states = self._remote_states(decode(listing), deadline)
         except (MedicError, OSError) as error:
             return [f"diagnoses may be missing: cannot tell whether htcondor-medic's hook runs: {describe(error)}"]
         return _remark(states)
+
+    def _remote_states(self, listing: str, deadline: float) -> list[State]:
+        """A listing of only the marked jobs may show neither its schedds nor their idle jobs."""
+        ads = decode(self._programs.finish(self._ads or self._ask_collector(), deadline))
+        schedds, is_stuck = [name or host for name, host in TITLE.findall(listing)], "--stuck" in self._request.own
+        if self.is_one_remote_schedd():
+            named = self._request.options.get("name") or [self._knobs()["SCHEDD_HOST"]]
+            return [*self._stored_states, *advertised_states(ads, schedds or named * is_stuck)]
+        if is_stuck and self._request.has("global", "submitter", "schedd-constraint"):
+            schedds = [line.split()[0] for line in ads.splitlines() if line.strip()]
+        has_idle_jobs = is_stuck or bool(re.search(r"query: .* [1-9]\d* idle", listing))
+        return advertised_states(
+            ads, schedds or self._request.options.get("name", []) * is_stuck, has_idle_jobs=has_idle_jobs
+        )
 
     def _local_states(self, deadline: float) -> list[State] | None:
         if not (directory := self._state_directory(deadline)):
@@ -137,7 +168,8 @@ def verdict_states(text: bytes, now: float) -> list[State]:
 def advertised_states(ads: str, schedds: list[str], *, has_idle_jobs: bool = False) -> list[State]:
     """By the collector's ads, for schedds that are known by name or by host."""
     rows = [row for line in ads.splitlines() if len(row := line.strip("\t").split("\t")) == len(_AD)]
-    by_name = {row[column].lower(): row for column in (1, 0) for row in rows}
+    by_name = {row[0].lower().partition(".")[0]: row for row in rows}
+    by_name.update({row[column].lower(): row for column in (1, 0) for row in rows})
     states = []
     for schedd in dict.fromkeys(schedds):
         status, checked_at, unchecked, conditions = by_name.get(schedd.lower(), ["undefined"] * len(_AD))[2:]
@@ -149,7 +181,9 @@ def advertised_states(ads: str, schedds: list[str], *, has_idle_jobs: bool = Fal
             states.append((STOPPED, schedd + _last_run(time.time() - int(checked_at))))
         elif has_idle_jobs and conditions == "undefined":
             states.append((PARTIAL, f"{schedd} (the jobs' conditions)"))
-        elif has_idle_jobs and (counts := re.findall(rf"\b({_NOT_IN_JOB_ADS}) = (\d+)", conditions)):
+        elif has_idle_jobs and (
+            counts := [one for one in re.findall(r"(\w+) = (\d+)", conditions) if one[0] not in _NEED_NO_SLOT_AD]
+        ):
             states.append((ELSEWHERE, f"{schedd} (all users: {', '.join(f'{n} {name}' for name, n in counts)})"))
     return states
 

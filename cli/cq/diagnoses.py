@@ -1,4 +1,4 @@
-"""The marks for one listing: from the jobs' own ads, and from what this host's hook has stored."""
+"""The marks for one listing: from the jobs' own ads, and from what the schedd's hook has stored."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ class Diagnoses:
         """`config` is the condor_config_val that tells where the hook keeps its files."""
         self._request = request
         self.coverage = HookStatus(request, programs, config)
-        self._stored = self.coverage.stored_conditions()
-        self.queries = Queries(request, programs, self._stored)
+        stored = self.coverage.stored_conditions()
+        self.queries = Queries(
+            request, programs, stored, self.coverage.judge_here if self.coverage.is_one_remote_schedd() else None
+        )
         self._jobs: list[Job] | None = None
-        if self._stored and self._stored.marks:
+        if stored and stored.marks:
             from . import table  # noqa: F401  It will probably be needed, and the queries leave time to import it.
 
     def jobs(self, deadline: float, *, tolerate_failure: bool = False) -> list[Job]:
         if self._jobs is None:
-            ads, stored = self.queries.finish(deadline, tolerate_failure=tolerate_failure), self._stored
+            ads, stored = self.queries.finish(deadline, tolerate_failure=tolerate_failure), self.queries.stored
             if not (ads or (stored and stored.marks)):
                 return []
             from htcondor_medic.conditions.facts import Facts, ScheddPolicy

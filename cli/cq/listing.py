@@ -111,9 +111,8 @@ def _wait_for(
 
 
 def _add_diagnoses(listing: Listing, request: Request, diagnoses: Diagnoses) -> None:
-    deadline = time.monotonic() + EXTRA_TIME
-    jobs = diagnoses.jobs(deadline, tolerate_failure=bool(listing.status))
-    remarks = diagnoses.coverage.remarks(listing.output, deadline)
+    jobs = diagnoses.jobs(time.monotonic() + EXTRA_TIME, tolerate_failure=bool(listing.status))
+    remarks = diagnoses.coverage.remarks(listing.output, time.monotonic() + EXTRA_TIME)
     if not request.verbatim and any(job.verdict for job in jobs):
         from .table import annotate
 

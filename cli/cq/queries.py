@@ -17,7 +17,7 @@ from .terminal import decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Callable, Generator
     from typing import Any
 
     from htcondor_medic.store.conditions import StoredConditions
@@ -52,9 +52,16 @@ _IS_DAG = "JobUniverse == 7"
 
 
 class Queries:
-    def __init__(self, request: Request, programs: Programs, stored: StoredConditions | None) -> None:
-        self._request, self._programs = request, programs
-        self._wanted = _may_need_a_mark(stored) + (f" || {_IS_DAG}" if request.may_batch else "")
+    def __init__(
+        self,
+        request: Request,
+        programs: Programs,
+        stored: StoredConditions | None,
+        judge_here: Callable[[], StoredConditions | None] | None = None,
+    ) -> None:
+        """`judge_here` takes the place of `stored`. It is slow, and is called only if some job needs it."""
+        self._request, self._programs, self._judge_here = request, programs, judge_here
+        self.stored = stored
         self.ads: Ads | None = None
         """Set when the last query has answered. An ad with `JobIds` stands for that group of jobs."""
         self.is_grouped = False
@@ -89,12 +96,21 @@ class Queries:
                 self._programs.read(deadline - time.monotonic())
             elif self._running.status is None or (self._running.status and not tolerate_failure):
                 self._running.result()
+            started = time.monotonic()
             self.advance(tolerate_failure=tolerate_failure)
+            deadline += time.monotonic() - started  # it is for the schedd's answers, and not for our own work
         return self.ads
+
+    @property
+    def _wanted(self) -> str:
+        return _may_need_a_mark(self.stored) + (f" || {_IS_DAG}" if self._request.may_batch else "")
 
     def _plan(self) -> Generator[Program, Ads, Ads]:
         request = self._request
         selection = [*request.selection, *["-dag"] * request.may_batch]  # a DAG's id then selects its nodes too
+        may_wait = ("-constraint", f"JobStatus == 1 || {_IS_DAG}", "-limit", "1")
+        if self._judge_here and (yield self._ask(*selection, *may_wait, attributes=("ClusterId",))):
+            self.stored = self._judge_here()
         if request.has("factory"):
             return (
                 yield self._ask(

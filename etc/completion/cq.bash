@@ -3,7 +3,7 @@
 
 _cq() {
     local word=${COMP_WORDS[COMP_CWORD]} options='
-        --help --problems --stuck --version --watch --why
+        --as-condor-q --help --problems --stuck --version --watch --why
         -aaf -address -af -all-users -allusers -analyse -analyze -attributes -autocluster -autoformat -batch
         -better-analyse -better-analyze -capture-raw-results -constraint -cputime -cumulative-time -currentrun
         -D -dag -debug -direct -dry-run -expert -factory -format -global -goodput -grid -group-by -held -help

@@ -15,6 +15,7 @@ from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Ahead, Facts, Offers, PoolState, Queue, Usage
+from htcondor_medic.conditions.rules import held
 from htcondor_medic.facts.matchmaking import Matchmaking
 from htcondor_medic.model import Who
 
@@ -264,7 +265,10 @@ def test_each_group_of_machines_has_its_own_reason():
     ]
 
 
-@pytest.mark.parametrize("known", [{"ran_on": ["ep1"]}, {"pool": POOL._replace(turned_off=["ep1"])}])
+@pytest.mark.parametrize(
+    "known",
+    [{"ran_on": ["ep1"]}, {"job": 'LastRemoteHost = "slot1_1@ep1"'}, {"pool": POOL._replace(turned_off=["ep1"])}],
+)
 def test_a_machine_that_is_down_leads(known):
     verdict = verdict_on(ep1=None, **known)
     assert (verdict.cause, verdict.who) == ("Down", Who.ADMIN) and "ep1" in verdict.reason
@@ -296,6 +300,20 @@ def test_other_users_are_named_only_if_they_hold_it_back():
 )
 def test_limits_on_one_user(queue, cause):
     assert verdict_on(queue=queue).cause == cause
+
+
+def test_a_job_that_the_machines_rank_below_their_own_is_told_so():
+    owned = 'State = "Claimed"; Rank = TARGET.AcctGroup =?= "group_cms"; CurrentRank = {}'
+    job = "Requirements = TARGET.HasMatlab; WantFlocking = true"
+    assert ["RANK" in verdict_on(job, ep3=owned.format(rank)).reason for rank in (1, 0)] == [True, False]
+
+
+@pytest.mark.parametrize(("used", "has_command"), [(30_000, True), (45_000, False)])
+def test_a_held_job_is_not_told_to_ask_for_more_than_fits(used, has_command):
+    ad = {"JobStatus": 5, "HoldReasonCode": 34, "HoldReasonSubCode": 102, "RequestMemory": 20_000, "MemoryUsage": used}
+    verdict = rules.judge(ad, Facts(NOW))
+    fit = fit_for("{} = {}".format(*held.raised_request(verdict)))
+    assert bool(held.where_it_fits_nowhere(verdict, fit).advice.commands) == has_command
 
 
 def test_a_jobs_weight_follows_slot_weight():

@@ -221,12 +221,12 @@ def _of_refusal(refusal: Refusal, hosts: str, is_one: bool) -> str:
         return f"It asks for {_with_name(limit.attribute, limit.present)}; {allows}."
     ways = {way.attribute: way.present for way in refusal.ways}
     has = [
-        _with_name(name, value) if _resource_of(name) else f"{name} = {shown(value)}"
+        f"asks for {_with_name(name, value)}" if _resource_of(name) else f"has {name} = {shown(value)}"
         for name, value in ways.items()
         if value is not None
     ]
     lacks_all = " or ".join(submit_word(name) for name, value in ways.items() if value is None)
-    parts = [f"has {' and '.join(has)}"] * bool(has) + [f"does not set {lacks_all}"] * bool(lacks_all)
+    parts = has + [f"does not set {lacks_all}"] * bool(lacks_all)
     return f"{takes} The job {safe(' and '.join(parts), 300)}." if parts else takes
 
 

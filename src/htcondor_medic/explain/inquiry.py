@@ -21,11 +21,12 @@ from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import has_left_queue, is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.conditions.rules.faults import explains_by_host
-from htcondor_medic.conditions.verdict import Verdict
+from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.deadline import Budget, attempt
 from htcondor_medic.errors import MedicError
-from htcondor_medic.explain import job_files
+from htcondor_medic.explain import job_files, raised_requests
+from htcondor_medic.explain.collector import ask_collector
 from htcondor_medic.explain.findings import findings_for, who_acts
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
@@ -69,9 +70,7 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
     known = Facts(time.time(), findings, who_acts, faults_checked=not report.unchecked)
     judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
-    unchecked = [*gaps, *unchecked]
-    if jobs.unread:
-        unchecked.append(Unchecked(f"{jobs.unread:,} jobs", "there are too many kinds of job; ask about them by id"))
+    unchecked = [*gaps, *unchecked, *_unread(jobs)]
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
     answers = answers_for(judged, target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
@@ -92,6 +91,28 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     )
 
 
+def judge_queue(
+    source: Source, ids: Sequence[str], owners: Sequence[str], seconds: float
+) -> tuple[Judged, list[Unchecked]]:
+    """As `inquire`, with only what the schedd's hook would read: no files, and no jobs that have left the queue."""
+    findings = [*findings_for(source, time.time()).findings, *findings_of_watcher(source.config, source.collector)]
+    jobs = _read_queue(source, ids, owners, set())
+    result = survey(source, jobs, Budget(seconds))
+    facts = result.facts._replace(findings=[*findings, *result.facts.findings], who_acts=who_acts)
+    return judge_all(jobs.groups, facts), [*result.unchecked, *_unread(jobs)]
+
+
+def hook_finds_unexplained(source: Source) -> bool:
+    """Whether the schedd's ad counts any job as Unexplained."""
+    constraint = f"Name == {quote(source.schedd.name)} && MedicConditions.{Condition.UNEXPLAINED} > 0"
+    return bool(ask_collector(source.client, source.collector, "Schedd", ["Name"], constraint))
+
+
+def _unread(jobs: Jobs) -> list[Unchecked]:
+    why = "there are too many kinds of job; ask about them by id"
+    return [Unchecked(f"{jobs.unread:,} jobs", why)] if jobs.unread else []
+
+
 def _judge(
     source: Source, jobs: Jobs, ahead: Jobs, known: Facts
 ) -> tuple[list[tuple[Group, Verdict]], Sequence[Unchecked]]:
@@ -104,7 +125,7 @@ def _judge(
     facts = facts._replace(files=job_files.read(ads, is_on_access_point=source.is_local))
     asked = {group.span for group in jobs.groups}
     judged = [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked]
-    return _one_by_one(source, jobs.constraint, judged, facts), result.unchecked
+    return raised_requests.checked(source, _one_by_one(source, jobs.constraint, judged, facts), facts), result.unchecked
 
 
 def _one_by_one(source: Source, constraint: str, judged: Judged, facts: Facts) -> Judged:

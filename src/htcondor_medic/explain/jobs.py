@@ -48,7 +48,11 @@ def explain_jobs(inquiry: Inquiry, now: float) -> Explanation:
         for finding in inquiry.findings_of_schedd
         if all(answer.verdict.diagnosis != finding.fault for answer in answers)
     ]
-    sections = [_section(answer, now, in_full=len(answers) <= _FEW) for answer in answers[:MAX_SECTIONS]]
+    queued = [answer for answer in answers if not has_left_queue(answer.job)]
+    sections = [
+        _section(answer, now, in_full=len(answers if has_left_queue(answer.job) else queued) <= _FEW)
+        for answer in answers[:MAX_SECTIONS]
+    ]
     return Explanation(sections, [f"Schedd: {inquiry.schedd} {inquiry.version}"], notes, inquiry.unchecked)
 
 

@@ -128,7 +128,7 @@ _SOURCES = {
         *(Code.JobPolicy, Code.JobPolicyUndefined, Code.SystemPolicy, Code.SystemPolicyUndefined, Code.StartdHeldJob),
         *(Code.MissedDeferredExecutionTime, Code.MaxTransferInputSizeExceeded, Code.MaxTransferOutputSizeExceeded),
         *(Code.JobOutOfResources, Code.JobDurationExceeded, Code.JobExecuteExceeded, Code.JobPolicyVacate),
-        *(Code.SystemPolicyVacate, Code.JobShouldRequeue, Code.StartdPreemptExpression, Code.StartdCoalesce),
+        *(Code.SystemPolicyVacate, Code.StartdPreemptExpression, Code.StartdCoalesce),
         *(Code.StartdHibernate, Code.StartdPreemptingClaimRank, Code.StartdPreemptingClaimUserPrio),
     ),
     Source.ACCESS_POINT: (

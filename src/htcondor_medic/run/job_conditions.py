@@ -13,14 +13,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from htcondor_medic.attributes import JobStatus, integer, string
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.queue import read_schedd
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
-from htcondor_medic.conditions.groups import Group, Span, joined
-from htcondor_medic.conditions.job_ad import is_dagman, is_factory, kind_of, status_of
+from htcondor_medic.conditions.groups import Group
+from htcondor_medic.conditions.job_ad import is_factory
 from htcondor_medic.conditions.rules import faults, judge_all
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.deadline import Budget, within
@@ -29,12 +28,13 @@ from htcondor_medic.model import Finding
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.run.loop import PassResult
-from htcondor_medic.store.conditions import FILE_NAME, Mark, StoredConditions, last_conditions
+from htcondor_medic.store.conditions import FILE_NAME, StoredConditions, last_conditions
 from htcondor_medic.store.directory import HookDirectory
+from htcondor_medic.store.marks import marks_of
 from htcondor_medic.text import safe
 
 MAX_JOB_BY_JOB = 500
-JOBS_PER_PASS, SLOTS_PER_PASS = 20_000, 1000
+JOBS_PER_PASS, SLOTS_PER_PASS = 2500, 1000
 """A larger queue or pool is looked at only every few passes, so that its average cost stays that of this size."""
 MOST_PASSES = 10
 _LEAST_SECONDS = 10
@@ -92,7 +92,7 @@ def _judge_queue(
     if jobs.unread:
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
     stored.counts = _counts(judged, jobs.unread)
-    stored.marks, stored.unconfirmed = _marks(judged, set(last.unconfirmed))
+    stored.marks, stored.unconfirmed = marks_of(judged, set(last.unconfirmed).__contains__)
     stored.set_host_findings([*of_hosts, *result.facts.findings])
     queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
@@ -118,25 +118,3 @@ def _counts(judged: Sequence[tuple[Group, Verdict]], unread: int) -> dict[str, i
         name = Condition.RUNNING if verdict.node else verdict.diagnosis
         counts[name if name.isascii() and name.isidentifier() else Condition.UNEXPLAINED] += group.span.size
     return dict((+counts).most_common())
-
-
-def _marks(judged: Sequence[tuple[Group, Verdict]], unexplained_before: set[str]) -> tuple[list[Mark], list[str]]:
-    """The marks that `cq` cannot work out from the jobs' ads, and the kinds of job that are unexplained.
-
-    A slot can come free just before a pass, so Unexplained is marked only when it is found twice in a row.
-    """
-    alike: dict[tuple[str, int | None, int | None, str, str, str], tuple[Verdict, list[Span]]] = {}
-    unexplained = set()
-    for group, verdict in judged:
-        job, kind = group.ad, kind_of(group.ad)
-        is_beyond_ad = status_of(job) == JobStatus.IDLE or is_factory(job) or is_dagman(job)
-        if not (verdict.is_marked and is_beyond_ad) or "MedicFault" in job:
-            continue
-        if verdict.diagnosis == Condition.UNEXPLAINED:
-            unexplained.add(name := f"{kind[0]} {kind[1]}" if kind else str(integer(job, "ClusterId")))
-            if name not in unexplained_before:
-                continue
-        where = string(job, "Owner"), None if is_factory(job) else status_of(job), kind[1] if kind else None
-        alike.setdefault((*where, verdict.diagnosis, verdict.cause, verdict.topic), (verdict, []))[1].append(group.span)
-    marks = [Mark.of(verdict, *key[:3], joined(spans)) for key, (verdict, spans) in alike.items()]
-    return marks, sorted(unexplained)

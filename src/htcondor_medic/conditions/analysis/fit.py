@@ -43,15 +43,17 @@ def fit_of(
     wanted = slots.now.everything & ~failing(checks, Kind.SIZE, Kind.ABSENT, Kind.REQUIREMENT)
     fit = Fit(sleeping=len(slots.hosts(wanted & ~slots.awake)), fitting=len(slots.hosts(wanted & slots.awake)))
     last_host = job.value("LastRemoteHost")
-    familiar = slots.on_hosts({*ran_on, *([host_of(last_host)] if isinstance(last_host, str) else [])})
+    own = {host_of(last_host)} if isinstance(last_host, str) else set()
+    familiar = slots.on_hosts({*ran_on, *own})
     if willing := slots.now.everything & ~failing(checks):
         fit, takers = _taken(fit, job, willing, checks, slots)
         fit = fit._replace(is_draining=bool(wanted & slots.closed_by[Closure.DRAINING]))
         return fit._replace(groups=_groups(takers, parts_of(job, checks, slots, familiar), slots)) if in_full else fit
     if not slots.awake:
         return fit
-    fit = fit._replace(absent=sorted(set(ran_on) - slots.hosts(slots.now.everything)))
-    return _refused(fit, job, checks, slots, transforms(), familiar)
+    fit = _refused(fit, job, checks, slots, transforms(), familiar)
+    is_changed = any(not origin.transform for origin in fit.origins)  # its own last host ran it before a retry did that
+    return fit._replace(absent=sorted({*ran_on, *(() if is_changed else own)} - slots.hosts(slots.now.everything)))
 
 
 def _taken(
@@ -73,6 +75,7 @@ def _taken(
         free=free,
         lack=None if free else room.lack(requests, willing, sizes_now, slots),
         crowding=None if free else room.crowding(requests, willing, slots),
+        is_outranked=not free and room.is_outranked(job, willing, slots),
         weight=room.weight(requests, willing, slots),
     )
     if job.number("JobUniverse") == Universe.PARALLEL:

@@ -225,6 +225,8 @@ class Fit(NamedTuple):
     free: FreeSlot | None = None
     lack: Lack | None = None
     crowding: Crowding | None = None
+    is_outranked: bool = False
+    """Wherever it could run, the machine's RANK prefers the jobs that run there now."""
     weight: float = 0
     """What it would count toward a quota, by SLOT_WEIGHT."""
     places: int = 0

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from htcondor_medic.attributes import string
 from htcondor_medic.conditions.analysis.checks import Check, Kind, failing
+from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.results import MAX_HOSTS, Crowding, FreeSlot, Lack
 from htcondor_medic.conditions.analysis.slot_table import SlotSet, SlotTable, to_classad
 from htcondor_medic.conditions.analysis.slots import Slots
@@ -61,6 +62,21 @@ def crowding(requests: Requests, willing: SlotSet, slots: Slots) -> Crowding | N
             most_free, last_drain = (slots.now.largest(name, willing) for name in (resource, "LastDrainStartTime"))
             return Crowding(resource, asked, most_free, sorted(slots.hosts(willing))[:MAX_HOSTS], last_drain)
     return None
+
+
+def is_outranked(job: Job, willing: SlotSet, slots: Slots) -> bool:
+    """Whether each of these slots ranks its present jobs above this one. A large pool's dynamic slots are not known."""
+    names = slots.now.inputs(["rank"], job).names
+    for index in slots.now.members(willing):
+        row = slots.now.rows[index]
+        children = row.get("childcurrentrank")
+        ranks = children if isinstance(children, list) and children else [row.get("currentrank")]
+        own = evaluate("MY.Rank", slots.now.ad(index, names), job.ad)
+        if not all(
+            isinstance(rank, (int, float)) and rank > (own if isinstance(own, (int, float)) else 0) for rank in ranks
+        ):
+            return False
+    return True
 
 
 def places(requests: Requests, among: SlotSet, table: SlotTable) -> int:

@@ -20,6 +20,7 @@ STATE = (
     *slot_facts.ATTRIBUTES,
     *("Name", "Machine", "PartitionableSlot", "Cpus", "TotalSlotCpus", "NumDynamicSlotsTime", "MachineResources"),
     *("GLIDEIN_Site", "IS_GLIDEIN", "SlotWeight", "MedicCause", "MedicAdvice", "WithinResourceLimits"),
+    *("Rank", "CurrentRank"),
 )
 """What the analysis reads of every slot, beside what expressions refer to."""
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.gather import autoclusters
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, is_one_of, span_of
 from htcondor_medic.conditions.rules import ATTRIBUTES
@@ -65,16 +64,15 @@ def read_in_groups(
 ) -> Jobs:
     """Jobs that run or last ran on `hosts` are read one by one. Only the hook can know that no job has a fault."""
     names = (*_KEY, "MedicFault") if has_faults else _KEY
-    aggregates, fresh = _read_groups(source, names, constraint)
+    # The schedd applies the constraint to the groups' own ads too.
+    selected = constraint if constraint == "true" else f"ClusterId is undefined || ({constraint})"
+    found = source.client.group_classads(source.schedd, names, selected)
+    aggregates = [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
 
     def key_of(ad: Ad) -> str:
-        is_fresh = autoclusters.is_fresh(ad) and integer(ad, "AutoClusterId") in fresh
-        return repr(ad["AutoClusterId"] if is_fresh else [ad.get(name) for name in names])
+        return repr([ad.get(name) for name in names])
 
     spans = {key_of(aggregate): span_of(aggregate) for aggregate in aggregates}
-    first_choice = {key: span.first for key, span in spans.items()}
-    for autocluster, (span, representative) in fresh.items():
-        spans[repr(autocluster)], first_choice[repr(autocluster)] = span, representative
     total = sum(span.size for span in spans.values())
     largest = sorted(spans, key=lambda key: -spans[key].size)[:MAX_KINDS]
 
@@ -85,7 +83,7 @@ def read_in_groups(
             spans[key] = own._replace(size=own.size - 1)
             read.append((group, ad))
     singles = {job_id(group.ad) for group, _ in read}
-    representatives = _by_id(source, [first_choice[key] for key in largest])
+    representatives = _by_id(source, [spans[key].first for key in largest])
     represented = {key_of(job) for job, _ in representatives if job_id(job) not in singles}
     representatives += _by_id(
         source, [spans[key].last for key in largest if key not in represented and spans[key].size]
@@ -156,24 +154,6 @@ def _asks_the_same(source: Source, factory: Ad) -> bool:
         return bool(is_readable) and not _REQUEST_VARIES.search(digest.read_text(errors="replace"))
     except OSError:
         return False
-
-
-def _read_groups(
-    source: Source, names: Sequence[str], constraint: str
-) -> tuple[list[Ad], dict[int, autoclusters.Fresh]]:
-    """The schedd's groups, and by autocluster the jobs that it did not have to group."""
-
-    def group(selected: str) -> list[Ad]:
-        found = source.client.group_classads(source.schedd, names, selected)
-        return [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
-
-    if constraint != "true":
-        return group(f"ClusterId is undefined || ({constraint})"), {}
-    if "MedicFault" not in names and (known := autoclusters.read_autoclusters(source)):
-        others = group(known.all_but_fresh)
-        if (fresh := autoclusters.fresh_jobs(known.narrow, others)) is not None:
-            return others, fresh
-    return group("true"), {}
 
 
 def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, Any]]:

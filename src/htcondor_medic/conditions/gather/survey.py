@@ -204,7 +204,7 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
         manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,
         manager.negotiator_host or "the central manager",
         incomplete=_why_incomplete(source, schedd, manager, machines),
-        may_grow=_why_it_may_grow(source, schedd, machines),
+        may_grow=why_it_may_grow(source, schedd, machines),
         accounting=manager.accounting,
         concurrency=results.get(_CONCURRENCY, {}),
         last_starts=results.get(_STARTS, {}),
@@ -223,7 +223,7 @@ def _why_incomplete(source: Source, schedd: Ad, manager: pool.CentralManager, ma
     return "" if machines.is_complete else "The pool has more kinds of slots than were read."
 
 
-def _why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> str:
+def why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> str:
     flocks = "EffectiveFlockList" in schedd or integer(schedd, "TotalFlockedJobs")
     if flocks or (source.is_local and source.config.get("FLOCK_TO")):
         return "the schedd flocks to other pools"

@@ -21,7 +21,7 @@ EVICTIONS = {
     Code.ShadowException: (Who.UNKNOWN, "an error in its shadow, on the access point"),
     Code.JobNotStarted: (Who.UNKNOWN, "a failure to prepare its slot or its shared input files"),
     Code.UserVacateJob: (Who.OWNER, "condor_vacate_job"),
-    Code.JobShouldRequeue: (Who.OWNER, "its own policy, which puts it back in the queue"),
+    Code.JobShouldRequeue: (Who.UNKNOWN, "something that HTCondor did not record, such as preemption"),
     Code.FailedToActivateClaim: (Who.ADMIN, "a failure to start it on its claim"),
     Code.StarterError: (Who.ADMIN, "an error in the machine's starter"),
     Code.ReconnectFailed: (Who.ADMIN, "loss of contact with the machine"),

@@ -6,7 +6,7 @@ import re
 
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, integer, number, string
-from htcondor_medic.conditions.analysis.results import Edit
+from htcondor_medic.conditions.analysis.results import Edit, Fit, Shortfall
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import status_of, times_held
 from htcondor_medic.conditions.machine_words import submit_line
@@ -171,6 +171,25 @@ def _over_limit(job: Ad, facts: Facts) -> Verdict | None:
     return held_for(
         cause, Who.OWNER, excess.sentence, advice, commands.SET_REQUEST(resource=resource, amount=excess.enough)
     )
+
+
+def raised_request(verdict: Verdict) -> tuple[str, int] | None:
+    """The request that a verdict's command sets, and its value."""
+    attribute = commands.edited_attribute(verdict.advice.commands[:1])
+    return (attribute, int(verdict.advice.commands[0][-1])) if attribute.startswith("Request") else None
+
+
+def where_it_fits_nowhere(verdict: Verdict, fit: Fit) -> Verdict:
+    """Withdraws the advice to ask for more if the job would then be too big. `fit` is of the job with that request."""
+    if not (isinstance(short := fit.obstacle, Shortfall) and not fit.sleeping and (raised := raised_request(verdict))):
+        return verdict
+    if raised[0] != f"Request{short.resource}":
+        return verdict
+    text = (
+        f"A request with room to spare, {amount(short.resource, raised[1])}, would fit no machine that takes it: the"
+        f" largest has {amount(short.resource, short.largest, named=False)}. Make it use less, or split its work."
+    )
+    return verdict._replace(advice=Advice(Who.OWNER, text))
 
 
 def _larger_request_helps(job: Ad, excess: excesses.Excess, facts: Facts) -> bool:

@@ -98,7 +98,7 @@ def refused_by_policy(job: Ad, facts: Facts) -> Verdict | None:
     if _all_serve_others(fit):
         reason = f"Each machine that is up takes only other kinds of job. {reason}"
         doubt = "If the pool should have machines for any job, they are down: ask the admin."
-        advice = Advice(Who.UNKNOWN, f"{doubt} {advice.text}", advice.commands)
+        advice = Advice(Who.UNKNOWN, f"{doubt} {advice.text}" if fit.edits else doubt, advice.commands)
     is_missing = refusal.unset or (not refusal.unquoted and any(way.present is None for way in refusal.ways))
     evidence = (Evidence("slot ad", None, safe(f"START: {refusal.clause}")),)
     topic = (

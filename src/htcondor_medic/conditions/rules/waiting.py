@@ -18,12 +18,11 @@ from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.limits import last_rejection
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import STANDARD, WAIT, amount, figure
-from htcondor_medic.facts.holds import Code
 from htcondor_medic.facts.matchmaking import is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
-READS = ("VacateReasonCode", "AutoClusterId", "JobCurrentStartDate", "LastRejMatchTime", "MinHosts")
+READS = ("AutoClusterId", "JobCurrentStartDate", "LastRejMatchTime", "MinHosts")
 
 _CYCLES_OF_STARVING = 10
 _DRAINS_RECUR = 86400
@@ -154,6 +153,8 @@ def _what_it_lacks(fit: Fit) -> str:
 
 def _who_is_ahead(job: Ad, facts: Facts, pool: PoolState) -> tuple[str, Advice]:
     """A sentence on the jobs that get the next room, if that is known, and what the owner can do about them."""
+    if facts.fits[job_id(job)].is_outranked:
+        return "The machine's RANK prefers the jobs that run there now, so no priority puts it before such jobs.", WAIT
     ahead = facts.queue.ahead.get(job_id(job)) if facts.queue else None
     if ahead and ahead.jobs:
         first = commands.SET_PRIORITY(priority=ahead.highest_priority + 1)
@@ -162,7 +163,7 @@ def _who_is_ahead(job: Ad, facts: Facts, pool: PoolState) -> tuple[str, Advice]:
             Who.NOBODY, "Wait. Or put it before them, as condor_prio does (priority in a submit file):", first
         )
     priorities = [number(pool.accounting.get(name, {}), "Priority") for name in pool.rivals.get(job_id(job), ())]
-    if not priorities or integer(job, "VacateReasonCode") == Code.StartdPreemptingClaimRank:
+    if not priorities:
         return "", WAIT
     own = number(pool.accounting.get(submitter_of(job).lower(), {}), "Priority")
     words = (
