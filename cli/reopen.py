@@ -14,7 +14,7 @@ from htcondor_medic.text import safe_name
 @click.command()
 @click.argument("host", required=False)
 def reopen(host: str | None) -> None:
-    """End this execute point's BlackHole finding and its quarantine, once it is fixed.
+    """End a host's BlackHole, ClaimFailure or LostStarter finding and its quarantine, once it is fixed.
 
     The access points follow by themselves. For a host that has no hooks, run this on each access point, with the full
     name of the HOST.
@@ -26,4 +26,4 @@ def reopen(host: str | None) -> None:
     if sum(failures.reopen(daemon, name) for daemon in daemons):
         click.echo(f"The failures on {safe_name(name)} are cleared. The finding ends with the hook's next pass.")
     else:
-        click.echo(f"This host has no BlackHole finding on {safe_name(name)}. Its failures so far no longer count.")
+        click.echo(f"This host has no such finding on {safe_name(name)}. Its failures so far no longer count.")

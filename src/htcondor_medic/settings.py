@@ -23,12 +23,12 @@ class Knob(NamedTuple):
 
 
 PERIOD = Knob("MEDIC_PERIOD", "60", "The time between passes. A change needs `condor_reconfig`")
-GRACE = Knob("MEDIC_GRACE", "120", "How long a symptom must last, after HTCondor's own timeouts, to be a finding")
+GRACE = Knob("MEDIC_GRACE", "60", "How long a symptom must last, after HTCondor's own timeouts, to be a finding")
 GRACE_OF_FAULT = Knob("MEDIC_GRACE_<FAULT>", "$(MEDIC_GRACE)", "The same, for one fault")
 DISABLE = Knob("MEDIC_DISABLE", "", "Faults not to look for. With `ALL` the status is Unknown")
 HEAL = Knob("MEDIC_HEAL", "", "Faults to heal. `SAFE` means `OrphanedClaim, StuckRemoval`, and never grows")
 DRY_RUN = Knob("MEDIC_HEAL_DRY_RUN", "false", "Decide and write the journal, but take no action")
-HEAL_AFTER = Knob("MEDIC_HEAL_AFTER", "300", "How old a finding must be before it is healed")
+HEAL_AFTER = Knob("MEDIC_HEAL_AFTER", "60", "How old a finding must be before it is healed")
 HEAL_LIMIT = Knob("MEDIC_HEAL_LIMIT", "10", "The most actions that one hook takes in an hour")
 STATE_DIR = Knob(
     "MEDIC_STATE_DIR", "$(LOG)/medic", "Where the state and the journal are kept. `condor_preen` does not clean it"

@@ -12,7 +12,13 @@ class Passes:
     def __call__(self, now, *symptoms, unknown=(), **options):
         now = now.after(self.before)
         found, self.ages = track(
-            symptoms, self.ages, unknown_of(*unknown), Settings(), now=now, elapsed=now.elapsed(self.before), **options
+            symptoms,
+            self.ages,
+            unknown_of(*unknown),
+            Settings(grace=120),
+            now=now,
+            elapsed=now.elapsed(self.before),
+            **options,
         )
         self.before = now
         return found

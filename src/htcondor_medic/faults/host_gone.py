@@ -19,7 +19,8 @@ _RETIRED = "If it is retired, run on the central manager: condor_medic forget {h
 
 
 def _explains(gone: Finding, other: Finding) -> bool:
-    return other.fault == "ClaimFailure" and other.host in gone.hosts
+    is_of_contact = other.fault == "ClaimFailure" or (other.fault, other.cause) == ("LostStarter", "CutOff")
+    return is_of_contact and other.host in gone.hosts
 
 
 FAULT = Fault(

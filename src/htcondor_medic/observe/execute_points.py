@@ -43,6 +43,20 @@ def slots_on(hosts: Sequence[str]) -> str:
     return f'member(Machine, {quote(hosts)}) && SlotType =!= "Dynamic"'
 
 
+def read_points(context: PassContext, schedd: str, hosts: Sequence[str]) -> dict[str, ExecutePoint]:
+    """Those of the hosts that this pool's collector lists."""
+    ads = context.daemons.collector("Startd", _CLOCK, slots_on(hosts))
+    own = next(iter(context.daemons.collector("Schedd", _CLOCK, f"Name == {quote(schedd)}")), {})
+    return {
+        string(ad, "Machine").lower(): ExecutePoint(
+            string(ad, "MyAddress"),
+            heard_from=number(ad, "LastHeardFrom") + _ahead(own),
+            skew=_ahead(ad) - _ahead(own) if own else 0,
+        )
+        for ad in sorted(ads, key=lambda ad: number(ad, "LastHeardFrom"))
+    }
+
+
 def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint]:
     history, daemons = seen[SHADOW_LOG], context.daemons
     failing = [
@@ -52,18 +66,9 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint
     if not hosts:
         return {}
     try:
-        ads = sorted(daemons.collector("Startd", _CLOCK, slots_on(hosts)), key=lambda ad: number(ad, "LastHeardFrom"))
-        own = next(iter(daemons.collector("Schedd", _CLOCK, f"Name == {quote(seen[SCHEDD].name)}")), {})
+        found = read_points(context, seen[SCHEDD].name, hosts)
     except MedicError:
         return {}
-    found = {
-        string(ad, "Machine").lower(): ExecutePoint(
-            string(ad, "MyAddress"),
-            heard_from=number(ad, "LastHeardFrom") + _ahead(own),
-            skew=_ahead(ad) - _ahead(own) if own else 0,
-        )
-        for ad in ads
-    }
     found.update(_in_other_pools(context, history, [host for host in hosts if host not in found]))
     advertised = {host: to.ip for host, one in found.items() if (to := Address.parse(one.address)) and not to.brokered}
     calls = {host: partial(_resolve, host, ip) for host, ip in list(advertised.items())[:MAX_PEERS] if host != ip}

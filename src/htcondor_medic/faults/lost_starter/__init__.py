@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from htcondor_medic.attributes import job_order
 from htcondor_medic.detect.fault import Cause, Fault
-from htcondor_medic.detect.host_failures import HostFailures, live_failures
+from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address
 from htcondor_medic.faults import restarts
+from htcondor_medic.faults.lost_starter import cut_off
 from htcondor_medic.logs import exits, idle_slots
 from htcondor_medic.logs.attempts import Failure
 from htcondor_medic.logs.history import PEER, LogHistory
@@ -18,15 +20,19 @@ from htcondor_medic.logs.routine import HAS_SUBMISSIONS
 from htcondor_medic.model import Blame, Role, Symptom, Who
 from htcondor_medic.observe.daemon_logs import STARTD_LOG
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.text import duration
+
+CUT_OFF_CAUSE = "CutOff"
 
 FAULT = Fault(
     name="LostStarter",
-    means="The starter crashes or disappears, and the job has to start again.",
+    means="The starter crashes, disappears or cannot be reached, and the job has to start again.",
     quiet_for="one reconnect that succeeds; an eviction; a starter that the startd itself kills; a pilot that retires",
     blames=Blame.HOST_OR_SCHEDD,
     details="The job's log shows 022 and then 024. It takes one job that loses its starter twice on one host, and"
-    " whose ad shows the restarts; or a startd that loses three starters in turn.",
+    " whose ad shows the restarts; or a startd that loses three starters in turn. `CutOff` needs a host whose port"
+    " fails the hook's own probe, and that has reported to the collector since its jobs lost contact.",
     ends_on_success=True,
     may_lack=["signal"],
     causes={
@@ -45,6 +51,11 @@ FAULT = Fault(
         "Vanished": Cause(
             "The starter on {host} died, not the job: the shadow lost it, and the startd no longer had the job.",
             'On {host}, look for "Starter pid" in the StartLog, and read the end of the slot\'s StarterLog.',
+        ),
+        CUT_OFF_CAUSE: Cause(
+            "The schedd has lost contact with its jobs on {host}, and cannot connect to {address}, although that host"
+            " still reports to the collector.",
+            "Have the firewall let {own_ip} reach {address}. The jobs go on if that is before their leases end.",
         ),
         "LeaseExpired": Cause(
             "The shadow lost the starter on {host}, and could not reach it again before the job's lease ended.",
@@ -93,6 +104,17 @@ _KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
 @FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
 def _starters_die_here(seen: Observations) -> Iterator[Symptom]:
     return (one.symptom() for one in live_failures(seen, seen[STARTD_LOG], FAULT) if one.bursts >= 3)
+
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, cut_off.SUSPECTS, cut_off.READINGS, cut_off.CUT_OFF])
+def _jobs_are_cut_off(seen: Observations) -> Iterator[Symptom]:
+    """The jobs get no attributes, since their own ads say that they are disconnected."""
+    for host in cut_off.have_left(seen):
+        seen.not_retested(FAULT.name, host, "the host has left the pool")
+    for host, address, since, jobs in seen[cut_off.CUT_OFF]:
+        facts, in_order = {"address": address, **own_address(seen[SCHEDD])}, tuple(sorted(jobs, key=job_order))
+        finding = FAULT.finding(CUT_OFF_CAUSE, host, facts, schedd=seen[SCHEDD].name, jobs=in_order, since=since)
+        yield Symptom(finding, f"{host} cut off", unmarked_jobs=frozenset(jobs))
 
 
 def _lost(history: LogHistory, line: Line, cause: str, host: str | None) -> None:
