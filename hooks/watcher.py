@@ -17,16 +17,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import htcondor_medic
+import htcondor_medic.run.roles.watcher  # once, and not in each pass
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
-from htcondor_medic.model import Role
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
 from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.hook import run_hook_pass
-from htcondor_medic.run.plan import plan_of
 from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.unsaved import Unsaved
@@ -56,7 +55,6 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
     _leave_root(config)
-    plan_of(Role.WATCHER)  # imports the stages once, and not in each pass
     plan, last_with_master = _plan(config, Unsaved()), time.monotonic()
     python = plan.python
     # It outlives a master that was killed for just long enough to report that.
@@ -102,7 +100,7 @@ def _plan(config: Config, unsaved: Unsaved) -> NextPass:
 
 
 def _wait(until: float, path: Path, changed_at: int | None) -> None:
-    """A reconfig ends the wait, and so does a new silence or pause."""
+    """Waits for the next pass. A reconfig ends the wait, and so does a new silence or pause."""
     while not signal.sigtimedwait([signal.SIGHUP], min(1.0, max(0.1, until - time.monotonic()))):
         if time.monotonic() >= until or _changed_at(path) != changed_at:
             return
@@ -119,7 +117,10 @@ def _upgrade(python: str) -> None:
 
 
 def _leave_root(config: Config) -> None:
-    """The master starts it as root where the daemons' account is known only by CONDOR_IDS."""
+    """Switches to the daemons' account.
+
+    The master starts it as root where the daemons' account is known only by CONDOR_IDS.
+    """
     if os.geteuid() == 0:
         if not (account := daemon_account(config)):
             sys.exit("The watcher does not run as root, and found no account of the daemons.")
@@ -129,7 +130,10 @@ def _leave_root(config: Config) -> None:
 
 
 def _changed_at(path: str | Path) -> int | None:
-    """An installer may give a new file an old time of modification, but not an old time of change."""
+    """When the file last changed.
+
+    An installer may give a new file an old time of modification, but not an old time of change.
+    """
     try:
         return os.stat(path).st_ctime_ns
     except OSError:

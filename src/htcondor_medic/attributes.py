@@ -75,18 +75,18 @@ class Universe(enum.IntEnum):
 
 
 def number(ad: Ad, name: str) -> float:
-    """0 if it is absent."""
+    """An attribute as a number, or 0 if it is absent."""
     value = ad.get(name)
     return value if isinstance(value, (int, float)) and abs(value) < 2**53 else 0
 
 
 def integer(ad: Ad, name: str) -> int:
-    """0 if it is absent."""
+    """An attribute as a whole number, or 0 if it is absent."""
     return int(number(ad, name))
 
 
 def string(ad: Ad, name: str) -> str:
-    """Empty if it is absent."""
+    """An attribute as text, which is empty if it is absent."""
     value = ad.get(name)
     return value if isinstance(value, str) else ""
 
@@ -111,7 +111,7 @@ def found_no_room(rejection: str) -> bool:
 
 
 def is_dag(job: Ad) -> bool:
-    """Needs `Cmd` and `DAG_NodesTotal`."""
+    """Whether the job is a DAGMan. Needs `Cmd` and `DAG_NodesTotal`."""
     return "DAG_NodesTotal" in job or "dagman" in string(job, "Cmd").lower()
 
 

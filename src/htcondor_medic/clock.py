@@ -19,7 +19,7 @@ class ClockReading(NamedTuple):
     """Seconds since the clock last jumped."""
 
     def elapsed(self, earlier: ClockReading | None) -> float | None:
-        """None if that is not known, as after a reboot."""
+        """The seconds since an earlier reading. None if that is not known, as after a reboot."""
         return max(0.0, self.uptime - earlier.uptime) if earlier and earlier.boot == self.boot else None
 
     def after(self, earlier: ClockReading | None) -> ClockReading:

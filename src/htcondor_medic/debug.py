@@ -26,7 +26,10 @@ def start(path: Path) -> None:
 
 
 def log(message: str, *, traceback: bool = False) -> None:
-    """With `traceback`, adds that of the exception that is being handled."""
+    """Writes a line to the debug log, if that is on.
+
+    With `traceback`, adds that of the exception that is being handled.
+    """
     if _logger:
         from traceback import format_exc
 

@@ -303,7 +303,7 @@ def abridged(evidence: Iterable[Evidence]) -> tuple[Evidence, ...]:
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Open before resolved, then by severity, by how much is hit, and by age."""
+    """Sorts them: open before resolved, then by severity, by how much is hit, and by age."""
     return sorted(
         findings,
         key=lambda f: (f.resolved, -f.severity.rank, -f.job_count - len(f.slots), f.since or 0, f.fault, f.cause),

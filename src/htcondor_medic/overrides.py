@@ -62,7 +62,7 @@ class Override(NamedTuple):
 
     @staticmethod
     def from_ad(ad: Ad) -> Override | None:
-        """None for a kind that only a newer release knows."""
+        """The inverse of `to_ad`. None for a kind that only a newer release knows."""
         kind = next((kind for kind in Kind if kind.value == ad.get("Kind")), None)
         return kind and Override(
             kind,

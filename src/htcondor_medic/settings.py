@@ -104,7 +104,7 @@ class Settings:
 
     @property
     def shortest_grace(self) -> float:
-        """A probe may leave out what is much younger than this."""
+        """The least of the faults' graces. A probe may leave out what is much younger than this."""
         return min(self.graces.values(), default=self.grace)
 
     @property

@@ -2,7 +2,7 @@
 
 import pytest
 
-from htcondor_medic.facts.bad_host import Comparison, chance
+from htcondor_medic.facts.bad_host import Comparison, Standing, chance, compare, standing
 from tests.unit.logs import diagnose, verdicts, write
 from tests.unit.logs.cases import at
 
@@ -82,6 +82,38 @@ def test_just_these_hosts_are_blamed(tmp_path, lines, hosts):
     log = "".join(at(second, line) for second, line in sorted(lines, key=lambda line: line[0]))
     report = diagnose(write(tmp_path, {"ShadowLog": log}))
     assert {host for fault, _, host in verdicts(report) if fault == "BlackHole"} == hosts
+
+
+@pytest.mark.parametrize(("everywhere", "suspects"), [(False, ["ep7"]), (True, [])])
+def test_a_host_that_fails_cluster_after_cluster_is_a_suspect_unless_all_hosts_do(tmp_path, everywhere, suspects):
+    lines = []
+    for cluster in range(1, 1000):
+        host = f"ep{cluster % 20}"
+        fails = cluster > 700 if everywhere else host == "ep7" or cluster % 23 == 0
+        lines += run(cluster, f"{cluster}.0", host, 1 if fails else 100, int(fails))
+    report = diagnose(write(tmp_path, {"ShadowLog": "".join(at(second, line) for second, line in sorted(lines))}))
+    assert [gap["what"] for gap in report["unchecked"]] == [f"whether {host} is a black hole" for host in suspects]
+    assert not report["findings"]
+
+
+def jobs(clusters, size, exit_code):
+    ended = {"JobStatus": 4, "ExitCode": exit_code, "TotalSubmitProcs": size}
+    return [{"ClusterId": cluster, **ended} for cluster in clusters for _ in range(size)]
+
+
+@pytest.mark.parametrize(
+    ("here", "elsewhere", "expected"),
+    [
+        pytest.param(jobs([1], 50, 1), jobs(range(10, 30), 4, 0), Standing.CLEAR, id="one mistaken cluster"),
+        pytest.param(jobs(range(6), 4, 1), jobs(range(10, 30), 4, 0), Standing.BAD, id="cluster after cluster"),
+        pytest.param(jobs(range(6), 1, 1), jobs(range(10, 30), 1, 0), Standing.BAD, id="a cluster for each job"),
+        pytest.param(jobs(range(3), 4, 1), jobs(range(10, 30), 4, 0), Standing.SUSPECT, id="too few clusters"),
+        pytest.param(jobs(range(6), 4, 1), jobs(range(6), 4, 1) + jobs([9], 4, 0), Standing.CLEAR, id="everywhere"),
+        pytest.param(jobs([1], 12, 1), jobs([1], 12, 0), Standing.BAD, id="its siblings run elsewhere"),
+    ],
+)
+def test_a_cluster_that_runs_nowhere_else_counts_as_one_job(here, elsewhere, expected):
+    assert standing(compare(here, elsewhere, 0), good_runs=100) is expected
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The only code that talks to HTCondor: its configuration, its daemons, its tools and its ClassAds."""
+"""HTCondor's configuration, daemons, tools and ClassAds. No other package imports the bindings."""

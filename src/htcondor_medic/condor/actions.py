@@ -29,7 +29,7 @@ Values = Sequence[tuple[str, str]]
 
 
 def batches(jobs: Sequence[T]) -> list[list[T]]:
-    """An edit blocks the schedd, so one call takes only so many jobs."""
+    """Splits jobs into the parts for one edit each. An edit blocks the schedd, so one call takes only so many jobs."""
     return [list(jobs[at : at + BATCH]) for at in range(0, len(jobs), BATCH)]
 
 
@@ -94,7 +94,10 @@ def vacate(config: Config, startd: Daemon, slot: str) -> None:
 
 
 def _refusal(config: Config, startd: Daemon) -> Denied | None:
-    """The bindings do not say when a startd has refused this account."""
+    """Finds out whether a startd has refused this account.
+
+    The bindings do not say when a startd has refused this account.
+    """
     try:
         ByTools(config).run("condor_ping", "-verbose", "-address", startd.address, "ADMINISTRATOR")
     except MedicError as error:
@@ -103,13 +106,16 @@ def _refusal(config: Config, startd: Daemon) -> Denied | None:
 
 
 def advertise(config: Config, collector: Daemon, command: str, ad: Mapping[str, object]) -> None:
-    """The collector does not say whether it took the ad."""
+    """Sends an ad to the collector. The collector does not say whether it took the ad."""
     text = "".join(f"{name} = {literal(value)}\n" for name, value in ad.items() if value is not None)
     ByTools(config).run("condor_advertise", "-pool", collector.address, "-tcp", command, "-", stdin=text)
 
 
 def report_ready(config: Config) -> None:
-    """Until a program in DAEMON_LIST does this, its master is not `IsReady`. The master knows it by its pid."""
+    """Tells the master that this program has started.
+
+    Until a program in DAEMON_LIST does this, its master is not `IsReady`. The master knows it by its pid.
+    """
     if bindings_fit(config):  # no tool can send it
         with medic_errors():
             bindings().send_alive(pid=os.getpid(), timeout=_NEVER_HUNG)

@@ -33,7 +33,10 @@ def age_of(client: Client, collector: str | None) -> float:
 
 
 def own_ad(client: Client, collector: str | None) -> Ad:
-    """Collectors also hold each other's ads. Where its own cannot be told from those, the youngest counts."""
+    """The ad of the collector at that address.
+
+    Collectors also hold each other's ads. Where its own cannot be told from those, the youngest counts.
+    """
     ads, asked = client.ads("Collector", _OWN, at=collector), Address.parse(collector or "")
     own = [ad for ad in ads if asked and _is_at(ad, asked)]
     return max(own or ads, key=lambda ad: number(ad, "DaemonStartTime"), default={})

@@ -48,7 +48,10 @@ def probe_port(address: Address) -> Reachability:
 
 
 def _has_no_such_daemon(connection: socket.socket, name: str) -> bool:
-    """A shared port accepts every connection, and closes it at once when asked for a daemon that it does not have."""
+    """Whether the shared port lacks that daemon.
+
+    A shared port accepts every connection, and closes it at once when asked for a daemon that it does not have.
+    """
     no_deadline, no_more_arguments = -1, 0
     request = struct.pack("!q", _SHARED_PORT_CONNECT) + f"{name}\0htcondor-medic\0".encode()
     request += struct.pack("!qq", no_deadline, no_more_arguments)
@@ -61,7 +64,10 @@ def _has_no_such_daemon(connection: socket.socket, name: str) -> bool:
 
 
 def _carries_large_packets(connection: socket.socket) -> bool:
-    """Sends half of a message. The other host's kernel acknowledges it even if the daemon is stopped."""
+    """Whether large packets get to the other host.
+
+    Sends half of a message. The other host's kernel acknowledges it even if the daemon is stopped.
+    """
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # close with a reset
     connection.sendall(struct.pack("!?I", True, 2 * _FULL_PACKETS) + bytes(_FULL_PACKETS))
     end = time.monotonic() + _ACKNOWLEDGED_IN

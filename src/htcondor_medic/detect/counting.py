@@ -9,7 +9,10 @@ from htcondor_medic.logs.failures import FailureSeries
 
 
 def count_failures(all_series: Iterable[FailureSeries], jobs: Container[str] | None = None) -> int:
-    """Files of one kind add up, unless they show one job over the same time. Of two kinds, the fuller one counts."""
+    """Counts the failures in these series, each once.
+
+    Files of one kind add up, unless they show one job over the same time. Of two kinds, the fuller one counts.
+    """
     spans: dict[tuple[str, str], dict[str, tuple[float, float, int]]] = {}
     without_job = Counter[str]()
     for series in all_series:

@@ -146,7 +146,10 @@ def own_address(schedd: Schedd | None) -> dict[str, str]:
 def live_failures(
     seen: Observations, history: LogHistory, fault: Fault, points: Mapping[str, ExecutePoint] | None = None
 ) -> list[HostFailures]:
-    """The latest failure names the cause, so that a cause that has been fixed is not named."""
+    """A fault's failures in the live logs, by host.
+
+    The latest failure names the cause, so that a cause that has been fixed is not named.
+    """
     found, order = [], list(fault.causes)
     for host, group in _by_host(history, history.failures.of(fault.name), seen.host):
         latest = max(series.last or 0 for series in group)
@@ -176,7 +179,10 @@ def saved_failures(
 def _by_host(
     history: LogHistory, all_series: Iterable[FailureSeries], own_host: str | None
 ) -> list[tuple[str | None, list[FailureSeries]]]:
-    """A series that names no host is about the host of its own log, unless that is a shadow's."""
+    """Groups series by host and daemon.
+
+    A series that names no host is about the host of its own log, unless that is a shadow's.
+    """
     groups: dict[tuple[str | None, str | None], list[FailureSeries]] = {}
     for series in all_series:
         is_own = history.live or series.writer != "shadow" or series.cause == "ShadowError" or not series.jobs

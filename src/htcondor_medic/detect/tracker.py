@@ -58,7 +58,7 @@ def track(
 
 
 def _aged(symptom: Symptom, old: SymptomAge | None, now: ClockReading, step: float | None) -> SymptomAge:
-    """`step` is None if passes were missed since the last one."""
+    """A symptom's age after this pass. `step` is None if passes were missed since the last one."""
     finding = symptom.finding
     # The symptom's own start counts, but no further back than the clock can be trusted.
     own_age = 0.0 if finding.since is None else min(max(0.0, now.wall - finding.since), now.steady_for)

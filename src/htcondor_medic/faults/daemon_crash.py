@@ -70,7 +70,10 @@ _ONE_JOB_EACH = ("shadow", "starter")
 
 
 def _crashes_again(seen: Observations) -> Iterator[Symptom]:
-    """The daemon's own log gives the better cause, but only the MasterLog is free of users' text."""
+    """Finds the daemons that have crashed twice.
+
+    The daemon's own log gives the better cause, but only the MasterLog is free of users' text.
+    """
     for failures in live_failures(seen, seen[MASTER_LOG], FAULT):
         if sum(series.bursts for series in failures.series if series.log == log_of("master")) >= 2:
             yield _symptom(failures, again=True)
@@ -89,7 +92,10 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS, SAVED_DAGS])
 def _dagman_aborts(seen: Observations) -> Iterator[Symptom]:
-    """A DAGMan is its owner's job. No master watches it, and the schedd starts it again."""
+    """Finds the DAGMans that aborted.
+
+    A DAGMan is its owner's job. No master watches it, and the schedd starts it again.
+    """
     history = seen[SAVED_LOGS]
     for series in history.failures.of(FAULT.name):
         for failures in saved_failures(history, FAULT, [series]) if series.daemon == _DAGMAN else ():

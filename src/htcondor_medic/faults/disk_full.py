@@ -52,7 +52,7 @@ def _little_room(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(*HOST_ROLES, Role.WATCHER, needs=[DISKS], tracked=False)
 def _no_room(seen: Observations) -> Iterator[Symptom]:
-    """A hook that cannot write its state could not count a grace."""
+    """Finds the full disks, with no grace. A hook that cannot write its state could not count a grace."""
     return (symptom for disk in seen[DISKS] if (symptom := _judge(disk, seen.host)) and _is_urgent(disk, symptom))
 
 

@@ -96,7 +96,10 @@ def _first_late(host: LateHost) -> KnownDaemon:
 
 
 def _cause(host: LateHost) -> str | None:
-    """None where the master answers and one of its daemons is at fault, which is a DaemonDown."""
+    """Why the host is silent.
+
+    None where the master answers and one of its daemons is at fault, which is a DaemonDown.
+    """
     if host.seen[MASTER] is not Seen.ANSWERS:
         return _BY_MASTER.get(host.seen[MASTER], "Unknown")
     late = {host.seen.get(entry.kind) for entry in host.entries if entry.due}

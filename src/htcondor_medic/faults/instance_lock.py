@@ -114,7 +114,10 @@ def _locked_out(history: LogHistory, line: Line, abort: exits.Abort) -> None:
 
 @exits.on_child_start(FAULT.log)
 def _master_works(history: LogHistory, line: Line, daemon: str) -> None:
-    """A master that has started since the last failure, and starts daemons, has the lock."""
+    """Ends the failures once a master has the lock.
+
+    A master that has started since the last failure, and starts daemons, has the lock.
+    """
     running_for = history.notes.age(line, STARTED)
     for series in history.failures.at(FAULT.name, line.log, None):
         if running_for is not None and series.last is not None and (line.time or 0) - running_for > series.last:

@@ -85,7 +85,10 @@ def _of_jobs(
 
 
 def _blaming_the_host(symptom: Symptom) -> Symptom:
-    """That the jobs have since run elsewhere does not resolve it: no job has run well on that host."""
+    """Makes the symptom the admin's.
+
+    That the jobs have since run elsewhere does not resolve it: no job has run well on that host.
+    """
     advice = symptom.finding.advice
     if advice.who is not Who.ADMIN:
         advice = Advice(
@@ -121,7 +124,10 @@ def _by_cluster(
 
 
 def _met_by(failures: HostFailures, jobs: list[str]) -> HostFailures:
-    """Jobs can fail on one host for different causes, and each is told its own."""
+    """The failures that these jobs have met.
+
+    Jobs can fail on one host for different causes, and each is told its own.
+    """
     return replace(failures, series=tuple(one for one in failures.series if not one.jobs.keys().isdisjoint(jobs)))
 
 

@@ -78,7 +78,7 @@ class Healer:
         return intent["text"] + (f": {outcome['text']}" if outcome else "")
 
     def check_outcomes(self) -> list[Entry]:
-        """Of earlier actions, including one whose pass was killed before it could act."""
+        """Journals the outcomes of earlier actions, including one whose pass was killed before it could act."""
         now, written = read_clock(), []
         for intent in self.without_outcome:
             age = journal.age(intent, now)

@@ -97,7 +97,10 @@ def everything(symptom: Symptom) -> Symptom:
 def plan(
     symptoms: Sequence[Symptom], ages: Mapping[str, SymptomAge], situation: Situation, choose: Choice = everything
 ) -> list[Decision]:
-    """`symptoms` are all those of this pass, so that a mass failure shows even if only one is chosen."""
+    """Decides what to do about each symptom.
+
+    `symptoms` are all those of this pass, so that a mass failure shows even if only one is chosen.
+    """
     settings, counts = situation.settings, Counter(symptom.finding.fault for symptom in symptoms)
     attempts = Counter(subject for action in situation.history for subject in action.subjects)
     pending = {subject for action in situation.history if not action.has_outcome for subject in action.subjects}
@@ -158,7 +161,10 @@ def _with_its_jobs(symptom: Symptom) -> Symptom:
 
 
 def _is_old_enough(age: SymptomAge | None, heal_after: float) -> bool:
-    """Passes must also have seen HTCondor's own timeout go by, since a clock could have been wrong about it."""
+    """Whether it has been a finding for long enough.
+
+    Passes must also have seen HTCondor's own timeout go by, since a clock could have been wrong about it.
+    """
     if not age or age.confirmed_for is None:
         return False
     return age.confirmed_for >= heal_after and age.observed_for >= age.htcondor_timeout

@@ -39,10 +39,10 @@ class BaseAction(Protocol):
         """
 
     def act(self, symptoms: Sequence[Symptom], intent: Entry) -> None:
-        """Only the healer calls this, once the intent is on disk."""
+        """Takes the action. Only the healer calls this, once the intent is on disk."""
 
     def outcome(self, intent: Entry, age: float) -> Outcome | None:
-        """None while it is too early to say."""
+        """How the action turned out. None while it is too early to say."""
 
     def attributes(self, pending: Sequence[Entry], probes: ProbeRunner, obstacle: str | None) -> Published:
         """For the hook to publish after this pass. `pending` are its intents that have no outcome yet."""

@@ -31,7 +31,7 @@ class PlacedAd(NamedTuple):
 
 
 def json_and_xml_ads(text: str, wanted: Container[str]) -> list[PlacedAd]:
-    """In order, with the attributes that are wanted."""
+    """The ads in JSON or XML text, in order, with the attributes that are wanted."""
     ads = [ad for form, sign in ((_XML, 'n="'), (_JSON, '"')) if sign in text for ad in _ads(form, text, wanted)]
     return sorted(ads, key=lambda ad: ad.start)
 

@@ -103,7 +103,10 @@ class Attempts:
         self._failed_since_trim = 0
 
     def begin(self, key: Key, name: str, time: float | None, host: str | None) -> None:
-        """`name` is the job's cluster. This and `succeed` take no `Line`, since a large log has millions of them."""
+        """Starts a job's attempt.
+
+        `name` is the job's cluster. This and `succeed` take no `Line`, since a large log has millions of them.
+        """
         if key in self.open:
             self._cut_short(key, time)
         self.order += 1
@@ -192,7 +195,7 @@ class Attempts:
         return record
 
     def clear(self, name: str, until: float) -> HostRecord:
-        """The failures that began on this host by then are over."""
+        """Forgets the failures that began on this host by then."""
         host = self.hosts.get(name) or self.host(name)
         if host.good_start is None or until > host.good_start:
             host.good_start = until

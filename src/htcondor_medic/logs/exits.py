@@ -57,7 +57,7 @@ def on_abort(messages: Messages) -> Callable[[Callable[[LogHistory, Line, Abort]
 
 
 def on_crash(messages: Messages) -> Callable[[Callable[[LogHistory, Line, Crash], None]], None]:
-    """A stack dump has no time on its lines, so it is read only in saved logs."""
+    """Registers a handler for a crash. A stack dump has no time on its lines, so it is read only in saved logs."""
 
     def register(handler: Callable[[LogHistory, Line, Crash], None]) -> None:
         @messages.on(BY_ANY_DAEMON, "Caught signal", rf" (?P<signal>\d+){_PROGRAM}", saved_only=True)
@@ -70,7 +70,10 @@ def on_crash(messages: Messages) -> Callable[[Callable[[LogHistory, Line, Crash]
 
 
 def on_error_exit(messages: Messages) -> Callable[[Callable[[LogHistory, Line, ChildExit], None]], None]:
-    """A daemon's own last line, in saved logs, if it has an error status and no ERROR line has said why."""
+    """Registers a handler for an exit with an error.
+
+    A daemon's own last line, in saved logs, if it has an error status and no ERROR line has said why.
+    """
     before = r"\*{4} \S+ \((?i:condor)_(?P<daemon>\w+)\) (?:pid \d+ )?"
 
     def register(handler: Callable[[LogHistory, Line, ChildExit], None]) -> None:
@@ -87,7 +90,7 @@ def on_error_exit(messages: Messages) -> Callable[[Callable[[LogHistory, Line, C
 
 
 def on_child_exit(messages: Messages) -> Callable[[Callable[[LogHistory, Line, ChildExit], None]], None]:
-    """Only for an exit that the master did not ask for."""
+    """Registers a handler for the exit of a master's child. Only for an exit that the master did not ask for."""
     how = r"(?:died due to (?:signal |exception )?(?P<signal>\w+)|exited with status (?P<status>\d+)|was killed)"
 
     def register(handler: Callable[[LogHistory, Line, ChildExit], None]) -> None:

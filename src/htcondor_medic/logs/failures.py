@@ -96,7 +96,7 @@ class FailureSeries:
         return f"{self.fault}|{self.cause}|{self.log}|{self.host}|{self.daemon}"
 
     def lifetime(self, period: float) -> float:
-        """After so many seconds without a failure, it has stopped."""
+        """The seconds without a failure after which it has stopped."""
         repeating = max(2.5 * self.gap, 1.5 * period + 2) + 2 * self.longest
         return LONE_FAILURE if self.bursts < 2 else repeating
 
@@ -203,7 +203,7 @@ class Failures:
                 self.end(series, time)
 
     def end(self, series: FailureSeries, time: float | None) -> None:
-        """The log shows recovery. Over saved logs the series stays, to be reported as resolved."""
+        """Ends a series. The log shows recovery. Over saved logs the series stays, to be reported as resolved."""
         if not self._keep_ended:
             self.drop(series)
         elif not series.over:

@@ -54,7 +54,7 @@ class LogHistory:
         """Saved logs only: a starter has died, so the routine lines of a StartLog matter."""
 
     def end_of(self, log: str) -> float:
-        """0 if it is not known."""
+        """The time at which a saved log ends, or 0 if that is not known."""
         return self.ends.get(log.rpartition(":")[0], 0)
 
     def peer_host(self, found: dict[str, str]) -> str | None:

@@ -34,7 +34,7 @@ def recent_jobs(path: Path, attributes: Sequence[str], max_bytes: int) -> Recent
 
 
 def _ads(lines: Sequence[tuple[bytes, bytes]]) -> list[Ad]:
-    """A line of stars ends each ad."""
+    """Parses the ads in a part of the file. A line of stars ends each ad."""
     ads: list[Ad] = []
     ad: dict[str, object] = {}
     for name, text in lines:

@@ -33,7 +33,10 @@ class Notes:
         put_bounded(self.table, (line.log, topic.name, about), Note(line.time, value), MAX_NOTES)
 
     def recall(self, line: Line, topic: Topic[V], about: str = "", within: float | None = None) -> V | None:
-        """With `within`, only a note from at most so many seconds before the line."""
+        """The value of a note in the line's log.
+
+        With `within`, only a note from at most so many seconds before the line.
+        """
         if within is not None and (self.age(line, topic, about) or 0) > within:
             return None
         return self.of_log(line.log, topic, about)

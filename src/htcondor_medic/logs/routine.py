@@ -122,7 +122,10 @@ def _submitted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 @LOG.on(BY_SCHEDD, "SetAttribute received invalid attribute")
 @LOG.on(BY_SCHEDD, "WriteUserLog::initialize")
 def _users_text(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    """With these the schedd quotes a reason, an attribute or a file name that has a newline in it."""
+    """Notes that a user's text may follow.
+
+    With these the schedd quotes a reason, an attribute or a file name that has a newline in it.
+    """
     if history.live:
         history.notes.remember(line, AFTER_USERS_TEXT, True)
 
@@ -158,7 +161,10 @@ def begin_attempt(history: LogHistory, line: Line, host: str | None) -> None:
 )
 @LOG.on(IN_EVENT_LOG, "Job terminated.", r"(?:.{0,40}?\((?:return value|signal) (?P<status>\d{1,9}))?")
 def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
-    """A job that max_retries puts back has failed, though the line does not give its status."""
+    """Ends the attempt of a job that has exited.
+
+    A job that max_retries puts back has failed, though the line does not give its status.
+    """
     end_attempt(history, line, None if found.get("status", "0") == "0" else Failure.EXIT, finished=True)
     if line.job:
         history.failures.job_recovered(line.log, line.job, line.time)
@@ -189,7 +195,10 @@ def _evicted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 
 def end_attempt(history: LogHistory, line: Line, failure: Failure | None, *, finished: bool = False) -> None:
-    """A failure counts only if it came at once. A job that finishes in any other way has run well."""
+    """Ends the attempt of the line's job.
+
+    A failure counts only if it came at once. A job that finishes in any other way has run well.
+    """
     key = line.log, line.job or ""
     attempt = history.attempts.open.get(key)
     if not attempt:
@@ -203,7 +212,10 @@ def end_attempt(history: LogHistory, line: Line, failure: Failure | None, *, fin
 
 
 def decide_attempts(history: LogHistory, now: float, at_least: float) -> None:
-    """A job whose attempt has lasted much longer than those that failed has recovered from its failures."""
+    """Counts the attempts that have lasted as running well.
+
+    A job whose attempt has lasted much longer than those that failed has recovered from its failures.
+    """
     history.attempts.decide(now, min(at_least, 2 * AT_ONCE))
     for (log, job), attempt in history.attempts.open.items():
         if (series := history.failures.of_job(log, job)) and attempt.time is not None:

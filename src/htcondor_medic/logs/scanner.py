@@ -66,7 +66,10 @@ class MessageIndex:
     def _candidates(
         self, phrase: str, writer: str | None, live: bool
     ) -> list[tuple[Callable[..., re.Match[str] | None], Message]]:
-        """The search gives the longest phrase, so the messages of the shorter ones that it starts with count too."""
+        """The messages that a phrase may belong to.
+
+        The search gives the longest phrase, so the messages of the shorter ones that it starts with count too.
+        """
         return [
             (re.compile(message.pattern).match, message)
             for message in self.messages
@@ -110,7 +113,10 @@ class Scanner:
         """What the handlers of the last entry have returned, taken together."""
 
     def scan(self, text: str, source: str, number: int | None) -> int:
-        """Whole lines as a daemon wrote them, the first of which has this number. Gives how many there were."""
+        """Reads a block of a log.
+
+        Whole lines as a daemon wrote them, the first of which has this number. Gives how many there were.
+        """
         shapes = text.encode(errors="replace").translate(None, _VARYING).split(b"\n")
         with_phrase = {shape for shape in set(shapes) if self.index.may_hold_a_phrase(shape[:MAX_LINE])}
         wanted = set(with_phrase)
@@ -178,7 +184,7 @@ class Scanner:
         return last
 
     def _in_its_year(self, stamp: timestamps.Stamp) -> timestamps.Stamp:
-        """A log that gives no year goes on from December into January."""
+        """Gives a time its year. A log that gives no year goes on from December into January."""
         if stamp.time is None or self.last.time is None or self.last.dated:
             return stamp
         return stamp._replace(time=stamp.time + round((self.last.time - stamp.time) / _YEAR) * _YEAR)

@@ -65,7 +65,10 @@ def _suspect(attempts: Attempts, host: str, running_well: bool, undecided: Count
 
 
 def _compare(attempts: Attempts, own: Sequence[FailedAttempt], since: float, undecided: int) -> Comparison:
-    """The totals as they were at a failure's start tell how the cluster's jobs have done since."""
+    """Compares one cluster's failures here with its jobs elsewhere.
+
+    The totals as they were at a failure's start tell how the cluster's jobs have done since.
+    """
     totals, later = attempts.clusters.get(cluster_of(own[0].job)), [one for one in own if one.time >= since]
     jobs = len({attempt.job for attempt in own})
     if not totals or not later:

@@ -79,7 +79,7 @@ def follow(path: Path, position: Position | None, scanner: Scanner, budget: Budg
 def _scan(
     file: BinaryIO, size: int, source: str, line: int | None, scanner: Scanner, budget: Budget
 ) -> tuple[int, int | None]:
-    """Stops before a last line that is still being written."""
+    """Reads a file's new lines. Stops before a last line that is still being written."""
     offset = file.tell()
     while offset < size and budget.left:
         data = file.read(min(_BLOCK, size - offset))

@@ -110,7 +110,10 @@ def _moment(year: int, month: int, day: int, hour: int, minute: int, zone: str |
 
 @functools.lru_cache(maxsize=64)
 def _local_half_hour(year: int, month: int, day: int, hour: int, minute: int) -> float:
-    """mktime is slow, since it looks at the zone's file each time. Clocks change only at the half hour."""
+    """The Unix time at which a local half hour starts.
+
+    mktime is slow, since it looks at the zone's file each time. Clocks change only at the half hour.
+    """
     return time.mktime((year, month, day, hour, minute, 0, 0, 0, -1))
 
 

@@ -77,13 +77,16 @@ class PassContext:
         return self.config.number("SCHEDD_INTERVAL" if self.role is Role.SCHEDD else "UPDATE_INTERVAL", 300)
 
     def mark_unchecked(self, what: str, why: str, subjects: Collection[str] | None = None) -> None:
-        """Called by a probe, this makes unknown every fault that needs the probe, or just these subjects."""
+        """Reports what could not be checked.
+
+        Called by a probe, this makes unknown every fault that needs the probe, or just these subjects.
+        """
         debug.log(f"Not checked: {what}: {why}")
         self.gaps.append(Gap(Unchecked(safe(what), safe(why)), subjects))
 
     @contextlib.contextmanager
     def checking(self, what: str) -> Iterator[None]:
-        """A failure inside leaves `what` unchecked, and the pass goes on."""
+        """Turns a failure inside into an unchecked `what`, so that the pass goes on."""
         try:
             yield
         except Exception as error:

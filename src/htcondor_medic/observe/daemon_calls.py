@@ -56,7 +56,7 @@ class DaemonCalls:
         return daemon
 
     def call(self, work: Callable[[], T]) -> T:
-        """Work that talks to this pass's own daemon."""
+        """Runs work that talks to this pass's own daemon, under its deadline."""
         return within(self.budget.up_to(self.own_timeout), work)
 
     def jobs(self, attributes: Sequence[str], constraint: str, limit: int = -1) -> list[Ad]:
@@ -95,7 +95,7 @@ class DaemonCalls:
 
 
 def probe_ports(addresses: Sequence[str]) -> dict[str, Reachability]:
-    """An address behind CCB is private, so it is left out."""
+    """Connects to each address, and says how that went. An address behind CCB is private, so it is left out."""
     direct = {text: address for text in addresses if (address := Address.parse(text)) and not address.brokered}
     probes = gather(PROBE_SECONDS, {text: partial(probe_port, address) for text, address in direct.items()})
     return {
@@ -111,7 +111,10 @@ def _ping(client: Client, address: str, kind: Kind) -> Reachability:
 
 
 def _timed(call: Callable[[Client], T], client: Client) -> T:
-    """HTCondor also says "did not respond" of a connection that was cut. Its real timeouts take far longer."""
+    """Makes a call, and tells a real timeout from a cut connection.
+
+    HTCondor also says "did not respond" of a connection that was cut. Its real timeouts take far longer.
+    """
     soon = Budget(10)
     try:
         return call(client)

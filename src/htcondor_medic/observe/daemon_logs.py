@@ -28,7 +28,10 @@ def log_of(writer: str) -> str:
 
 
 def _read(writer: str, context: PassContext, _: Observations, *, may_be_missing: bool = False) -> LogHistory:
-    """A log that cannot be read still has a value, so that what the other logs show is reported."""
+    """Reads a log's new lines, and expires what has stopped.
+
+    A log that cannot be read still has a value, so that what the other logs show is reported.
+    """
     history, now, gaps = context.memory.history, time.time(), len(context.gaps)
     with context.checking(f"the {writer}'s log"):
         _follow(writer, context, may_be_missing)

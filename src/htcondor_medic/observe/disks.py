@@ -29,7 +29,10 @@ class Disk(NamedTuple):
 
 
 def _observe(context: PassContext, _: Observations) -> list[Disk]:
-    """Every daemon of a host calls a file system by the same name, so that they report one finding."""
+    """Reads the room on each file system.
+
+    Every daemon of a host calls a file system by the same name, so that they report one finding.
+    """
     config, listed = context.config, {name.upper() for name in context.config.of("master").words("DAEMON_LIST")}
     listed.add(config.subsystem)
     by_device: dict[int, list[tuple[str, Path]]] = {}

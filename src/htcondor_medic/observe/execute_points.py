@@ -79,7 +79,10 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint
 
 
 def _in_other_pools(context: PassContext, history: LogHistory, hosts: list[str]) -> dict[str, ExecutePoint]:
-    """The log says which pools have made matches, and not on which hosts. Only those pools are asked."""
+    """Looks for the hosts in the pools that the schedd flocks to.
+
+    The log says which pools have made matches, and not on which hosts. Only those pools are asked.
+    """
     daemons, flocked = context.daemons, context.config.words("FLOCK_COLLECTOR_HOSTS") if hosts else []
     pools = [pool for pool in flocked if history.notes.of_log(log_of("schedd"), MATCHED_IN_POOL, pool.lower())]
     calls = {pool: partial(daemons.client.ads, "Startd", _CLOCK, slots_on(hosts), pool) for pool in pools[:MAX_PEERS]}

@@ -95,7 +95,7 @@ def delay(host: str, period: float) -> float:
 
 
 def ask_schedds(context: PassContext, idle: Sequence[Ad]) -> list[IdleClaim]:
-    """A schedd that does not answer the first question is asked no other."""
+    """Asks each idle claim's schedd about it. A schedd that does not answer the first question is asked no other."""
     memory: _Memory = context.memory.of("idle_claims")
     daemons = context.daemons
     by_schedd: dict[str, list[Ad]] = {}
@@ -141,7 +141,10 @@ def _needs_the_list(claim: IdleClaim) -> bool:
 
 
 def _locate(context: PassContext, by_schedd: dict[str, list[Ad]], memory: _Memory) -> tuple[dict[str, str], str]:
-    """A slot names its schedd and gives no address. A flocking schedd shows here only in its submitters' ads."""
+    """Finds the schedds' addresses, and says why one is missing.
+
+    A slot names its schedd and gives no address. A flocking schedd shows here only in its submitters' ads.
+    """
     found, why = {}, "the collector has no ad for that schedd"
     local = local_daemon(context.config.of("schedd"), "schedd")
     if local and local.name in by_schedd:
@@ -179,7 +182,7 @@ def _not_yet_asked(slot: Ad, address: str) -> IdleClaim:
 
 
 def _own_ad(client: Client, address: str) -> Ad:
-    """With "Skew": how far the schedd's clock is ahead of ours."""
+    """Reads a schedd's own ad. With "Skew": how far the schedd's clock is ahead of ours."""
     ads = client.ads("Schedd", _SCHEDD, at=address)
     if not ads or not {"Name", "DaemonStartTime", "MyCurrentTime"} <= set(ads[0]):
         raise MedicError("it did not give its own ad")
@@ -215,7 +218,10 @@ def _compare(client: Client, schedd: Ad, claims: list[IdleClaim]) -> list[IdleCl
 
 
 def _with_starters(context: PassContext, claims: list[IdleClaim]) -> list[IdleClaim]:
-    """The startd's history says how the last starter on each claim ended, and which run of which job it had."""
+    """Marks the claims whose starter died.
+
+    The startd's history says how the last starter on each claim ended, and which run of which job it had.
+    """
     last: dict[str, Ad] = {}
     if any(claim.job for claim in claims) and (path := context.config.path("STARTD_HISTORY")):
         attributes = ("PublicClaimId", "GlobalJobId", "JobCurrentStartDate", "StarterExitStatus")

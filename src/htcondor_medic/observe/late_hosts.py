@@ -76,7 +76,7 @@ class LateHost(NamedTuple):
 
     @property
     def is_silent(self) -> bool:
-        """A daemon has missed an update, and none has sent one since that was due."""
+        """Whether a daemon has missed an update, and none has sent one since that was due."""
         return any(entry.due >= self.heard for entry in self.entries)
 
 
@@ -118,7 +118,7 @@ def _waited(answer: HostReply | None, entries: Sequence[KnownDaemon], context: P
 
 
 def _ask(context: PassContext, hosts: Mapping[str, Sequence[KnownDaemon]]) -> dict[str, HostReply]:
-    """A host whose master is not known is asked by its port alone."""
+    """Asks each host about its daemons. A host whose master is not known is asked by its port alone."""
     now, daemons = context.now.wall, context.daemons
     if not hosts:
         return {}

@@ -34,7 +34,10 @@ class Lock(NamedTuple):
 
 
 def _observe(context: PassContext, _: Observations) -> Lock:
-    """The locks and the masters are read one after the other, so a master that starts meanwhile can seem displaced."""
+    """Reads the lock, twice if a master seems displaced.
+
+    The locks and the masters are read one after the other, so a master that starts meanwhile can seem displaced.
+    """
     lock = _inspect(context.config)
     if lock.displaced:
         time.sleep(_READ_AGAIN_AFTER)

@@ -54,7 +54,10 @@ def match_requests(daemons: DaemonCalls, jobs: Collection[str], startds: Collect
 
 
 def _as_if_free(slot: Any) -> Any:
-    """A partitionable slot offers only what is left of it. The job can wait for the rest."""
+    """Gives the slot all its resources back.
+
+    A partitionable slot offers only what is left of it. The job can wait for the rest.
+    """
     for resource in ("Cpus", "Memory", "Disk", "GPUs"):
         if f"TotalSlot{resource}" in slot:
             slot[resource] = slot[f"TotalSlot{resource}"]

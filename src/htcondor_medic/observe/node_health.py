@@ -40,7 +40,10 @@ def _observe(context: PassContext, seen: Observations) -> NodeHealth:
 
 
 def _doubtful(context: PassContext, healthy: str, reason: str) -> list[Ad]:
-    """The startd filters, so whole ads are fetched only from a node that is not healthy."""
+    """Reads the slots that do not pass the check.
+
+    The startd filters, so whole ads are fetched only from a node that is not healthy.
+    """
     daemons = context.daemons
     ads = daemons.client.classads("Startd", (), f'SlotType isnt "Dynamic" && {healthy} isnt true', daemons.own.address)
     for ad in ads:

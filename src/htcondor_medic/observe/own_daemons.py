@@ -72,7 +72,7 @@ def _ask_master(context: PassContext, lock: Lock) -> OwnDaemons:
 
 
 def _may_run(config: Config, lock: Lock) -> bool:
-    """In a container, /proc may not show the master. Its port still does."""
+    """Whether a master may be running. In a container, /proc may not show the master. Its port still does."""
     if lock.displaced or (lock.holder and lock.holder.name == "condor_master"):
         return True
     daemon = local_daemon(config, "master")

@@ -59,7 +59,10 @@ def _observe(context: PassContext, seen: Observations) -> list[PendingClaim]:
 
 
 def _asked_for(context: PassContext, requests: Mapping[str, int]) -> dict[str, tuple[str, ...]]:
-    """Nothing says which job a request is for. It shows where few jobs match the slot, or only one kind does."""
+    """The jobs that each pending request is for.
+
+    Nothing says which job a request is for. It shows where few jobs match the slot, or only one kind does.
+    """
     idle = queue.idle_jobs(context.daemons, _MAX_IDLE)
     kinds = {job_id(ads[0]): ads for ads in queue.by_kind(idle).values()}
     if len(idle) == _MAX_IDLE or len(kinds) > queue.MAX_KINDS:

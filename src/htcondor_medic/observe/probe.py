@@ -68,12 +68,12 @@ class ProbeRunner:
         return Observations(context, {probe: self._values[probe] for probe in probes}), gaps
 
     def value(self, probe: Probe[T]) -> T | None:
-        """None if the probe has failed."""
+        """A probe's value. None if the probe has failed."""
         seen, _ = self.observe([probe])
         return seen[probe] if seen else None
 
     def need(self, probe: Probe[T]) -> T:
-        """Raises if the probe has failed."""
+        """A probe's value. Raises if the probe has failed."""
         seen, _ = self.observe([probe])
         if not seen:
             raise MedicError(f"{probe.what} could not be read")

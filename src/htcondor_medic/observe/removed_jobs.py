@@ -107,7 +107,10 @@ def _dags_with_nodes(context: PassContext, dags: list[int]) -> set[int]:
 
 
 def _vacate_times(context: PassContext, schedd: Schedd, jobs: Sequence[Ad]) -> dict[str, float]:
-    """The collector has the slot's setting. For a flocked job, the schedd's copy of the slot's ad has it."""
+    """Reads each job's vacate time.
+
+    The collector has the slot's setting. For a flocked job, the schedd's copy of the slot's ad has it.
+    """
     memory: _Memory = context.memory.of("removed_jobs")
     known, daemons = memory.get("vacate_times", {}), context.daemons
     times = memory["vacate_times"] = {job_id(job): known[job_id(job)] for job in jobs if job_id(job) in known}
@@ -139,7 +142,10 @@ def _from_slots(context: PassContext, jobs: Sequence[Ad], source: str | None) ->
 
 
 def _longest(granted: float, job: Ad) -> float | None:
-    """A job that asks for more than the slot grants may get it from its retirement time."""
+    """The most vacate time that the job may get.
+
+    A job that asks for more than the slot grants may get it from its retirement time.
+    """
     asked = [constant(job[name]) for name in _ASKED_FOR if name in job]
     return None if None in asked else max([granted, *filter(None, asked)])
 

@@ -105,7 +105,10 @@ def update(
 
 
 def _listed(ads: DaemonAds, known: Mapping[str, KnownDaemon]) -> Iterator[KnownDaemon]:
-    """A schedd that flocks here has no master here, and never takes its ad back."""
+    """The daemons that the collector lists now.
+
+    A schedd that flocks here has no master here, and never takes its ad back.
+    """
     startds = [_startd(ad) for ad in ads.slots]
     with_master = {_host(ad) for ad in ads.masters} | {one.host for one in known.values() if one.kind == MASTER}
     schedds = [_entry(SCHEDD, string(ad, "Name"), ad) for ad in ads.schedds if _host(ad) in with_master]
@@ -185,7 +188,10 @@ def _judge(seen: Observations, memory: dict[str, Any]) -> Roster:
 
 
 def with_own_interval(entry: KnownDaemon, intervals: Mapping[str, int], timers: Timers) -> KnownDaemon:
-    """A daemon that says that it updates less often than the central manager's configuration has it is not late yet."""
+    """Gives a daemon the interval that it has told us of.
+
+    A daemon that says that it updates less often than the central manager's configuration has it is not late yet.
+    """
     own = intervals.get(entry.kind, 0)
     return replace(entry, interval=own, due=0) if own > timers.interval(entry) else entry
 

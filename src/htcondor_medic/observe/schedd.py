@@ -33,7 +33,10 @@ class Schedd(NamedTuple):
 
 
 def can_list_claims(version: str, running_jobs: int, most: int = MAX_UNFILTERED_CLAIMS) -> bool:
-    """An older schedd ignores the constraint, and sends about 6 kB for each claim. Trying it would cost just that."""
+    """Whether a schedd can be asked for its claims at a small cost.
+
+    An older schedd ignores the constraint, and sends about 6 kB for each claim. Trying it would cost just that.
+    """
     return running_jobs <= most or release_in(version) >= _FILTERS_CLAIMS
 
 

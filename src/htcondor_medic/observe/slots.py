@@ -23,7 +23,7 @@ def read_slots(context: PassContext) -> list[Ad]:
     daemons, address = context.daemons, context.daemons.own.address
     query = partial(daemons.client.ads, "Startd", ATTRIBUTES, at=address)
     slots = attempt(daemons.budget.up_to(daemons.own_timeout), query)
-    if isinstance(slots, MedicError):  # HTCondor's own error speaks of a collector
+    if isinstance(slots, MedicError):  # HTCondor's own error names a collector
         gone = probe_ports([address]).get(address) is Reachability.GONE
         raise MedicError("it is not running: nothing answers at its address") if gone else slots
     if not slots:

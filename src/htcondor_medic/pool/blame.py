@@ -61,7 +61,10 @@ def _schedd(reported: Reported) -> Root:
 
 
 def _collector(reports: Sequence[Reported], _: PoolReports) -> Judge:
-    """A slot may not say which collector it cannot reach. If the other reports name just one, it is that one."""
+    """Blames the collector's host.
+
+    A slot may not say which collector it cannot reach. If the other reports name just one, it is that one.
+    """
     named: dict[str, set[str]] = {}
     for reported in reports:
         if reported.finding.host and (reported.finding.daemon or reported.reporter.daemon == "schedd"):
@@ -101,7 +104,7 @@ def _claiming_schedd(reports: Sequence[Reported], _: PoolReports) -> Judge:
 
 
 def _host_or_schedd(reports: Sequence[Reported], pool: PoolReports) -> Judge:
-    """The host is to blame, unless it is reported only by schedds that fail everywhere."""
+    """Chooses between the two. The host is to blame, unless it is reported only by schedds that fail everywhere."""
     schedds_by_host: dict[str, set[str]] = {}
     for reported in reports:
         if reported.finding.schedd and reported.finding.host:

@@ -19,7 +19,10 @@ class _Memory(TypedDict, total=False):
 
 
 def _judge(seen: Observations, memory: _Memory) -> Leadership:
-    """A watcher's time starts again whenever the others could not see it, since one of them has then taken the lead."""
+    """Decides whether this watcher leads.
+
+    A watcher's time starts again whenever the others could not see it, since one of them has then taken the lead.
+    """
     others = Watchers([one for one in seen[WATCHERS].all if one.host != seen.host])
     is_seen = any(one.host == seen.host and one.is_fresh for one in seen[WATCHERS].all)
     if "since" not in memory or not is_seen:

@@ -20,7 +20,7 @@ class _Memory(TypedDict, total=False):
 
 
 def _missed(seen: Observations, memory: _Memory) -> list[Reported]:
-    """A watcher that has just been installed has missed nothing."""
+    """The ended findings that no pass has seen. A watcher that has just been installed has missed nothing."""
     pool, before = seen[POOL_REPORTS], memory.get("seen_at")
     recent = {key: at for key, at in (before or {}).items() if abs(seen.now - at) < _REMEMBERED_FOR}
     memory["seen_at"] = {**recent, **dict.fromkeys([*pool.open_keys, *(one.key for one in pool.ended)], seen.now)}

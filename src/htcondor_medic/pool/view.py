@@ -37,7 +37,7 @@ class Host:
 
     @property
     def is_down(self) -> bool:
-        """It, or one of its daemons, is known not to report."""
+        """Whether it, or one of its daemons, is known not to report."""
         return any(reach_of(one.finding.fault, one.finding.cause) in _STOP_THE_HOOKS for one in self.problems)
 
     @property
@@ -95,7 +95,7 @@ class View:
 
     @cached_property
     def sections(self) -> list[HostGroup]:
-        """Worst first."""
+        """The hosts by the attribute that the view is grouped by, worst first."""
         members: dict[str | None, list[Host]] = {}
         for host in self.hosts:
             members.setdefault(host.section, []).append(host)

@@ -1,6 +1,6 @@
 """Findings as ClassAd attributes, and as the output of a cron job.
 
-An attribute that is left out is kept by the daemon, so every one is given on every pass, as `undefined` if need be.
+An attribute that is left out is kept by the daemon, so one that has lost its value is given as `undefined`.
 """
 
 from __future__ import annotations
@@ -148,7 +148,10 @@ def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
 
 
 def _aim_at(slots: Sequence[Ad]) -> Expression:
-    """Slots' names are used again within a second, so a tag holds only until the slot's activity changes."""
+    """A constraint for just these slots.
+
+    Slots' names are used again within a second, so a tag holds only until the slot's activity changes.
+    """
     periods = [f"{slot['Name']} {slot['Activity']} {slot['EnteredCurrentActivity']}" for slot in slots]
     return Expression(f'member(strcat(Name, " ", Activity, " ", EnteredCurrentActivity), {literal(periods)})')
 

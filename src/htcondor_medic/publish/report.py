@@ -76,7 +76,7 @@ def evidence_to_text(item: Evidence) -> str:
 
 
 def advice_to_text(finding: Finding, width: int) -> str:
-    """A command stands on a line of its own, so that it can be pasted."""
+    """Formats the next step. A command stands on a line of its own, so that it can be pasted."""
     advice = finding.advice
     return wrap(advice.addressed, width) + (f"\n    {advice.command}" if advice.command else "")
 
@@ -111,5 +111,5 @@ def wrap(text: str, width: int, indent: str = "  ") -> str:
 
 
 def _tame(text: str) -> str:
-    """Nagios reads whatever follows a "|", on any line, as performance data."""
+    """Makes text safe to print. Nagios reads whatever follows a "|", on any line, as performance data."""
     return printable(text).replace("|", "\N{BROKEN BAR}")

@@ -42,7 +42,10 @@ def to_entry(finding: Finding) -> dict[str, object]:
 
 
 def from_entry(entry: Ad) -> Finding:
-    """Any daemon can put anything in its ad, so each value is checked and made safe to quote."""
+    """The inverse of `to_entry`.
+
+    Any daemon can put anything in its ad, so each value is checked and made safe to quote.
+    """
     who = next((who for who in Who if who.value == entry.get("Who")), Who.ADMIN)
     return Finding(
         text_in(entry, "Fault", 60),

@@ -172,7 +172,7 @@ def _step_for(hosts: list[str], step: str) -> str:
 
 
 def read(ads: PoolAds, group_by: str | None = None) -> PoolReports:
-    """The findings in a stale ad are out of date, and are left out."""
+    """Reads each daemon's report from the ads. The findings in a stale ad are out of date, and are left out."""
     pool = PoolReports()
     for ad in ads.schedds:
         reporter = _reporter("schedd", ad, group_by)
@@ -241,14 +241,20 @@ def _note_changes(pool: PoolReports, reporter: Reporter, ad: Ad) -> None:
 
 
 def _from(reporter: Reporter, finding: Finding) -> Reported:
-    """A schedd's findings are of that schedd. A startd's name a schedd only as the one that has their claims."""
+    """Gives a finding its reporter.
+
+    A schedd's findings are of that schedd. A startd's name a schedd only as the one that has their claims.
+    """
     if reporter.daemon == "schedd":
         return Reported(reporter, replace(finding, schedd=reporter.name))
     return Reported(reporter, replace(finding, host=finding.host or reporter.host, schedd=None), None, finding.schedd)
 
 
 def _on_slot(reporter: Reporter, ad: Ad, listed: Sequence[Finding]) -> Iterator[Reported]:
-    """`listed` are the startd's findings in full. They say what the slot's own attributes leave out."""
+    """The findings that stand on a slot.
+
+    `listed` are the startd's findings in full. They say what the slot's own attributes leave out.
+    """
     for named in _named(ad):
         same = [finding for finding in listed if finding.fault == named.fault]
         of_host = [finding for finding in same if not finding.slots]

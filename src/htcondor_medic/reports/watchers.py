@@ -130,13 +130,16 @@ def read(ads: Iterable[Ad], now: float) -> Watchers:
 
 
 def findings_to_ad(findings: Sequence[Finding]) -> dict[str, object]:
-    """`findings` are worst first. Silenced ones must not crowd out the others."""
+    """The attributes that list a watcher's findings.
+
+    `findings` are worst first. Silenced ones must not crowd out the others.
+    """
     listed = sorted(findings, key=lambda finding: finding.silenced)[:MAX_ENTRIES]
     return {"MedicFindings": list(map(to_entry, listed)), "MedicNumFindings": len(findings)}
 
 
 def overrides_to_ad(overrides: Iterable[Override]) -> dict[str, object]:
-    """The pause stands apart, since it is all that the hooks ask for."""
+    """The attributes that list the overrides. The pause stands apart, since it is all that the hooks ask for."""
     overrides = list(overrides)
     return {
         "MedicSwitches": [one.to_ad() for one in overrides if one.kind is not Kind.PAUSE],

@@ -65,7 +65,7 @@ def _why_closed(result: PassResult, name: str, fault: str) -> str:
 
 
 def _why_not_retested(result: PassResult, entry: Ad) -> str:
-    """Empty if the finding's end was seen."""
+    """Why the finding has ended without a retest. Empty if the finding's end was seen."""
     if entry["Fault"] in result.context.settings.disabled:
         return _DISABLED
     by_host: dict[str, str] = result.context.memory.of(NOT_RETESTED).get(entry["Fault"], {})

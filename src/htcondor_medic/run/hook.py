@@ -25,7 +25,9 @@ from htcondor_medic.store.unsaved import Unsaved
 def run_hook_pass(
     config: Config, settings: Settings, *, at_least_after: float = 0, unsaved: Unsaved | None = None
 ) -> PassResult | None:
-    """None if another pass is running, or if the last began less than `at_least_after` seconds ago.
+    """Runs one pass under the directory's lock.
+
+    None if another pass is running, or if the last began less than `at_least_after` seconds ago.
 
     A caller that keeps `unsaved` from pass to pass loses nothing when the state directory cannot be written.
     """

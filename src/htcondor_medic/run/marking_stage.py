@@ -57,7 +57,10 @@ def _report(result: PassResult, last_update: Ad, current: Mapping[str, Ad]) -> A
 
 
 def _marked(result: PassResult) -> dict[str, Ad]:
-    """A large queue in which nothing is wrong is searched only now and then, and not in a pass that also judges it."""
+    """Reads the jobs that have our attributes.
+
+    A large queue in which nothing is wrong is searched only now and then, and not in a pass that also judges it.
+    """
     context = result.context
     memory: _Memory = context.memory.of("marked jobs")
     skips, is_well = (

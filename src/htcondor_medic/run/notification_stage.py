@@ -16,7 +16,10 @@ _MAX_ANNOUNCED = 500
 
 
 def send_notifications(result: PassResult) -> None:
-    """The leader sends them, unless its notifier has failed more recently than another watcher's."""
+    """Sends those that are due.
+
+    The leader sends them, unless its notifier has failed more recently than another watcher's.
+    """
     context, (directory, unsaved, _), text = result.context, result.storage, result.context.settings.notify
     if not (text and result.view):
         return

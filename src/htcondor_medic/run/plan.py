@@ -20,7 +20,7 @@ class Plan(NamedTuple):
 
 
 def role_of(config: Config) -> Role:
-    """`config` is as one daemon sees it."""
+    """The role of a daemon's hook. `config` is as one daemon sees it."""
     return Role(config.subsystem.lower())
 
 

@@ -13,7 +13,7 @@ _ASK_EVERY = 5
 
 
 def follow_pool_pause(context: PassContext, root: Path, *, may_act: bool) -> None:
-    """Keeps the watchers' last word in the state directory `root`. With no word from them, nothing changes."""
+    """Copies the watchers' pause to the state directory `root`. If they cannot be asked, nothing changes."""
     memory, now = context.memory.of("pool pause"), context.now.wall
     if not may_act and 0 <= now - memory.get("asked_at", 0) < _ASK_EVERY * context.settings.period:
         return

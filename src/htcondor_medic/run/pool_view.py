@@ -60,7 +60,10 @@ def view_from(
 
 
 def _with_census(view: View, ads: CensusAds) -> View:
-    """The collector keeps a lost host's ads for a while, so that host's collector and negotiator are left out."""
+    """Adds the pool's capacity, jobs and closed nodes.
+
+    The collector keeps a lost host's ads for a while, so that host's collector and negotiator are left out.
+    """
     off = view.watchers.leader.off if view.watchers and view.watchers.leader else {}
     findings = [(one, reach_of(one.fault)) for one in view.report.findings]
     lost = {host for one, reach in findings for host in one.hosts if reach is Reach.LOST_HOST and not one.daemon}
@@ -83,6 +86,9 @@ def _with_census(view: View, ads: CensusAds) -> View:
 
 
 def _found_on_this_host(config: Config) -> Sequence[Finding]:
-    """With no collector to ask, a central manager still has its watcher's last verdict, which may say why."""
+    """The findings of this host's watcher.
+
+    With no collector to ask, a central manager still has its watcher's last verdict, which may say why.
+    """
     last = recent_pass(HookDirectory(config.of(WATCHER)).verdict)
     return last.report.findings if last else ()

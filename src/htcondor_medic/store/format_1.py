@@ -17,7 +17,10 @@ _FLAGS = ("brokered", "repeated", "late", "expired")
 
 
 def migrate(old: Json) -> Json:
-    """`vacate_times` is learned again, since format 1 has times that were evaluated without the job's ad."""
+    """Gives the state in format 2.
+
+    `vacate_times` is learned again, since format 1 has times that were evaluated without the job's ad.
+    """
     ledger, clock = old["ledger"], old["moment"]
     return {
         "clock": clock,
@@ -100,7 +103,10 @@ def _evictions(streak: Json) -> Iterator[Json]:
 
 
 def _attempts(ledger: Json) -> Json:
-    """Format 1 kept the last good start of each cluster on each host, and each job's last failure."""
+    """Converts the attempts.
+
+    Format 1 kept the last good start of each cluster on each host, and each job's last failure.
+    """
     clusters: dict[str, Json] = {}
     hosts: dict[str, Json] = {}
 
@@ -143,7 +149,10 @@ def _attempts(ledger: Json) -> Json:
 
 
 def _note(log: str, topic: str, value: Any) -> Json:
-    """Most notes were a list that starts with a time, under a topic that ends with what the note is about."""
+    """Converts a note.
+
+    Most notes were a list that starts with a time, under a topic that ends with what the note is about.
+    """
     about, time = "", None
     if log == "pools":
         log, topic, about = ":schedd", "matched in", topic

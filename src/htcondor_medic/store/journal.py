@@ -126,7 +126,7 @@ class Journal:
         return entries
 
     def _files(self, kind: str) -> list[Path]:
-        """Oldest first."""
+        """The files of one kind, oldest first."""
         return [self._directory / f"{kind}{f'.{age}' if age else ''}.jsonl" for age in reversed(range(GENERATIONS))]
 
     def _rotate(self, files: list[Path], keep_last_hour: bool) -> None:

@@ -15,51 +15,23 @@ from htcondor_medic.text import safe
 
 _SERIES = Layout(
     FailureSeries,
-    fault="fault",
-    cause="cause",
-    log="log",
-    host="host",
-    daemon="daemon",
-    count="count",
-    bursts="bursts",
-    burst_order="burst_order",
-    burst_time="burst_time",
-    first="first",
-    last="last",
-    dated="dated",
-    gap="gap",
-    longest="longest",
-    conclusive="conclusive",
-    behind_ccb="behind_ccb",
+    "fault cause log host daemon count bursts burst_order burst_time first last dated gap longest"
+    " conclusive behind_ccb",
 )
-_JOB = Layout(JobFailures, times="times", last="last", error="error")
-_QUOTE = Layout(Quote, source="source", number="number", text="text", time="time")
-_LINE = Layout(
-    Line, text="text", log="log", source="source", number="number", time="time", dated="dated", job="job", by="writer"
-)
+_JOB = Layout(JobFailures, "times last error")
+_QUOTE = Layout(Quote, "source number text time")
+_LINE = Layout(Line, "text log source number time dated job", by="writer")
 _ATTEMPT = Layout(
     Attempt,
-    host="host",
-    time="time",
-    order="order",
+    "host time order",
     starts="starts_before",
     failures="failures_before",
     end="order_at_end",
     good="seemed_good",
 )
-_FAILED = Layout(
-    FailedAttempt, job="job", time="time", ended="ended", how="how", starts="starts_before", failures="failures_before"
-)
-_CLUSTER = Layout(
-    ClusterTotals,
-    first="first",
-    last="last",
-    starts="starts",
-    failures="failures",
-    longest="longest_failure",
-    good_hosts="good_hosts",
-)
-_HOST = Layout(HostRecord, good_start="good_start", good_until="good_until", longest="longest_failure")
+_FAILED = Layout(FailedAttempt, "job time ended how", starts="starts_before", failures="failures_before")
+_CLUSTER = Layout(ClusterTotals, "first last starts failures good_hosts", longest="longest_failure")
+_HOST = Layout(HostRecord, "good_start good_until", longest="longest_failure")
 
 
 def write(history: LogHistory) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def load(directory: Path) -> list[Override]:
 
 
 def add(directory: Path, overrides: Iterable[Override], now: float) -> list[Override]:
-    """Gives all that are kept. The last word on the pause stays, since a host may still have an older one."""
+    """Gives all that are kept. The newest pause always stays, since a host may still have an older one."""
     files.make_directory(directory)
     with files.locked(directory / "switches.lock", wait=10):
         before = load(directory)

@@ -41,7 +41,7 @@ def resume(directory: Path) -> bool:
 
 
 def keep_pool_pause(directory: Path, seen: PoolPause) -> None:
-    """An older word, from a watcher that is behind, changes nothing."""
+    """Stores the pool-wide pause, unless it is older than the stored one."""
     with contextlib.suppress(*_UNREADABLE):
         if _pool_pause(directory).at >= seen.at:
             return
@@ -52,7 +52,7 @@ def keep_pool_pause(directory: Path, seen: PoolPause) -> None:
 
 
 def why_paused(directory: Path, now: ClockReading) -> str | None:
-    """None if healing may go on. A pause that cannot be read counts as a pause."""
+    """Why healing is paused. None if healing may go on. A pause that cannot be read counts as a pause."""
     return _why_paused_here(directory, now) or _why_pool_is_paused(directory, now.wall)
 
 

@@ -12,8 +12,8 @@ SCHEMA = 1
 MAX_LISTED = 100
 """How many jobs a finding lists."""
 
-EVIDENCE = Layout(Evidence, source="source", line="line", text="text")
-UNCHECKED = Layout(Unchecked, what="what", why="why")
+EVIDENCE = Layout(Evidence, "source line text")
+UNCHECKED = Layout(Unchecked, "what why")
 
 
 def finding_to_dict(finding: Finding) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
 
 
 def finding_from_dict(data: Mapping[str, Any]) -> Finding:
-    """Release 0.1.0 wrote no "who", "command" or "silenced"."""
+    """The inverse of `finding_to_dict`. Release 0.1.0 wrote no "who", "command" or "silenced"."""
     return Finding(
         fault=data["fault"],
         cause=data["cause"],

@@ -25,18 +25,9 @@ from htcondor_medic.store.unsaved import Unsaved
 FORMAT = 2
 
 _AGE = Layout(
-    SymptomAge,
-    fault="fault",
-    subject="subject",
-    cause="cause",
-    since="since",
-    timeout="htcondor_timeout",
-    age="age",
-    observed_for="observed_for",
-    confirmed_for="confirmed_for",
-    unknown="unknown",
+    SymptomAge, "fault subject cause since age observed_for confirmed_for unknown", timeout="htcondor_timeout"
 )
-_POSITION = Layout(Position, inode="inode", head="head", offset="offset", line="line", modified="modified")
+_POSITION = Layout(Position, "inode head offset line modified")
 
 
 class Damaged(MedicError):

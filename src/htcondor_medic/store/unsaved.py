@@ -12,7 +12,7 @@ class Unsaved(dict[Path, str]):
         return self[path].encode() if path in self else path.read_bytes()
 
     def write(self, path: Path, text: str) -> None:
-        """Raises if the file cannot be written. `read` then gives the new text all the same."""
+        """Writes the file. Raises if the file cannot be written. `read` then gives the new text all the same."""
         self[path] = text
         write_atomically(path, text, inherit_owner=True)
         del self[path]

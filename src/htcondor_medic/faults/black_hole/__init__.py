@@ -57,7 +57,10 @@ others run well is named as not checked."""
 
 
 def _explains(hole: Finding, other: Finding) -> bool:
-    """Over saved logs the other findings stay, since only they quote the errors."""
+    """Whether the other finding is of jobs that restart on that host.
+
+    Over saved logs the other findings stay, since only they quote the errors.
+    """
     restarts = other.fault in (lost_starter.FAULT.name, shadow_exception.FAULT.name)
     return restarts and other.host == hole.host and (hole.schedd is not None or not hole.jobs)
 
@@ -186,7 +189,10 @@ def _too_many_to_close(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.publishes(Role.WATCHER)
 def _granted(probes: ProbeRunner) -> dict[str, object]:
-    """A pass that cannot count the machines grants nothing new, and takes nothing back."""
+    """Lists the hosts that may close.
+
+    A pass that cannot count the machines grants nothing new, and takes nothing back.
+    """
     grants = probes.value(GRANTS)
     return {"MedicGranted": (grants.granted if grants else probes.value(GRANTED_BEFORE)) or None}
 
@@ -214,7 +220,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
 
 
 def _each_once(failed: Sequence[FailedAttempt]) -> list[FailedAttempt]:
-    """A job's own log, its DAG's log and the ShadowLog all show the same failure."""
+    """Drops the repeats of a failure. A job's own log, its DAG's log and the ShadowLog all show the same failure."""
     once, last_ended = [], dict[str, float]()
     for attempt in failed:
         if attempt.time >= last_ended.get(attempt.job, 0) and attempt.ended != last_ended.get(attempt.job):
@@ -241,7 +247,7 @@ def _symptom(bad: BadHost, schedd: Schedd | None) -> Symptom:
 
 
 def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) -> Advice | None:
-    """The command names its schedd, since a finding is also read on other hosts."""
+    """What to do with the failed jobs. The command names its schedd, since a finding is also read on other hosts."""
     ended = [job for job, how in last_way.items() if how is Failure.EXIT and job not in bad.queued]
     held = sorted((job for job, ad in bad.queued.items() if _was_held_by(bad.host, ad)), key=job_order)
     steps = [f"These jobs must be submitted again: {some(job_ranges(ended), 12)}."] if ended else []

@@ -43,7 +43,10 @@ class Grants(NamedTuple):
 def grant(
     requests: Sequence[ClosingRequest], machines: int, open_hosts: Collection[str], earlier: Collection[str]
 ) -> Grants:
-    """At most a tenth of the machines or one, and never the last open one. Those that have a grant keep it."""
+    """Chooses the hosts that may close.
+
+    At most a tenth of the machines or one, and never the last open one. Those that have a grant keep it.
+    """
     asking = sorted(
         (request for request in requests if request.asks),
         key=lambda one: (not one.is_closed, one.host not in earlier, one.since, one.host),

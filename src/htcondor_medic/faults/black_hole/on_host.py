@@ -136,7 +136,7 @@ class _Failed(NamedTuple):
 
 
 def _failed(seen: Observations, memory: _Memory) -> _Failed:
-    """A job that has run well since the proof ends it."""
+    """Gives the failures since a job last ran well. A job that has run well since the proof ends it."""
     now, runs = seen.now, seen[HISTORY]
     running = [number(slot, "JobStart") for slot in seen[SLOTS] if slot.get("Activity") in ("Busy", "Retiring")]
     good = good_starts(runs, running, now, seen.period)
@@ -229,7 +229,10 @@ def _repeated(failed: Sequence[Run]) -> list[tuple[str, str]]:
 def _by_two_owners(
     host: str | None, failed: Sequence[Run], listed_by: Mapping[str, Sequence[Ad]]
 ) -> tuple[Failure, str] | None:
-    """Two owners' failures must each prove it alone, since an owner can make jobs fail on one host on purpose."""
+    """The cause and the proof, if the schedds confirm two owners' failures.
+
+    Two owners' failures must each prove it alone, since an owner can make jobs fail on one host on purpose.
+    """
     causes = {
         owner: Failure(entry["Cause"])
         for owner, schedd in _repeated(failed)
@@ -257,7 +260,10 @@ def _ask(context: PassContext, schedds: Sequence[str], failed: Sequence[Run]) ->
 
 
 def _bad_hosts(client: Client, address: str, failures: int) -> list[Ad]:
-    """A schedd's ad may be minutes old, and its queue is not. But reading the queue costs the schedd far more."""
+    """Reads a schedd's list of bad hosts.
+
+    A schedd's ad may be minutes old, and its queue is not. But reading the queue costs the schedd far more.
+    """
     ads = client.ads("Schedd", ("CondorVersion", "RecentJobsStarted", BAD_HOSTS_ATTRIBUTE), at=address)
     ads = [ad for ad in ads if BAD_HOSTS_ATTRIBUTE in ad]
     if ads and failures * _MOST_READERS >= integer(ads[0], "RecentJobsStarted"):

@@ -243,7 +243,10 @@ def _first_rejected(context: PassContext, jobs: Sequence[Ad]) -> dict[str, _Reje
 
 
 def _losing_activations(history: LogHistory, host: str, jobs: Mapping[str, Ad]) -> list[str]:
-    """A claim that was granted and then not activated does show in the job's ad."""
+    """The jobs whose ads confirm that their activations on this host fail.
+
+    A claim that was granted and then not activated does show in the job's ad.
+    """
     by_shadows = (
         one for one in history.failures.series.values() if (one.log, one.daemon) == (log_of("shadow"), "startd")
     )
@@ -256,7 +259,10 @@ def _losing_activations(history: LogHistory, host: str, jobs: Mapping[str, Ad]) 
 
 
 def _behind(context: PassContext, waiting: Sequence[Ad]) -> dict[str, list[str]]:
-    """A user's like jobs are offered in order, so those behind one whose claims fail never get a turn of their own."""
+    """Reads the idle jobs behind each waiting one.
+
+    A user's like jobs are offered in order, so those behind one whose claims fail never get a turn of their own.
+    """
     first = queue.starved(context.daemons, [ad for ad in waiting if ad.get("JobStatus") == JobStatus.IDLE])
     if not first:
         return {}

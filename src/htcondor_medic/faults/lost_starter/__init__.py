@@ -108,7 +108,10 @@ def _starters_die_here(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, cut_off.SUSPECTS, cut_off.READINGS, cut_off.CUT_OFF])
 def _jobs_are_cut_off(seen: Observations) -> Iterator[Symptom]:
-    """The jobs get no attributes, since their own ads say that they are disconnected."""
+    """Finds the hosts whose running jobs are cut off.
+
+    The jobs get no attributes, since their own ads say that they are disconnected.
+    """
     for host in cut_off.have_left(seen):
         seen.not_retested(FAULT.name, host, "the host has left the pool")
     for host, address, since, jobs in seen[cut_off.CUT_OFF]:
@@ -146,7 +149,10 @@ def _reconnect_failed(history: LogHistory, line: Line, found: dict[str, str]) ->
 
 @FAULT.log.on(BY_SHADOW, "is being evicted", r" from (?P<slot>[^\s@]+@\S+)", before=JOB_PREFIX, saved_only=True)
 def _evicted_from(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    """A shadow that was started only to reconnect names the host here, after it has failed."""
+    """Gives a lost starter its host.
+
+    A shadow that was started only to reconnect names the host here, after it has failed.
+    """
     if lost := history.notes.recall(line, _LOST_SOMEWHERE, line.job or "", within=30):
         history.notes.forget(line.log, _LOST_SOMEWHERE, line.job or "")
         series, cause, failed = lost
@@ -188,7 +194,10 @@ def _no_wrapper(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 @exits.on_abort(FAULT.log)
 def _starter_aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
-    """A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault."""
+    """Records an abort that is the starter's own.
+
+    A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault.
+    """
     if abort.daemon != "starter":
         return
     finished = any(_JOB_EXITED.search(before.text) for before in history.entries_before(line))

@@ -76,7 +76,10 @@ def _read(context: PassContext, seen: Observations) -> _Readings:
 
 
 def _judge(seen: Observations, memory: _Memory) -> list[CutOff]:
-    """A host that has gone, and a pilot that has ended, do not report after their jobs have lost contact."""
+    """Confirms the hosts that are cut off.
+
+    A host that has gone, and a pilot that has ended, do not report after their jobs have lost contact.
+    """
     jobs, points, ports = seen[READINGS]
     before, confirmed = memory.get("since", {}), set(memory.get("confirmed", ()))
     since = memory["since"] = {

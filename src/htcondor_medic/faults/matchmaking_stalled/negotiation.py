@@ -105,7 +105,10 @@ def _ask_negotiators(context: PassContext, seen: Observations) -> _Asked:
 
 
 def _negotiator(seen: Observations, memory: _Memory) -> Negotiator | None:
-    """None where no job waits, or where it is too early to say that the pool has none."""
+    """What is known of the negotiator.
+
+    None where no job waits, or where it is too early to say that the pool has none.
+    """
     own, known, asked = seen[OWN_DAEMONS].children.get("NEGOTIATOR"), seen[KNOWN_NEGOTIATORS], seen[ASKED]
     if not seen[WAITING]:
         return None
@@ -163,7 +166,10 @@ class _Submitters(NamedTuple):
 
 
 def _read_submitters(context: PassContext, seen: Observations) -> _Submitters | None:
-    """The negotiator names submitters, and one user may have jobs at several schedds. So each suspect is asked too."""
+    """Reads which schedds the negotiator may be leaving out.
+
+    The negotiator names submitters, and one user may have jobs at several schedds. So each suspect is asked too.
+    """
     negotiator, daemons = seen[NEGOTIATOR], context.daemons
     if not (negotiator and negotiator.matchmaking.answers):
         return None
@@ -180,7 +186,10 @@ def _read_submitters(context: PassContext, seen: Observations) -> _Submitters | 
 
 
 def _left_out(seen: Observations, memory: _Memory) -> LeftOut:
-    """A schedd is failing if the negotiator cannot reach it, or if it has sent no request in a whole cycle."""
+    """Decides which schedds are left out.
+
+    A schedd is failing if the negotiator cannot reach it, or if it has sent no request in a whole cycle.
+    """
     negotiator, submitters = seen[NEGOTIATOR], seen[SUBMITTERS]
     if not (negotiator and submitters):
         return LeftOut()

@@ -57,7 +57,10 @@ class Action(BaseAction):
         )
 
     def _not_being_vacated(self, jobs: list[RemovedJob]) -> list[RemovedJob]:
-        """A live shadow has told the startd. If that still runs the job, it has granted more time than expected."""
+        """The jobs that no startd is still ending.
+
+        A live shadow has told the startd. If that still runs the job, it has granted more time than expected.
+        """
         stopped = [job for job in jobs if job.process and job.process.stopped]
         waiting = [job for job in jobs if job not in stopped]
         answers = slots_of_claims(self._context, _startds(waiting)[:MAX_PEERS])

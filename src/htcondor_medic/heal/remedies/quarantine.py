@@ -45,7 +45,10 @@ class Action(BaseAction):
         return f"close {symptoms[0].finding.host} to new jobs"
 
     def confirm(self, symptoms: Sequence[Symptom]) -> tuple[list[Symptom], Details]:
-        """A dry run asks for no grant, since it would keep that from a host that needs it."""
+        """Checks that the watcher has granted the closing.
+
+        A dry run asks for no grant, since it would keep that from a host that needs it.
+        """
         if self._context.by_hand:
             raise MedicError("only the hook can keep a host closed, and it needs MEDIC_HEAL = BlackHole")
         self._asks = not self._context.settings.dry_run
@@ -69,7 +72,10 @@ class Action(BaseAction):
         return Outcome(False, f"the quarantine has ended: {self._memory.get('ended_because', 'it was not renewed')}")
 
     def attributes(self, pending: Sequence[Entry], probes: ProbeRunner, obstacle: str | None) -> Published:
-        """Unlike other actions a quarantine lasts, so whatever would keep it from starting also ends it."""
+        """Asks for the grant, and keeps the host closed.
+
+        Unlike other actions a quarantine lasts, so whatever would keep it from starting also ends it.
+        """
         attributes: dict[str, object] = {"MedicQuarantineAsked": True} if self._asks else {}
         for intent in pending:
             node, settings = probes.value(on_host.OWN_FAILURES), self._context.settings

@@ -124,7 +124,10 @@ def restore(context: PassContext, now: float, bad_hosts: Collection[str] = (), *
 def _with_another_host(
     context: PassContext, jobs: Sequence[Ad], also_avoid: Collection[str], most_kinds: int
 ) -> list[Ad]:
-    """Jobs of one autocluster match the same slots, so one stands for them all."""
+    """The jobs that match a host that they need not avoid.
+
+    Jobs of one autocluster match the same slots, so one stands for them all.
+    """
     kinds: dict[object, list[Ad]] = {}
     for ad in jobs:
         kind = ad.get("AutoClusterId", job_id(ad)), ad.get("Requirements"), ad.get("MedicAvoid")

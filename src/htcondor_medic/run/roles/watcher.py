@@ -37,7 +37,10 @@ _MAX_OFF = 1000
 
 
 def _given(context: PassContext, storage: Storage) -> dict[Probe[Any], object]:
-    """The watchers' ads are read first. A collector that hangs must not use up the time that it takes to say so."""
+    """Supplies the watchers' ads, the overrides and the query.
+
+    The watchers' ads are read first. A collector that hangs must not use up the time that it takes to say so.
+    """
     query = PoolQuery(timeout=context.daemons.own_timeout)
     try:
         watchers = read_watchers(context.config, context.daemons.timeout, by_tool=True)
@@ -52,7 +55,7 @@ def _given(context: PassContext, storage: Storage) -> dict[Probe[Any], object]:
 
 
 def _overrides(context: PassContext, directory: Path, watchers: Watchers) -> list[Override]:
-    """This watcher's and the others', which it copies. A full disk must not end a silence or the pause."""
+    """Reads this watcher's overrides and copies the others'. A full disk must not end a silence or the pause."""
     for read in (partial(override_file.add, overrides=watchers.overrides, now=context.now.wall), override_file.load):
         with context.checking("the silences and the pause"):
             return latest([*read(directory), *watchers.overrides])
