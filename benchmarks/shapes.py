@@ -27,7 +27,9 @@ print([schedd.submit(htcondor2.Submit(text)).cluster() for text in json.load(sys
 """
 _KINDS = {"ep1": policy.general(32, 64), "ep2": policy.GPU, "ep3": policy.GROUP_OWNED, "ep4": policy.BIG_MEMORY}
 _MIX = ("ep1",) * 16 + ("ep2", "ep3", "ep3", "ep4")
-_STATIC_SLOTS, _BIG_CLUSTER, _AT_ONCE = 8, 500, 2000
+_STATIC_SLOTS, _BIG_CLUSTER, _ADS_AT_ONCE = 8, 500, 4000
+_AT_ONCE = 500
+"""Submissions in one process. The bindings lose references to None with each, which ends Python before 3.12."""
 _CONFIG = """
 MAX_JOBS_PER_OWNER = 200000
 CONDOR_FSYNC = false
@@ -144,7 +146,7 @@ def _fill_collector(site, kinds, settings=""):
         return len(cm.run("condor_status", "-af", "Cpus").stdout.split())
 
     ads, total = (ad for machine in enumerate(kinds) for ad in slots(*machine)), count()
-    while batch := list(itertools.islice(ads, 2 * _AT_ONCE)):
+    while batch := list(itertools.islice(ads, _ADS_AT_ONCE)):
         cm.run("condor_advertise", "-tcp", "-multiple", "UPDATE_STARTD_AD", cm.write("ads", "\n".join(batch)))
         total += len(batch)
     wait_for(lambda: count() >= total, "all the ads", 600)
