@@ -1,9 +1,12 @@
 """Who is blamed, what is counted, and what is told, over several logs."""
 
+import itertools
+
 import pytest
 
 from tests.unit.logs import cases, diagnose, run, verdicts, write
 from tests.unit.logs.cases import ACCEPTED, HOST, at, event, exception, executing, terminated
+from tests.unit.logs.mangling import mail
 
 OTHER = "ep8.example.org"
 
@@ -100,6 +103,43 @@ def test_a_starter_that_aborts_after_its_job_leaves_a_ghost(tmp_path, padding):
 )
 def test_a_dead_starter_alone_makes_no_ghost(tmp_path, files):
     assert not diagnose(write(tmp_path, {**ACCESS_POINT, **files}))["findings"]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_logs_in_one_mail_show_a_ghost_as_they_do_in_files_in_any_order(tmp_path, named):
+    for schedd_log, faults in ((ACCESS_POINT["SchedLog"], {"GhostJob"}), (cases.started(0), set())):
+        logs = {**ACCESS_POINT, "SchedLog": schedd_log, "StartLog": DIES + LATER}
+        for order in itertools.permutations(logs):
+            report = diagnose(write(tmp_path, {"mail": mail({name: logs[name] for name in order}, named)}))
+            assert {finding["fault"] for finding in report["findings"]} == faults, order
+
+
+def no_response(second, host=HOST):
+    claim = f"slot1@{host} <10.0.3.{host[2]}:9618> for kim 12.0"
+    matched = at(0, "Finished negotiating for kim in local pool: 1 matched, 0 rejected")
+    return matched + at(second, f"Response problem from startd when requesting claim {claim}.")
+
+
+def test_claims_that_are_closed_at_once_have_two_candidates_and_the_log_that_tells_them_apart(tmp_path):
+    findings = diagnose(write(tmp_path, {"SchedLog": no_response(0) + no_response(0, OTHER)}))["findings"]
+    assert [finding["cause"] for finding in findings] == ["ConnectionClosed"] * 2
+    assert all(words in findings[0]["reason"] for words in ("denies", "firewall", "2 hosts"))
+    assert all(words in findings[0]["advice"] for words in ("StartLog", "PERMISSION DENIED", "MTU"))
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"SchedLog": no_response(20)}, "CutShort"),
+        ({"StartLog": at(0, "command_request_claim(): Can't read ClaimId")}, "CutShort"),
+        (
+            {"StartLog": at(0, "PERMISSION DENIED to a@b from host 10.0.1.2 for command 442 (REQUEST_CLAIM)")},
+            "Denied",
+        ),
+    ],
+)
+def test_the_startds_timeout_or_its_log_decides_why_a_claim_was_closed(tmp_path, files, cause):
+    assert only(diagnose(write(tmp_path, {"SchedLog": no_response(0), **files})))["cause"] == cause
 
 
 def exiting(daemon, status):

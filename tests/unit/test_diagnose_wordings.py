@@ -15,7 +15,7 @@ NOT_ALLOWED = ("AuthFailure", "NotAllowed", "10.0.3.7")
         (at(0, "Can't connect to startd at <10.0.3.7:4080>"), ("ClaimFailure", "Unknown", "10.0.3.7")),
         (
             at(0, f"Unknown reply from startd when requesting claim {SLOT} {EP} for kim 12.0"),
-            ("ClaimFailure", "CutShort", HOST),
+            ("ClaimFailure", "ConnectionClosed", HOST),
         ),
         (at(0, "DaemonCore: PERMISSION DENIED for 0 via UDP from host <10.0.3.7:4080>"), NOT_ALLOWED),
         (

@@ -12,7 +12,7 @@ from htcondor_medic.logs.history import LogHistory, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.routine import AFTER_USERS_TEXT, CLIENT, DENIED_TO, REFUSED_BY_PEER, REQUEST_CLAIM
-from htcondor_medic.logs.tools import ToolError, on_tool_error
+from htcondor_medic.logs.tools import ToolError, Trouble, consequence, on_tool_error
 from htcondor_medic.model import Role, Symptom
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS
 from htcondor_medic.observe.probe import Observations
@@ -75,7 +75,7 @@ def _refused_at_the_schedd(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
-    return (failures.symptom() for failures in saved_failures(seen[SAVED_LOGS], FAULT))
+    return (one.symptom(also=consequence(one.facts)) for one in saved_failures(seen[SAVED_LOGS], FAULT))
 
 
 def _record(history: LogHistory, line: Line, cause: str, host: str | None, **facts: str | None) -> FailureSeries | None:
@@ -131,6 +131,13 @@ def _refused_by_peer(history: LogHistory, line: Line, found: dict[str, str]) -> 
 
 @on_tool_error(FAULT.log)
 def _tool_refused(history: LogHistory, line: Line, error: ToolError) -> None:
-    if error.refused:
-        facts = {"peer": f"the schedd on {error.host or 'that host'}", "who": "tool"}
-        history.failures.record(line, FAULT.name, "RefusedByPeer", error.host, facts=facts)
+    if error.trouble is Trouble.REFUSED:
+        identity = re.search(r'"DENIED".{0,40}?for user (\S+) using', line.text)
+        facts = {
+            "peer": f"the {error.daemon} on {error.host}" if error.host else f"the {error.daemon}",
+            "who": "tool",
+            "identity": identity[1] if identity else None,
+            "action": error.action or None,
+        }
+        cause = "DeniedByPeer" if identity else "RefusedByPeer"
+        history.failures.record(line, FAULT.name, cause, error.host, facts=facts)

@@ -80,7 +80,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     """The StartLog shows the slot left idle by a starter that died, and the ShadowLog has no end of that job."""
     history = seen[SAVED_LOGS]
     running = {job: (log, attempt) for (log, job), attempt in history.attempts.open.items()}
-    schedd_ends = max((end for path, end in history.ends.items() if "SchedLog" in path), default=0)
+    schedd_ends = max((end for log, end in history.ends.items() if log.endswith(":schedd")), default=0)
     for idle in idle_slots.left_idle(history):
         log, attempt = running.get(idle.job or "", ("", None))
         own_host = history.notes.of_log(idle.death.log, OWN_HOST)
@@ -89,7 +89,7 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
         if own_host and history.host_at(own_host) != history.host_at(attempt.host):
             continue
         death = idle.death.time or 0
-        if max(history.end_of(log), schedd_ends) < death:  # those logs were saved before it happened
+        if max(history.ends.get(log, 0), schedd_ends) < death:  # those logs were saved before it happened
             continue
         slot = "@".join(filter(None, [idle.slot, own_host or attempt.host]))
         finding = FAULT.finding(

@@ -11,7 +11,7 @@ from htcondor_medic.faults import orphaned_claim
 from htcondor_medic.logs import exits
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
-from htcondor_medic.logs.tools import ToolError, on_tool_error
+from htcondor_medic.logs.tools import ToolError, Trouble, consequence, on_tool_error
 from htcondor_medic.model import Blame, Finding, Role, Status, Symptom
 from htcondor_medic.observe.late_hosts import LATE_HOSTS, Seen
 from htcondor_medic.observe.probe import Observations
@@ -47,6 +47,12 @@ FAULT = Fault(
         "KilledByMaster": Cause(
             "The schedd on {host} hung until the master killed it.",
             f"The SchedLog's last lines before the kill show what it was doing. {_KEEP}",
+        ),
+        "SlowAuthentication": Cause(
+            "The schedd on {host} did not finish authenticating a tool before the deadline. That is a timeout, not a"
+            " refusal.",
+            "Try again. If it keeps happening, look at the schedd's load, and put a quick method such as FS or IDTOKENS"
+            " before one that asks another server in SEC_DEFAULT_AUTHENTICATION_METHODS.",
         ),
         "Unknown": Cause(
             "The schedd on {host} accepts connections and does not answer.",
@@ -87,13 +93,18 @@ def _late_and_silent(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
-    return (failures.symptom(severity=Status.CRITICAL) for failures in saved_failures(seen[SAVED_LOGS], FAULT))
+    for failures in saved_failures(seen[SAVED_LOGS], FAULT):
+        severity = Status.WARNING if failures.cause == "SlowAuthentication" else Status.CRITICAL
+        facts = {"host": failures.host or "the access point"}
+        yield failures.symptom(facts=facts, also=consequence(failures.facts), severity=severity)
 
 
 @on_tool_error(FAULT.log)
 def _tool_timed_out(history: LogHistory, line: Line, error: ToolError) -> None:
-    if error.timed_out and not error.refused and line.writer is None:
-        history.failures.record(line, FAULT.name, "Unknown", error.host, daemon="schedd")
+    cause = {Trouble.NO_ANSWER: "Unknown", Trouble.SLOW_AUTHENTICATION: "SlowAuthentication"}.get(error.trouble)
+    if cause and error.daemon == "schedd" and line.writer is None:
+        facts = {"action": error.action or None}
+        history.failures.record(line, FAULT.name, cause, error.host, daemon="schedd", facts=facts)
 
 
 @exits.on_child_exit(FAULT.log)

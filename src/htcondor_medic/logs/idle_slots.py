@@ -38,7 +38,7 @@ _IDLE: Topic[IdleSlot] = Topic("left idle")
 
 def left_idle(history: LogHistory) -> Iterator[IdleSlot]:
     for idle in history.notes.all(_IDLE):
-        seconds = history.end_of(idle.death.log) - (idle.death.time or 0)
+        seconds = history.ends.get(idle.death.log, 0) - (idle.death.time or 0)
         if idle.death.time and seconds >= LEFT_IDLE_AFTER:
             yield idle._replace(seconds=seconds)
 

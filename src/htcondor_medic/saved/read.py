@@ -55,10 +55,7 @@ def read(index: MessageIndex, files: Sequence[File], advance: Callable[[int], No
     if not reader.read_all(archives.source_of(file, advance) for file in files) and not reader.gaps:
         reader.gaps.append(Unchecked("the input", _NO_LOG))
     scanners = reader.scanners.values()
-    ends = reader.history.ends = {
-        scanner.origin: scanner.last.time for scanner in scanners if scanner.last.time is not None
-    }
-    routine.decide_attempts(reader.history, min(ends.values(), default=0), at_least=600)
+    routine.decide_attempts(reader.history, min(reader.history.ends.values(), default=0), at_least=600)
     dags = [scanner.dag for scanner in scanners if scanner.dag]
     listings = [scanner.origin for scanner in scanners if scanner.has_bare_listing]
     with_failures = {series.log.rpartition(":")[0] for series in reader.history.failures.series.values()}

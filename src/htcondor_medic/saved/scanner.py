@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from htcondor_medic.attributes import job_order
 from htcondor_medic.facts.bad_host import AT_ONCE
-from htcondor_medic.logs import idle_slots, routine, timestamps
+from htcondor_medic.logs import idle_slots, routine, timestamps, tools
 from htcondor_medic.logs.attempts import Key
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.history import LogHistory
@@ -75,6 +75,7 @@ class SavedScanner(Scanner):
         self._scanned = None
         if stamp := timestamps.read(text[text.rfind("\n", 0, -1) + 1 :][:80]):
             self.last = stamp if stamp.dated else self._in_its_year(stamp)
+        self._note_end(self.writer)
         return count
 
     def _entries_before(self, line: Line) -> list[Line]:
@@ -87,7 +88,10 @@ class SavedScanner(Scanner):
         self.history.entries_before = self._entries_before
         known = self._handle(entry, source, number, stamp)
         self._recent.append((number, entry))
-        if stamp is None and (event := EVENT.match(entry)):
+        if stamp:
+            self._note_end(self.writer)
+        elif event := EVENT.match(entry):
+            self._note_end("job")
             job = f"{int(event['cluster'])}.{abs(int(event['proc']))}"
             line = Line(entry, f"{self.origin}:job", source, number, *self.last[:2], job, "job")
             event_log.read_event(self.jobs, line, int(entry[:3]), entry[event.end() + 1 :])
@@ -100,6 +104,17 @@ class SavedScanner(Scanner):
             line = Line(entry, self.dag.log, source, number, *self.last[:2], None, DAGMAN)
             known |= self.dag.read(line, words_of(entry))
         return known
+
+    def enter_error(self, error: str, tool: str, quote: Quote) -> bool:
+        """Like `enter`, for the whole error of a tool."""
+        line = Line(error, f"{self.origin}:{None}", quote.source, quote.number, *self.last[:2], None, None)
+        return tools.read_pasted(self.history, line, tool)
+
+    def _note_end(self, writer: str | None) -> None:
+        """Records how far that writer's log goes. A file may have several logs, in any order."""
+        if self.last.time is not None:
+            log, ends = f"{self.origin}:{writer}", self.history.ends
+            ends[log] = max(self.last.time, ends.get(log, 0))
 
     def scan_dagman(self, text: str, source: str, first: int) -> int:
         """Like `scan`, but reads every line, since any of them may be the error that a DAG's answer quotes."""
@@ -119,6 +134,7 @@ class SavedScanner(Scanner):
             number, counted = number + text.count("\n", counted, start), start
             entry = " ".join(_WHOLE_EVENT.match(text, start, start + MAX_LINE)[0].split())  # type: ignore[index]
             self.enter(entry, source, number, None if event[1] else timestamps.read(entry))
+        self._note_end("job")
         for _, job in waiting:
             self.jobs.submitted.add(*job_order(job))
         return number - first + 1 + text.count("\n", counted) - 1

@@ -79,7 +79,16 @@ FAULT = Fault(
         "CutShort": Cause(
             "Jobs match slots on {host}, but only a part of each claim request gets from the schedd to the startd.",
             "Look for a firewall, a NAT or an MTU mismatch on the way to {host} that drops large packets. If the"
-            " MasterLog there shows the startd restarting, it dies on the request.",
+            " MasterLog there shows the startd restarting, it dies on the request. If the StartLog says PERMISSION"
+            " DENIED, it denies the schedd.",
+        ),
+        "ConnectionClosed": Cause(
+            "Jobs match slots on {host}, but each claim request ends with a closed connection and no answer. Either"
+            " the startd denies the schedd, or a firewall or a NAT drops a part of the request; in the SchedLog both"
+            " look the same.",
+            "Read the StartLog on {host} at those times. If it says PERMISSION DENIED, add the schedd to ALLOW_DAEMON"
+            " there (ALLOW_WRITE on old versions). If it cannot read the request, or has nothing, look for a firewall,"
+            " a NAT or an MTU mismatch on the way.",
         ),
         "ProtocolMismatch": Cause(
             "The startd on {host} receives each claim request, but cannot read the end of it.",
@@ -242,14 +251,26 @@ def _keeps_refusing(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
-    for failures in saved_failures(seen[SAVED_LOGS], FAULT):
+    found = saved_failures(seen[SAVED_LOGS], FAULT)
+    closing = [failures for failures in found if _may_be_denied(failures)]
+    for failures in found:
         if all(one.cause == "CutShort" and one.count == 1 and one.log.endswith(":startd") for one in failures.series):
             continue  # a startd also says this when a shadow is killed in the middle of any other command
         # A host that closes refuses one more job on each of its claims.
         is_closing = failures.cause == "ActivationRefused" and all(one.times == 1 for one in failures.jobs.values())
         if not _only_refusals(failures) or (not is_closing and any(series.conclusive for series in failures.series)):
             facts = failures.facts
-            yield failures.symptom(also=[_startds_reason(facts), _flocked(facts.get("pool"))])
+            also, cause = [_startds_reason(facts), _flocked(facts.get("pool"))], None
+            if _may_be_denied(failures):
+                cause = "ConnectionClosed"
+                also.append(f"{len(closing):,} hosts do this, so look at what they share." if closing[1:] else "")
+            yield failures.symptom(cause=cause, also=also)
+
+
+def _may_be_denied(failures: HostFailures) -> bool:
+    """Whether only the schedd shows the requests cut short, and with no wait for the startd's timeout before that."""
+    is_quick = "was_slow" not in failures.facts
+    return failures.cause == "CutShort" and is_quick and all(one.writer != "startd" for one in failures.series)
 
 
 def _only_refusals(failures: HostFailures) -> bool:
@@ -277,11 +298,17 @@ def _fail(history: LogHistory, line: Line, cause: str, found: dict[str, str], ho
     address, job = parse_address(found.get("address", "")), found.get("job") or line.job
     facts = {"pool": history.notes.recall(line, _MATCHED) or "", "refusal": found.get("refusal")}
     facts.update({"address": str(address), "ip": address.ip} if address else {})
+    facts["was_slow"] = "yes" if cause == "CutShort" and _follows_a_timeout(history, line) else None
     host = host or history.peer_host(found)
     series = history.failures.record(line, FAULT.name, cause, host, daemon="startd", job=job, facts=facts)
     series.behind_ccb = bool(address and address.brokered)
     series.conclusive |= series.bursts > 1 or (job in series.jobs and series.jobs[job].times > 1)
     return series.key
+
+
+def _follows_a_timeout(history: LogHistory, line: Line) -> bool:
+    """Whether the line comes as long after the last match as a startd waits for the rest of a request."""
+    return _SLOW_REFUSAL <= (history.notes.age(line, _MATCHED) or 0) <= 25
 
 
 def _request_failed(history: LogHistory, line: Line, cause: str, found: dict[str, str]) -> None:
@@ -310,8 +337,7 @@ def _matched(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 @FAULT.log.on(BY_SCHEDD, "Request was NOT accepted", rf"(?: for claim {PEER}{_JOB})?")
 def _not_accepted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    slow = _SLOW_REFUSAL <= (history.notes.age(line, _MATCHED) or 0) <= 25
-    _request_failed(history, line, "CutShort" if slow else "Refused", found)
+    _request_failed(history, line, "CutShort" if _follows_a_timeout(history, line) else "Refused", found)
 
 
 @FAULT.log.on(BY_SCHEDD, "Response problem from startd", rf"(?: when requesting claim {PEER}{_JOB})?")

@@ -82,7 +82,7 @@ class _Judge:
 
     def judge(self, record: JobRecord) -> tuple[Ad, Verdict]:
         ad = self._ad_of(record)
-        job, file_ends = job_id(ad), self._contents.history.end_of(record.log)
+        job, file_ends = job_id(ad), self._contents.history.ends.get(record.log, 0)
         is_log = record.form in (Form.EVENTS, Form.DAGMAN)
         facts = self._facts._replace(now=max(record.time or 0, file_ends if is_log else 0))
         analysis = self._contents.jobs.analyses.get(job) if job_ad.needs_a_slot(ad) else None

@@ -8,34 +8,19 @@ from typing import NamedTuple
 
 from htcondor_medic.facts.hold_reasons import find_reason
 from htcondor_medic.logs.scanner import MAX_LINE
+from htcondor_medic.saved.paste.error_words import OF_A_TOOL, OF_ANY_PROGRAM, STACK
 from htcondor_medic.saved.paste.join_lines import ATTRIBUTE, COMMAND, PastedEntry
 
 MAX_ERRORS = 20
 """Distinct errors that are kept of one file."""
 
-_STACK = r"(?:AUTHENTICATE|SECMAN|CEDAR|SCHEDD|QMGMT|FS|TOKEN|SCITOKENS|KERBEROS|SSL|GSI|DCSchedd::\w+):\d{1,4}:"
-_OF_A_TOOL = re.compile(
-    r"(?:(?:condor_\w{1,20}: )?(?:ERROR|Error):? )?"
-    r"(?:Can't find address(?:es)? (?:of|for)|cannot get address of schedd|Collector has no record of"
-    r"|Extra Info: You probably saw|Unable to locate (?:local|remote) (?:schedd|daemon)"
-    r"|Failed to (?:connect to (?:local )?queue manager|commit job submission|create (?:proc|cluster)\b"
-    r"|process job credential|parse command file|open command file|queue job\b)"
-    r"|on Line \d{1,9} of |Submit requirement \S+ |store_cred\b|The credmon did not|Number of submitted jobs would"
-    r"|Couldn't (?:find/\w+ all jobs|contact the condor_collector)|Queue transaction failed"
-    r"|Failed to set attribute \"|Unable to fetch job ad|\"\S{1,300}\" already exists"
-    rf"|File specified in CONDOR_CONFIG|Neither the environment variable CONDOR_CONFIG|{_STACK})"
-    r"|-- (?:Failed to fetch ads|Parse error in constraint)|Error: communication error"
-    r"|[\w.]{0,60}HTCondor\w{0,20}(?:Error|Exception): |^condor_\w{1,20}: "
-)
-"""Words that only HTCondor's tools print."""
-_OF_ANY_PROGRAM = re.compile(r"(?:ERROR|Error)(?::|$)")
 _AFTER_A_COMMAND = re.compile(
     r"\b(?:ERROR\b|Error:)|\bJob \d+\.\d+ not (?:found|held|running)|Permission denied|command not found"
     r"|\b(?:Failed|Unable) to |\bCan't "
 )
 _SUBMITTING = re.compile(r"Submitting job\(s\)\.*")
 _GOES_ON = re.compile(
-    rf"Extra Info:|Number of submitted|Couldn't find/|Can't send|'; BAIL|Queue transaction failed|{_STACK}"
+    rf"Extra Info:|Number of submitted|Couldn't find/|Can't send|'; BAIL|Queue transaction failed|{STACK}"
     r"|ERROR: (?:Failed to (?:parse|queue|set)|\"\S+\" already exists)"
 )
 _ABOUT_JOBS = re.compile(r"^\d+\.\d+ |-- Schedd:|HOLD_REASON|Hold ?[Rr]eason|Error from ")
@@ -58,7 +43,7 @@ def marked(entries: Iterable[PastedEntry]) -> Iterator[Marked]:
     for entry in entries:
         if error and not entry.stamped and _goes_on(error.entry.text, entry):
             text = f"{error.entry.text} {entry.text}"[:MAX_LINE]
-            is_of_a_tool = error.is_of_a_tool or bool(_OF_A_TOOL.search(entry.text))
+            is_of_a_tool = error.is_of_a_tool or bool(OF_A_TOOL.search(entry.text))
             error = error._replace(entry=error.entry._replace(text=text), is_of_a_tool=is_of_a_tool)
             continue
         yield from [error] if error else []
@@ -90,15 +75,10 @@ def _start_of_error(entry: PastedEntry, *, is_output: bool) -> tuple[int | None,
     if entry.stamped or ATTRIBUTE.match(text) or (entry.is_prose and not text.startswith("ERROR: ")):
         return None, False
     is_about_jobs = bool(_ABOUT_JOBS.search(text)) or find_reason(text) is not None
-    own = _OF_A_TOOL.match(text) if is_about_jobs else _OF_A_TOOL.search(text)
-    if (
-        own
-        and own.start()
-        and not _OF_ANY_PROGRAM.match(own[0])
-        and (not is_output or "WARNING" in text[: own.start()])
-    ):
+    own = OF_A_TOOL.match(text) if is_about_jobs else OF_A_TOOL.search(text)
+    if own and own.start() and not OF_ANY_PROGRAM.match(own[0]) and (not is_output or "WARNING" in text[: own.start()]):
         own = None  # the same words also end warnings, and daemons' own messages
-    other = _AFTER_A_COMMAND.search(text) if is_output and not is_about_jobs else _OF_ANY_PROGRAM.match(text)
+    other = _AFTER_A_COMMAND.search(text) if is_output and not is_about_jobs else OF_ANY_PROGRAM.match(text)
     start = min((found.start() for found in (own, other) if found), default=None)
     return start, bool(own or _SUBMITTING.search(text))
 

@@ -121,9 +121,12 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
         for (marked, stamp), writer in zip(excerpt, [writers[0] or opening, *writers[1:]]):
             entry = marked.entry._replace(number=first + marked.entry.number - 1)
             quote, known = Quote(source, entry.number, entry.text[:800], None), False
-            if writer or (marked.is_error and marked.tool):
+            is_of_a_tool = marked.is_error and (marked.tool or (marked.is_of_a_tool and scanner.last.time is not None))
+            if writer or is_of_a_tool:
                 scanner.writer = None if writer in (None, "tool") else writer
-            if entry.stamped or not (entry.is_prose or ATTRIBUTE.match(entry.text)):
+            if marked.is_error and not scanner.writer and scanner.enter_error(entry.text, marked.tool, quote):
+                known = True
+            elif entry.stamped or not (entry.is_prose or ATTRIBUTE.match(entry.text)):
                 known = scanner.enter(entry.text, source, entry.number, stamp)
                 recognised = recognised or _is_htcondors(entry, known=known, has_writer=bool(writer))
             is_of_a_daemon = scanner.writer and scanner.last.time is None  # its log has lost its times

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from htcondor_medic.logs import timestamps
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex
 from htcondor_medic.saved import prose
+from htcondor_medic.saved.paste.error_words import OF_A_TOOL, OF_ANY_PROGRAM
 from htcondor_medic.saved.paste.word_breaks import Cuts
 
 COMMAND = (
@@ -173,6 +174,9 @@ def _opens(row: _Row, run: list[_Row]) -> bool:
         return not run[0].stamped and (not row.text[0].islower() or bool(ATTRIBUTE.match(run[0].text)))
     if _PREFIX.match(row.text):
         return len(run) > 1 or not run[0].stamped or len(run[0].text) > 60
+    is_apart = not run[0].stamped and (row.number - run[-1].number > 1 or run[-1].width < _NARROWEST)
+    if is_apart and (OF_A_TOOL.match(row.text) or OF_ANY_PROGRAM.match(row.text)):
+        return True
     return bool(_OPENER.match(row.text) or ("Log" in row.text and LOG_NAME.search(row.text, 0, 300)))
 
 
