@@ -99,17 +99,18 @@ def _fault(name: str, pool: str | None) -> int:
 def _slots(name: str, pool: str | None, faults: Sequence[str]) -> int:
     import difflib
 
-    from htcondor_medic.explain.slots import explain_slots, find_slots, local_findings
+    from htcondor_medic.explain.slots import explain_slots, find_slots, host_sections, local_findings
 
     try:
         config = Config.load()
         slots = find_slots(client_for(config), pool, name)
-        if not slots:
+        of_hosts = host_sections(config, pool, name, slots, time.time())
+        if not (slots or of_hosts):
             raise MedicError("the collector has no slot or host of that name")
     except MedicError as error:
         hint = "".join(f". Did you mean {fault}?" for fault in difflib.get_close_matches(name, faults, 1))
         raise MedicError(f'"{name}" is no job id and no fault, and {error}{hint}') from None
-    click.echo(to_text(explain_slots(slots, local_findings(config, slots)), time.time(), _width()))
+    click.echo(to_text(explain_slots(slots, local_findings(config, slots), of_hosts), time.time(), _width()))
     return 0
 
 

@@ -42,6 +42,12 @@ def safe(text: str, limit: int = 600) -> str:
     return shorten(printable(redact(text[: limit + 4000])), limit)
 
 
+def safe_error(text: str, limit: int) -> str:
+    """As `safe`, for an error message. A long one loses its middle, since its cause comes last."""
+    whole, head = safe(text, 20_000), limit // 3
+    return whole if len(whole) <= limit else f"{whole[:head]} ... {whole[head + 5 - limit :]}"
+
+
 def safe_name(name: str, limit: int = 255) -> str:
     """The name of a host, a slot or a daemon. It is no secret, even if it looks like a key."""
     return shorten(printable(name), limit)

@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import shlex
+from dataclasses import replace
 
 import classad2
 import pytest
@@ -26,7 +27,7 @@ from htcondor_medic.condor.clauses import clauses_of
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts.matchmaking import Matchmaking
-from htcondor_medic.model import Advice, Finding, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Who
 from htcondor_medic.store.conditions import StoredConditions
 from tests.unit.from_ads import answers_from_ads
 
@@ -168,6 +169,14 @@ def test_a_quarantined_machine_gives_its_reason():
     assert verdict.who is Who.ADMIN and "ep1 is in quarantine. BlackHole: Jobs fail on ep1." in verdict.reason
 
 
+def test_a_free_slot_on_a_host_that_refuses_claims_is_no_mystery():
+    lines = tuple(Evidence("SchedLog", 1, text) for text in ("(1.0) failed", "(57.0) failed", "10.0.3.7 failed"))
+    refusing = Finding("ClaimFailure", "Refused", "ep1", "Claims fail.", Advice(Who.ADMIN, "Look."), evidence=lines)
+    verdict = idle(findings=[refusing])
+    assert (verdict.diagnosis, verdict.evidence) == ("ClaimFailure", (lines[0], lines[2]))
+    assert idle(findings=[replace(refusing, host="ep2")]).diagnosis == "Unexplained"
+
+
 def test_a_job_that_names_a_lost_host_is_not_its_owners_problem():
     gone = [Finding("HostGone", "Silent", "ep2", "ep2 has gone.", Advice(Who.ADMIN, "Look."))]
     assert idle('Requirements = TARGET.Machine == "ep2"', findings=gone).diagnosis == "HostGone"
@@ -224,6 +233,7 @@ MISSING_INPUT = {"HoldReasonCode": 13, "HoldReason": "reading from file /home/in
         pytest.param(job(4, ExitCode=1, JobCurrentStartDate=LONG_AGO), "Failed", id="started before it broke"),
         pytest.param(job(5, **MISSING_INPUT), "Held", id="its input is missing"),
         pytest.param(job(5, HoldReasonCode=1), "Held", id="held by hand"),
+        *(pytest.param(job(5, HoldReasonCode=code), "Held", id=f"its own hold {code}") for code in (3, 4, 20, 33, 34)),
     ],
 )
 def test_a_black_hole_explains_only_the_jobs_that_it_failed(ad, diagnosis):

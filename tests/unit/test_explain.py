@@ -5,14 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.conditions import rules
+from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.master import has_ever_run
 from htcondor_medic.errors import MedicError
-from htcondor_medic.explain.fault import describe_fault
+from htcondor_medic.explain.fault import describe_fault, find_reporters
 from htcondor_medic.explain.inquiry import Inquiry
 from htcondor_medic.explain.jobs import MAX_SECTIONS, explain_jobs
 from htcondor_medic.explain.render import to_text
 from htcondor_medic.explain.slots import SLOT_ATTRIBUTES, explain_slots
 from htcondor_medic.faults.catalog import FAULTS, who_acts
-from htcondor_medic.model import Advice, Evidence, Finding, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Status, Who
+from htcondor_medic.run import host_check
 from tests.unit.from_ads import answers_from_ads
 
 NOW = 1_800_000_000
@@ -122,3 +125,21 @@ def test_no_job_ad_can_break_the_text_or_steer_the_terminal(ads, status):
 def test_no_slot_ad_can_either(ad):
     text = to_text(explain_slots([ad], []), NOW)
     assert "Next step:" in text and text.replace("\n", "").isprintable()
+
+
+def test_a_fault_that_only_the_watcher_reports_is_found():
+    class Collector:
+        def ads(self, kind, attributes, constraint, at):
+            return [{"Name": "medic-watcher@cm"}] if kind == "Generic" else []
+
+    assert "reported by medic-watcher@cm" in describe_fault(
+        FAULTS["HostGone"], find_reporters(Collector(), None, "HostGone")
+    )
+
+
+def test_a_host_on_which_no_master_has_run_is_not_critical(tmp_path):
+    config = Config({"MASTER_LOG": str(tmp_path / "MasterLog"), "LOCK": str(tmp_path)})
+    report = host_check.fresh(config)
+    assert report.status is Status.UNKNOWN and "has ever run" in report.unchecked[0].why
+    (tmp_path / "MasterLog.old").touch()
+    assert has_ever_run(config)

@@ -9,7 +9,7 @@ import signal
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.model import Advice, Evidence, Who
-from htcondor_medic.text import counted, date_and_time, duration, safe
+from htcondor_medic.text import counted, date_and_time, duration, safe, safe_error
 
 STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
 """The resources that have a cause of their own."""
@@ -51,11 +51,8 @@ def times(count: int) -> str:
 
 
 def quoted(text: str, limit: int = 400) -> str:
-    """Someone else's text, to stand at the end of a sentence. A long one loses its middle, since causes come last."""
-    whole = safe(text.strip(), 20_000).rstrip(".")
-    head = limit // 3
-    shown = whole if len(whole) <= limit else f"{whole[:head]} ... {whole[head - limit :]}"
-    return f'"{shown}".'
+    """Someone else's text, to stand at the end of a sentence."""
+    return f'"{safe_error(text.strip(), limit).rstrip(".")}".'
 
 
 def without_numbers(text: str) -> str:

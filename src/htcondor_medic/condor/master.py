@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +39,18 @@ def children(config: Config, address: str | None = None) -> dict[str, Child]:
     with tempfile.TemporaryDirectory() as directory:  # the tool finds a master only by its address file
         Path(directory, ".master_address").write_text(f"{address}\n")
         return parse(ByTools(config).run("condor_who", "-quick", "-logdir", directory))
+
+
+def has_ever_run(config: Config) -> bool:
+    """Whether a master has left a log, a lock or an address on this host. True if that cannot be seen."""
+    own = config.of("master")
+    paths = [own.get(knob) for knob in ("MASTER_LOG", "MASTER_INSTANCE_LOCK", "MASTER_ADDRESS_FILE")]
+    for path in (*paths, f"{paths[0]}.old", f"{own.get('LOCK')}/InstanceLock"):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            with contextlib.suppress(PermissionError):
+                os.lstat(path)
+            return True
+    return paths[0].upper() == "SYSLOG" or own.evaluate("LOG_TO_SYSLOG") is True
 
 
 def parse(output: str) -> dict[str, Child]:

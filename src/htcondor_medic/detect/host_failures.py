@@ -19,7 +19,7 @@ from htcondor_medic.model import MAX_EVIDENCE, Evidence, FindingFields, Symptom,
 from htcondor_medic.observe.execute_points import ExecutePoint
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.schedd import Schedd
-from htcondor_medic.text import date_and_time, duration, safe
+from htcondor_medic.text import date_and_time, duration, safe_error
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -122,7 +122,7 @@ class HostFailures:
         from_logs["jobs"] = tuple(sorted(from_logs["jobs"], key=job_order))
         known = {**own_address(seen_by), **self.facts, **(facts or {})}
         finding = self.fault.finding(cause or self.cause, self.host, known, also=sentences, **from_logs)
-        return Symptom(finding, self.subject, error=safe(error, 240))
+        return Symptom(finding, self.subject, error=safe_error(error, 240))
 
     def _timeline(self) -> tuple[Evidence, ...]:
         """Each log's first and last lines, in the order in which they really happened."""

@@ -16,6 +16,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.connect import client_for
 from htcondor_medic.condor.daemons import Daemon, local_daemon
 from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.condor.master import has_ever_run
 from htcondor_medic.condor.ports import Reachability, probe_port
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.explain.collector import ask_collector
@@ -39,16 +40,22 @@ class ScheddFailure(MedicError):
 
 
 def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
+    """The schedd of that name, or else this host's, or else the pool's only one."""
     client, name = client_for(config), name or config.get("SCHEDD_HOST")
     if not name:
         if found := local_daemon(config, "schedd"):
             return Source(client, config, found, collector=pool)
-        if "SCHEDD" in map(str.upper, config.of("master").words("DAEMON_LIST")) and config.get("SCHEDD_ADDRESS_FILE"):
+        if (
+            "SCHEDD" in map(str.upper, config.of("master").words("DAEMON_LIST"))
+            and config.get("SCHEDD_ADDRESS_FILE")
+            and has_ever_run(config)
+        ):
             raise _down(config, pool, config.get("FULL_HOSTNAME"))
-        raise MedicError("this host has no schedd; to ask another, give its name")
-    constraint = any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]'))
+    constraint = any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]')) if name else "true"
     ads = ask_collector(client, pool, "Schedd", ["Name", "MyAddress", "CondorVersion"], constraint)
     ads = [ad for ad in ads if string(ad, "Name").lower() == name.lower()] or ads
+    if len(ads) != 1 and not name:
+        raise MedicError(f"this host has no schedd, and the pool has {len(ads) or 'none'}; to ask one, give its name")
     if len(ads) != 1:
         raise MedicError(f"the collector knows {'more than one' if ads else 'no'} schedd called {name}")
     schedd = Daemon(*(string(ads[0], attribute) for attribute in ("MyAddress", "Name", "CondorVersion")))

@@ -18,6 +18,7 @@ from htcondor_medic.logs.attempts import Attempt, Failure
 from htcondor_medic.logs.history import Eviction, LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SHADOW, BY_STARTER, IN_EVENT_LOG, JOB_PREFIX
+from htcondor_medic.logs.notes import Topic
 from htcondor_medic.model import Blame, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
@@ -47,6 +48,11 @@ FAULT = Fault(
             "Fix the job if the error is about its own files. If not, ask the admin to read the StarterLog on {host}.",
             Who.OWNER,
         ),
+        "UnreadableProxy": Cause(
+            "The job keeps going back to Idle, because its shadow cannot read its proxy file (x509userproxy).",
+            "Make a new proxy at that path on the access point, as with voms-proxy-init. The job then starts.",
+            Who.OWNER,
+        ),
         "ShadowError": Cause(
             "The job keeps going back to Idle on an error in its shadow.",
             "Read the ShadowLog's lines for this job, just before its ERROR.",
@@ -61,6 +67,7 @@ FAULT = Fault(
 )
 
 
+_NO_PROXY: Topic[bool] = Topic("proxy not read")
 _HOLD_FOLLOWS = 30
 """A shadow reports the hold only when the starter has cleaned up."""
 _FROM_STARTER = re.compile(r"Error from (?:starter on )?<?(?P<slot>[^\s:]+)\S* ?")
@@ -78,6 +85,9 @@ def _record(history: LogHistory, line: Line, attempt: Attempt | None, error: str
     host, words = (host_of(slot["slot"]), error[slot.end() :]) if slot else (attempt and attempt.host, error)
     failure = next((how for how, start in _BY_FIRST_WORDS.items() if re.match(start, words)), None)
     cause = failure.value if failure else "StarterError" if slot or by_starter else "ShadowError"
+    if history.notes.recall(line, _NO_PROXY, line.job or "", within=_HOLD_FOLLOWS):  # its error does not name that
+        history.failures.record(line, FAULT.name, "UnreadableProxy", None, job=line.job, attempt=attempt)
+        return
     earlier = [series for series in history.failures.of_job(line.log, line.job or "") if series.fault == FAULT.name]
     if earlier and not error.strip(". "):  # the words were left out of a paste, or are gone from the job's ad
         latest = max(earlier, key=lambda series: series.burst_order)
@@ -132,6 +142,11 @@ def _aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
     elif abort.daemon == "starter" and re.search("[Ff]ile transfer|transfer files", abort.error):
         cause = "NoConnectionBack" if "initiate" in abort.error else "StarterError"
         history.failures.record(line, FAULT.name, cause, None)
+
+
+@FAULT.log.on(BY_SHADOW, "ReliSock::put_x509_delegation(): delegation failed: Failed to read proxy file")
+def _no_proxy(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    history.notes.remember(line, _NO_PROXY, True, line.job or "")
 
 
 @exits.on_crash(FAULT.log)

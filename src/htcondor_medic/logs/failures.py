@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from htcondor_medic.logs.attempts import Attempt
 from htcondor_medic.logs.line import Line
 from htcondor_medic.model import Evidence
-from htcondor_medic.text import safe
+from htcondor_medic.text import safe, safe_error
 
 MAX_SERIES = 1000
 """Of each fault, so that a flood of one cannot push out another."""
@@ -169,7 +169,7 @@ class Failures:
         failures = series.jobs.setdefault(job, JobFailures(first=series.last))
         failures.times, failures.last = failures.times + 1, series.last
         series.open_jobs.add(job)
-        failures.error = safe(error, 200) if error else failures.error
+        failures.error = safe_error(error, 240) if error else failures.error
         self._by_job.setdefault((series.log, job), set()).add(series.key)
 
     def retract(self, key: str | None, job: str | None = None) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER, daemons_with_hooks, has_watcher
 from htcondor_medic.condor.deadline import gather
+from htcondor_medic.condor.master import has_ever_run
 from htcondor_medic.detect.fault import Fault
 from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.errors import MedicError, describe
@@ -32,10 +33,14 @@ from htcondor_medic.text import duration
 DEADLINE = 27
 _COLLECTOR_TIMEOUT = 5
 _WATCHERS = "the watchers"
+_NO_MASTER = "no condor_master has ever run here; on a login host, use cq and condor_medic pool, or else start HTCondor"
+_NEVER_RAN = Report((), (Unchecked("this host", _NO_MASTER),))
 
 
 def fresh(config: Config) -> Report:
     """The daemons are checked at the same time, since a hung schedd stalls the startd too."""
+    if not has_ever_run(config):
+        return _NEVER_RAN
     daemons = daemons_with_hooks(config)
     calls: dict[str, Callable[[], Report | Watchers]] = {_name(one): partial(_check, one) for one in daemons}
     calls["the master"] = partial(_check_master, config, alone=not daemons)
@@ -56,6 +61,8 @@ def fresh(config: Config) -> Report:
 
 def cached(config: Config, now: float) -> tuple[Report, float]:
     """The report, and the time of the oldest pass in it. A verdict that is out of date is unknown."""
+    if not has_ever_run(config):
+        return _NEVER_RAN, 0
     daemons = [*daemons_with_hooks(config), *([config.of(WATCHER)] if has_watcher(config) else [])]
     verdicts = [_last_verdict(daemon, now) for daemon in daemons]
     nothing = Report((), (Unchecked("this host", "it has neither a startd, a schedd nor a watcher, and so no hook"),))

@@ -175,6 +175,8 @@ class FreeSlot(NamedTuple):
     """Of all those slots."""
     is_time_known: bool = True
     """If not, it may have been free for longer."""
+    hosts: Sequence[str] = ()
+    """Those of all the free slots, unless they are many."""
 
 
 class Lack(NamedTuple):

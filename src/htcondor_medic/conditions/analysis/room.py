@@ -35,7 +35,8 @@ def free_slot(candidates: SlotSet, slots: Slots) -> FreeSlot | None:
         row, weight = slots.now.rows[index], min(slots.now.pick(numbers("SlotWeight"), candidates))
         is_time_known = "numdynamicslotstime" in row or not is_full(index)
         found = FreeSlot(string(row, "name"), free_since(index), is_full(index), weight, is_time_known)
-        slots.remembered["free", candidates] = found
+        hosts = sorted(slots.hosts(candidates))
+        slots.remembered["free", candidates] = found._replace(hosts=hosts if len(hosts) <= MAX_HOSTS else ())
     return slots.remembered.get(("free", candidates))
 
 

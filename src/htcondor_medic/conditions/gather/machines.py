@@ -20,6 +20,7 @@ from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.clauses import reads
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError
+from htcondor_medic.model import Reach
 from htcondor_medic.settings import NODE_REASON
 
 SAMPLE = 50
@@ -70,7 +71,10 @@ def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
 
 
 def slot_faults() -> SlotFaults:
-    return SlotFaults(["NodeUnhealthy"], ["DiskFull"])
+    """The table of faults is slow to import, and most of the time no slot has a fault."""
+    from htcondor_medic.faults.catalog import names_with
+
+    return SlotFaults(names_with(Reach.CLOSED_HOST), names_with(Reach.FULL_DISK))
 
 
 def _referred_to(job: Job) -> list[str]:

@@ -137,4 +137,5 @@ RULES: tuple[Rule, ...] = (
     waiting.new,
     limits.uploads,
     limits.fair_share,
+    faults.free_only_on_faulty_hosts,
 )

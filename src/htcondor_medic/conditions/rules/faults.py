@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,9 +14,9 @@ from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_acti
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.conditions.words import cite, ending, last_host
 from htcondor_medic.facts import holds
-from htcondor_medic.model import Advice, Finding, Reach, Status, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Reach, Status, Who
 from htcondor_medic.reports.entries import worst_in
-from htcondor_medic.text import safe
+from htcondor_medic.text import safe, some
 
 READS = holds.ATTRIBUTES
 
@@ -41,7 +42,16 @@ def explains_by_host(finding: Finding) -> bool:
 
 def explains_unmarked_jobs(finding: Finding) -> bool:
     """Whether it explains jobs that do not have it in their own ads."""
-    return explains_by_host(finding) or reach_of(finding) in (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR)
+    of_all = (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR)
+    return explains_by_host(finding) or reach_of(finding) in of_all or _fails_starts(finding)
+
+
+def _fails_starts(finding: Finding) -> bool:
+    """Whether its host takes matches, and jobs then do not start there."""
+    from htcondor_medic.faults.catalog import FAULTS
+
+    is_of_starts = finding.fault in FAULTS and FAULTS[finding.fault].ends_on_success and finding.advice.who is Who.ADMIN
+    return bool(finding.host) and (is_of_starts or explains_by_host(finding))
 
 
 def has_no_collector(finding: Finding) -> bool:
@@ -65,7 +75,7 @@ def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
         advice=Advice.parse(
             facts.who_acts(fault, cause), safe(string(job, "MedicAdvice"), 800) or f"See: condor_medic explain {fault}"
         ),
-        evidence=next((finding.evidence for finding in own), cite(job, "MedicFault", "MedicCause")),
+        evidence=next((_own_lines(finding, job) for finding in own), ()) or cite(job, "MedicFault", "MedicCause"),
         topic=reason,
     )
 
@@ -118,6 +128,23 @@ def on_broken_machines(job: Ad, facts: Facts) -> Verdict | None:
     return _as_verdict(finding, f"No machine takes it now. It fits {finding.host}, which has this fault: ")
 
 
+def free_only_on_faulty_hosts(job: Ad, facts: Facts) -> Verdict | None:
+    """A host on which claims or starts fail goes on advertising free slots."""
+    fit = facts.fits.get(job_id(job))
+    if not (fit and fit.free and fit.free.hosts):
+        return None
+    faulty = {
+        one.host: one
+        for one in facts.findings
+        if not one.resolved and one.host in fit.free.hosts and _fails_starts(one)
+    }
+    if len(faulty) < len(fit.free.hosts):
+        return None
+    finding = faulty[fit.free.hosts[0]]
+    verdict = _as_verdict(finding, f"The only room for it is on {safe(some(list(fit.free.hosts), 3))}. ")
+    return verdict._replace(waiting_helps=None, evidence=_own_lines(finding, job))
+
+
 def needs_lost_host(job: Ad, facts: Facts) -> Verdict | None:
     """A machine that is down has no ad to match, so only a job that names it is known to need it."""
     fit = facts.fits.get(job_id(job))
@@ -158,10 +185,16 @@ def failed_on_black_hole(job: Ad, facts: Facts) -> Verdict | None:
             advice = f"{finding.advice.text} The job's owner can {retry} once {host} is fixed or closed."
             return verdict._replace(
                 advice=Advice(Who.ADMIN, advice, commands.RELEASE() if is_held else ()),
-                evidence=(*cite(job, "LastRemoteHost", "HoldReason"), *verdict.evidence),
+                evidence=(*cite(job, "LastRemoteHost", "HoldReason"), *_own_lines(finding, job)),
                 quiet=not is_held,
             )
     return None
+
+
+def _own_lines(finding: Finding, job: Ad) -> tuple[Evidence, ...]:
+    """The finding's evidence, without the lines that are about other jobs only."""
+    named = ((item, re.findall(r"(?<![\w.:#])\d+\.\d+(?![\w.])", item.text)) for item in finding.evidence)
+    return tuple(item for item, jobs in named if not jobs or job_id(job) in jobs)
 
 
 def _open(facts: Facts, *reaches: Reach) -> Iterator[Finding]:

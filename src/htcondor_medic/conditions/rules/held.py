@@ -13,7 +13,6 @@ from htcondor_medic.conditions.machine_words import submit_line
 from htcondor_medic.conditions.rules import credentials, excesses, start_holds, transfer_holds
 from htcondor_medic.conditions.verdict import Condition, Verdict, held_for
 from htcondor_medic.conditions.words import WAIT, amount, cite, quoted, times, without_numbers
-from htcondor_medic.facts import holds
 from htcondor_medic.facts.holds import Code
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe
@@ -111,11 +110,6 @@ def why_held(job: Ad, facts: Facts) -> Verdict:
     return verdict._replace(
         evidence=(*cite(job, "HoldReasonCode", "HoldReasonSubCode", "HoldReason"), *verdict.evidence)
     )
-
-
-def follows_a_run(job: Ad) -> bool:
-    """Whether the machine of the last run can have caused the hold."""
-    return holds.host_can_have_held(job)
 
 
 def may_be_released(job: Ad) -> bool:

@@ -181,6 +181,9 @@ def _unmet_clause(unmet: Unmet, fit: Fit) -> Verdict:
     if any(origin.attribute == "Requirements" for origin in fit.origins):
         text = f"Change its {some(own)}, or ask the admin." if own else "Check the machines, or that transform."
         return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.OWNER if own else Who.ADMIN, text))
+    if not unmet.correction and {name.lower() for name in unmet.attributes} <= {"machine", "name"}:
+        advice = "If the name is right, that machine is down or has left the pool: ask the admin. If not, fix it."
+        return Verdict(Condition.NO_MATCH, cause, False, reason, Advice(Who.UNKNOWN, advice))
     if not unmet.correction:
         return _no_match(cause, reason, fix)
     step = f"Did you mean {safe(unmet.correction[1], 100)}? Fix requirements in the submit file."

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, job_id
 from htcondor_medic.conditions import machine_words
-from htcondor_medic.conditions.analysis.results import Fit, GpuMismatch, NoResource, Refusal, Relation
+from htcondor_medic.conditions.analysis.results import Fit, GpuMismatch, NoResource, Refusal, Relation, Shortfall, Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.rules.faults import all_closed, lost_hosts
 from htcondor_medic.conditions.rules.unmatched import advice_for, for_machines_seen, hosts_down, reason_for
@@ -31,18 +33,31 @@ def machines_down(job: Ad, facts: Facts) -> Verdict | None:
     fit = facts.fits.get(job_id(job))
     if not (fit and fit.obstacle and facts.pool) or facts.pool.may_grow or facts.pool.incomplete:
         return None
-    down = fit.absent or (hosts_down(facts) if _all_serve_others(fit) else ())
+    down = fit.absent or _down_and_wanted(fit, facts)
     if not down or fit.groups[0].ran_there or isinstance(fit.obstacle, (Closed, NoResource)):
         return None
     hosts, is_one = machine_words.named(down, len(down)), len(down) == 1
     if fit.absent:
         reason = f"Jobs like it ran on {hosts}, which {'is' if is_one else 'are'} down. No machine that is up takes it."
     else:
-        reason = f"{hosts} {'is' if is_one else 'are'} down, and each machine that is up takes only other kinds of job."
+        reason = f"{hosts} {'is' if is_one else 'are'} down, and no machine that is up takes such a job."
     if finding := next((one for one in lost_hosts(facts) if one.host in down), None):
         return Verdict(finding.fault, finding.cause, False, f"{reason} {finding.reason}", finding.advice, topic=reason)
     advice = Advice(Who.ADMIN, f"It can start when HTCondor runs on {hosts} again.")
     return Verdict(Condition.MACHINES_CLOSED, "Down", None, reason, advice, topic=reason)
+
+
+def _down_and_wanted(fit: Fit, facts: Facts) -> list[str]:
+    """Of the hosts that are known to be down: those that the job names, or that are large enough, or else all."""
+    down = hosts_down(facts)
+    if isinstance(fit.mismatch, Unmet):
+        return [host for host in down if re.search(rf'(?i)["@]{re.escape(host)}"', fit.mismatch.clause)]
+    if isinstance(short := fit.mismatch, Shortfall) and not short.given and len(fit.groups[0].obstacles) == 1:
+        sizes = (
+            (one.name, {"Cpus": one.cores, "GPUs": one.gpus}) for lost in lost_hosts(facts) for one in lost.machines
+        )
+        return sorted({name for name, has in sizes if has.get(short.resource, 0) >= short.asked > 0})
+    return down if _all_serve_others(fit) else []
 
 
 def machines_closed(job: Ad, facts: Facts) -> Verdict | None:

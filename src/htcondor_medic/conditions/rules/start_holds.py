@@ -17,7 +17,9 @@ from htcondor_medic.text import safe
 
 READS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "TransferExecutable", "ShouldTransferFiles")
 
-_NO_SUCH_IMAGE = r"(?i)manifest (?:unknown|for \S+ not found)|pull access denied|invalid reference|could not open image"
+_NO_SUCH_IMAGE = (
+    r"(?i)manifest (?:unknown|for \S+ not found)|pull access denied|invalid (?:reference|image)|not open image"
+)
 _IMAGE_NOT_FETCHED = rf"{_NO_SUCH_IMAGE}|(?:download|build|pull|fetch|find)\b[\w ]{{0,40}} image"
 
 
