@@ -122,3 +122,18 @@ def test_a_service_node_that_is_removed_when_its_dag_succeeds_needs_nobody():
     files = sorted(JOBS.glob("25-service.dag.*"))
     assert {answer["diagnosis"] for answer in diagnose(*files)["answers"]} == {"Succeeded"}
     assert run(*files)[1].startswith("MEDIC OK: no faults found")
+
+
+def test_an_analysis_whose_id_is_masked_is_read(tmp_path):
+    (answer,) = answers(tmp_path, (JOBS / "25-ba-drain.txt").read_text().replace("27.000", "XX.000"))
+    assert (answer["diagnosis"], answer["jobs"], answer["command"]) == ("Busy", [], None)
+
+
+def test_a_bare_error_from_a_slot_in_the_sites_own_words_is_quoted(tmp_path):
+    (answer,) = answers(tmp_path, f"Error from {SLOT}: Over the quota of this site\n")
+    assert answer["diagnosis"] == "Held" and "Over the quota" in answer["reason"]
+
+
+def test_an_eviction_for_an_error_is_no_all_clear(tmp_path):
+    log = evicted(60, "Reason: Out of memory").replace("Code 1003", "Code 34")
+    assert run(write(tmp_path, {"job.log": log}))[1].startswith("MEDIC ATTENTION")

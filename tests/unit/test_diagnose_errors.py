@@ -133,3 +133,8 @@ def test_an_error_that_names_no_daemon_is_the_schedds_after_a_command_that_asks_
     assert kind == "ScheddUnresponsive Unknown" and reason.endswith("That is why the removal fails.")
     ((kind, _, _),) = told(diagnose(write(tmp_path, {"paste": f"$ condor_userprio\n{error}"})))
     assert kind == "Unexplained ToolError"
+
+
+def test_an_error_that_another_program_has_logged_counts(tmp_path):
+    log = "2025-03-01 10:00:01,123 condor_submit failed: stderr: ERROR: Can't find address of local schedd\n"
+    assert [kind for kind, _, _ in told(diagnose(write(tmp_path, {"workflow.log": log})))] == ["DaemonDown NoAddress"]

@@ -13,6 +13,7 @@ from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.rules import judge, one_host
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import on_host, quoted, without_numbers
+from htcondor_medic.facts.holds import FIRST_VACATE_CODE
 from htcondor_medic.faults.catalog import who_acts
 from htcondor_medic.model import Advice, Finding, Who
 from htcondor_medic.saved.answers import analysed, fits
@@ -132,7 +133,9 @@ def _with_last_try(verdict: Verdict, ad: Ad) -> Verdict:
     if not (why := string(ad, "VacateReason")):
         return verdict
     reason = f"{verdict.reason} Its last try{on_host(ad)} was ended with: {quoted(why)}"
-    return verdict._replace(reason=reason, topic=verdict.topic + without_numbers(why))
+    is_an_error = 0 < integer(ad, "VacateReasonCode") < FIRST_VACATE_CODE
+    quiet = verdict.quiet and not is_an_error
+    return verdict._replace(reason=reason, topic=verdict.topic + without_numbers(why), quiet=quiet)
 
 
 def _with_restarts(ending: Verdict, ad: Ad, facts: Facts) -> Verdict:

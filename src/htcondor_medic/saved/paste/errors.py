@@ -60,6 +60,14 @@ def marked(entries: Iterable[PastedEntry]) -> Iterator[Marked]:
     yield from [error] if error else []
 
 
+def in_another_log(entry: str) -> str:
+    """A tool's error in an entry that has a time, as a workflow program logs it. Empty if there is none."""
+    for start in re.finditer(rf"\b(?:ERROR|Error): (?!{STACK})", entry[:1000]):
+        if OF_A_TOOL.match(entry, start.start()):
+            return entry[start.start() :]
+    return ""
+
+
 def _command_in(entry: PastedEntry) -> str:
     """The tool that an entry shows being run."""
     if entry.stamped or entry.is_prose:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import click
 
 from htcondor_medic.conditions.words import without_numbers
+from htcondor_medic.facts.hold_reasons import hold_attributes
 from htcondor_medic.logs import timestamps
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.scanner import EVENT, MAX_LINE, MessageIndex, words_of
@@ -57,6 +58,7 @@ _MASKED_EVENT = re.compile(
     rf"\b(0\d\d) \((?!\d+\.-?\d+\.-?\d+\))[^()\n]{{1,40}}\)(?= {{1,4}}(?:{timestamps.STAMP}|.{{0,30}}Job was held))"
 )
 """The start of an event whose job id a person has hidden."""
+_MASKED_ANALYSIS = re.compile(r"(?<!\S)(?!\d+\.\d+:)[^\s>#]\S{0,30}:(?= +(?:Run analysis summary|Job is \w+\.))")
 
 _AS_WRITTEN = re.compile(r"\t|    [A-Z]|\.\.\.$|\w+ = |$")
 """The lines without a timestamp that HTCondor itself writes in numbers."""
@@ -109,6 +111,7 @@ def writer_by_name(text: str) -> str | None:
 def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bool:
     text = _replace(click.unstyle(text), {**_TYPOGRAPHY, **_INVISIBLE})
     text = _MASKED_EVENT.sub(rf"\1 ({NO_ID}.0.0)", text)
+    text = _MASKED_ANALYSIS.sub(f"{NO_ID}.000:", text) if "Run analysis summary" in text else text
     found = _read_tool_output(scanner, tool_output.Text(text, f"{scanner.origin}:tool", source, first))
     recognised = any(found)
     if found.ads and len(text) > _SMALL and not re.search(r"\n\d\d?/\d|\n\d{3} \(", text):
@@ -133,6 +136,9 @@ def _read_paste(scanner: SavedScanner, text: str, source: str, first: int) -> bo
             if marked.is_error and not is_of_a_daemon and (marked.is_of_a_tool or not known):
                 _add_error(scanner, PastedError(entry.text, marked.tool, quote, known))
                 recognised |= marked.is_of_a_tool
+            elif entry.stamped and not (known or scanner.writer) and (error := _logged_error(scanner, entry, quote)):
+                _add_error(scanner, error)
+                recognised = True
             elif not (known or EVENT.match(entry.text) or (scanner.dag and scanner.dag.nodes) or any(found[:2])):
                 recognised |= _add_holds(scanner, entry, quote, is_listing=is_listing)
     return recognised
@@ -143,6 +149,12 @@ def _is_htcondors(entry: PastedEntry, *, known: bool, has_writer: bool) -> bool:
     known = known and ('ERROR "' not in entry.text or " at line " in entry.text)  # other programs write this too
     signs = entry.stamped + known + bool(has_writer and _writer(entry.text)) + _shows_htcondor(entry.text)
     return signs >= 2 and (entry.stamped or known)
+
+
+def _logged_error(scanner: SavedScanner, entry: PastedEntry, quote: Quote) -> PastedError | None:
+    """Reads a tool's error that another program has logged."""
+    text = "" if EVENT.match(entry.text) else errors.in_another_log(entry.text)
+    return PastedError(text, "", quote, scanner.enter_error(text, "", quote)) if text else None
 
 
 def _add_error(scanner: SavedScanner, error: PastedError) -> None:
@@ -156,6 +168,8 @@ def _add_holds(scanner: SavedScanner, entry: PastedEntry, quote: Quote, *, is_li
     if (entry.stamped or ATTRIBUTE.match(words)) and not re.match(r'Hold reason:|"?HoldReason\b', words):
         return False
     holds = list(quoted_holds.holds_in(words, is_prose=entry.is_prose, is_in_listing=is_listing))
+    if not holds and scanner.last.time is None and re.match(r"Error from \S+@\S+: ", words):
+        holds = [hold_attributes(words)]  # beside a log, it may be a stray line of another event
     for hold in holds:
         scanner.jobs.add_quoted_hold(hold, f"{scanner.origin}:tool", quote)
     return bool(holds)
