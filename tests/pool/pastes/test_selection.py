@@ -1,0 +1,140 @@
+"""A command changes the jobs that its answer counts, and no others."""
+
+import sys
+
+from htcondor_medic import commands
+from htcondor_medic.lab.pool import wait_for
+from tests.pool.cq_harness import cq
+from tests.pool.harness import ALICE, BOB
+from tests.pool.pastes.harness import RELEASED, await_status, await_success, paste, pastes, told
+from tests.pool.stuck_jobs.case import SHARED_POOL, UNWANTED, cluster
+
+ONE_CLUSTER_EACH = """
+import htcondor2
+schedd = htcondor2.Schedd()
+for _ in range(600):
+    job = htcondor2.Submit({"executable": "/bin/true", "requirements": "false"})
+    print(f"{schedd.submit(job).cluster()}.0")
+"""
+
+
+def hold(pool, jobs, reason, user=ALICE):
+    pool.run("condor_hold", "-reason", reason, *jobs, user=user)
+
+
+class TestSelection:
+    config, hooks = SHARED_POOL, False
+
+    @pastes(commands.RELEASE)
+    def test_holds_of_one_cluster_that_differ_only_in_their_reason(self, pool):
+        jobs = pool.submit(UNWANTED, count=240)
+        hold(pool, jobs[::2], "paused for the night")
+        hold(pool, jobs[1::4], "DO NOT RUN: would overwrite the results")
+        hold(pool, jobs[3::4], "these overload the file server", user=None)
+
+        answer = told(pool, cluster(jobs), "Held ByOwner", "paused for the night")
+        assert answer["job_count"] == 120
+        assert paste(pool, answer["command"]).changed == dict.fromkeys(jobs[::2], RELEASED)
+        answer = told(pool, cluster(jobs), "Held ByAdmin")
+        assert paste(pool, answer["command"], user=None).changed == dict.fromkeys(jobs[3::4], RELEASED)
+
+    @pastes(commands.RELEASE)
+    def test_the_notes_below_the_table_are_as_exact(self, pool):
+        jobs = pool.submit(UNWANTED, count=1200)
+        hold(pool, jobs[::2], "paused for the night")
+        hold(pool, jobs[1::2], "DO NOT RUN")
+        note = cq(pool, user=ALICE).stdout.partition("paused for the night")[2].partition("DO NOT RUN")[0]
+        (line,) = [line.strip() for line in note.split("\n") if line.strip().startswith("condor_release")]
+        assert paste(pool, line).changed == dict.fromkeys(jobs[::2], RELEASED)
+
+    @pastes(commands.SET_REQUEST, commands.RELEASE)
+    def test_jobs_of_one_cluster_that_need_different_requests(self, pool):
+        jobs = pool.submit(
+            f"{UNWANTED}\nodd = $(Process) % 2\nrequest_memory = $CHOICE(odd,100,1500)\n"
+            "+MemoryUsage = $CHOICE(odd,150,1800)\n"
+            'periodic_hold = MemoryUsage > RequestMemory\nperiodic_hold_reason = "too much memory"',
+            count=240,
+        )
+        await_status(pool, jobs, 5)
+        small, large = (told(pool, cluster(jobs), "Held OverMemory", asked) for asked in ("100 MB", r"1\.5 GB"))
+        assert paste(pool, small["command"]).changed == dict.fromkeys(jobs[::2], {"RequestMemory": 256, **RELEASED})
+        assert paste(pool, large["command"]).changed == dict.fromkeys(jobs[1::2], {"RequestMemory": 4096, **RELEASED})
+
+    @pastes(commands.RELEASE)
+    def test_jobs_that_are_scattered_over_hundreds_of_clusters(self, pool):
+        jobs = pool.run(sys.executable, "-c", ONE_CLUSTER_EACH, user=ALICE).stdout.split()
+        theirs, larger = pool.submit(UNWANTED, count=3, user=BOB), pool.submit(UNWANTED, count=40)
+        paused = [*jobs[:300:3], *jobs[400:], *larger[5:30], larger[33]]
+        hold(pool, paused, "paused for the night")
+        hold(pool, [job for job in jobs + larger if job not in paused], "DO NOT RUN")
+        hold(pool, theirs, "paused for the night", user=BOB)
+
+        answer = told(pool, "", "Held ByOwner", "paused for the night")
+        assert answer["job_count"] == len(paused)
+        assert paste(pool, answer["command"]).changed == dict.fromkeys(paused, RELEASED)
+
+    @pastes(commands.RELEASE)
+    def test_an_answer_about_one_job_leaves_its_like_alone(self, pool):
+        jobs = pool.submit(f"{UNWANTED}\nhold = true", count=3)
+        assert paste(pool, told(pool, jobs[1], "Held Submitted")["command"]).changed == {jobs[1]: RELEASED}
+
+    @pastes(commands.RELEASE)
+    def test_an_answer_about_a_dag_changes_its_node_and_not_the_dag(self, pool):
+        pool.write("work/held.sub", f"executable = /bin/true\n{UNWANTED}\nhold = true\nqueue\n")
+        pool.write("work/held.dag", "JOB A held.sub\n")
+        dag = pool.run("condor_submit_dag", "held.dag", user=ALICE).stdout.split("to cluster ")[1].split(".")[0]
+        (node,) = wait_for(lambda: pool.jobs(f"DAGManJobId == {dag}"), "the node")
+        answer = told(pool, f"{dag}.0", "Held Submitted")
+        assert paste(pool, answer["command"]).changed == {f"{node['ClusterId']}.0": RELEASED}
+
+
+class TestFactories:
+    config, hooks = SHARED_POOL, False
+
+    @pastes(commands.SET_REQUEST)
+    def test_an_edit_reaches_the_jobs_that_are_not_made_yet_and_counts_them(self, pool):
+        jobs = pool.submit("arguments = 0\nrequest_memory = 64000\nmax_materialize = 2", count=5)
+        await_status(pool, jobs[:2], 1)
+        answer = told(pool, cluster(jobs), "TooBig Memory")
+        assert answer["job_count"] == 5
+        assert set(paste(pool, answer["command"]).changed) <= set(jobs)
+        await_success(pool, jobs[-1])
+
+    @pastes(commands.SET_REQUEST)
+    def test_an_edit_spares_future_jobs_that_ask_for_something_else(self, pool):
+        sizes = "large = $(Process) < 2 ? 1 : 0\nrequest_memory = $CHOICE(large,100,64000)"
+        jobs = pool.submit(f"{UNWANTED}\n{sizes}\nmax_materialize = 2", count=4)
+        await_status(pool, jobs[:2], 1)
+        answer = told(pool, cluster(jobs), "TooBig Memory")
+        assert answer["jobs"] == list(paste(pool, answer["command"]).changed) == jobs[:2]
+        pool.run("condor_rm", *jobs[:2])
+        await_status(pool, jobs[2:], 1)
+        assert [pool.job(job)["RequestMemory"] for job in jobs[2:]] == [100, 100]
+
+    @pastes(commands.RELEASE, commands.RESUME_FACTORY)
+    def test_a_paused_factory_and_its_held_jobs_are_released_apart(self, pool):
+        jobs = pool.submit(f"{UNWANTED}\nmax_materialize = 2", count=5)
+        await_status(pool, jobs[:2], 1)
+        hold(pool, [cluster(jobs)], "paused for the night")
+        assert paste(pool, told(pool, cluster(jobs), "Paused Factory")["command"]).changed == {}
+        pool.run("condor_rm", jobs[0])
+        await_status(pool, [jobs[2]], 1)
+
+        hold(pool, [cluster(jobs)], "paused for the night")
+        answer = told(pool, cluster(jobs), "Held ByOwner")
+        assert paste(pool, answer["command"]).changed == dict.fromkeys(jobs[1:3], RELEASED)
+        assert told(pool, cluster(jobs), "Paused Factory")["job_count"] == 2
+
+    @pastes(commands.RESUME_FACTORY)
+    def test_a_paused_factory_that_has_no_job_left_goes_on(self, pool):
+        jobs = pool.submit(f"{UNWANTED}\nmax_materialize = 1", count=3)
+        await_status(pool, jobs[:1], 1)
+        hold(pool, [cluster(jobs)], "paused for the night")
+        pool.run("condor_rm", jobs[0])
+        wait_for(lambda: not pool.job(jobs[0]), "the first job to leave")
+        paste(pool, told(pool, cluster(jobs), "Paused Factory")["command"])
+        await_status(pool, [jobs[1]], 1)
+
+
+class TestFactoriesOn23(TestFactories):
+    version = "23"
