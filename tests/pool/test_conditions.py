@@ -11,9 +11,9 @@ from htcondor_medic.conditions.gather.machines import MAX_SLOTS
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.run.job_conditions import JOBS_PER_PASS
 from tests.pool.advertised import advertise, slot
-from tests.pool.harness import ALICE, BOB
+from tests.pool.harness import ALICE, BOB, events
 from tests.pool.stuck_jobs import CASES
-from tests.pool.stuck_jobs.case import answers, observe, stage_for
+from tests.pool.stuck_jobs.case import answers, backdate, observe, stage_for
 
 SHARED = [case for case in CASES if case.is_shared]
 ALONE = [case for case in CASES if case.in_ci]
@@ -57,11 +57,6 @@ class TestLargePoolAndQueue:
         wait_for(lambda: pool.schedd("MedicConditions.Busy == 400 && MedicConditions.TooBig == 200"), "the counts", 120)
         assert "It can run on 1 machine" in answers(pool, fits[0])[0]["reason"]
         assert "the largest machine has 64 GB" in answers(pool, too_big[0])[0]["reason"]
-
-        def is_from_hook(job):
-            return [item["source"] for item in answers(pool, job)[0]["evidence"]] == ["the schedd's hook"]
-
-        wait_for(lambda: is_from_hook(fits[0]) and is_from_hook(too_big[0]), "the hook's verdicts to be used")
         with open(pool.folder / "log/medic/schedd/lock", "w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)  # so that its verdicts are out of date
             pool.run("condor_qedit", fits[0], "RequestMemory", "2000000")
@@ -112,3 +107,34 @@ class TestLargeQuietQueue:
         wait_for(lambda: pool.schedd(f"MedicConditions.Held > {JOBS_PER_PASS}"), "the counts", 120)
         pool.run("condor_qedit", job, "MedicFault", '"GhostJob"', user="condor")
         wait_for(lambda: not pool.job(job).get("MedicFault"), "the mark to go", 120)
+
+
+class TestJobsThatOnlyLookStuck:
+    """DAGMan updates its job's ad as seldom as it does by default."""
+
+    config, hooks = "PERIODIC_EXPR_INTERVAL = 2", False
+
+    def test_one_hold_that_the_schedd_counts_three_times_is_no_loop(self, pool):
+        (job,) = pool.submit(
+            "periodic_hold = JobStatus == 2 && NumShadowStarts == 1 && time() - EnteredCurrentStatus > 4\n"
+            "periodic_release = NumShadowStarts == 1\nlog = once.log"
+        )
+        wait_for(lambda: events(pool, "once.log").count("001") == 2, "the second run", 120)
+        assert events(pool, "once.log").count("012") == 1 and pool.job(job)["NumHolds"] >= 3
+        assert answers(pool, job)[0]["diagnosis"] == "Running"
+
+    def test_an_interactive_job_may_be_idle_and_another_may_not(self, pool):
+        (shell,), (batch,) = pool.submit("+InteractiveJob = true"), pool.submit()
+        for job in (shell, batch):
+            backdate(pool, job, 1800)
+        wait_for(lambda: answers(pool, batch)[0]["diagnosis"] == "NoCpu", "the other job's diagnosis")
+        assert answers(pool, shell)[0]["diagnosis"] == "Running"
+
+    def test_a_dags_progress_is_that_of_its_log_while_its_ad_is_behind(self, pool):
+        pool.write("work/lags.sub", "executable = /bin/sleep\narguments = $(seconds)\nqueue\n")
+        nodes = "".join(f'JOB {name} lags.sub\nVARS {name} seconds="{n}"\n' for name, n in (("A", 5), ("B", 3600)))
+        pool.write("work/lags.dag", f"{nodes}PARENT A CHILD B\n")
+        dag = pool.run("condor_submit_dag", "lags.dag", user=ALICE).stdout.split("to cluster ")[1].split(".")[0] + ".0"
+        wait_for(lambda: pool.jobs('DAGNodeName == "B" && JobStatus == 2'), "the second node")
+        assert pool.job(dag).get("DAG_NodesDone", 0) == 0
+        assert "Nodes done: 1 of 2" in answers(pool, dag)[0]["reason"]

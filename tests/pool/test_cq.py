@@ -275,16 +275,33 @@ class TestWithFaults:
         assert marked_ids(faulty.run("condor_medic", "q", "-nobatch", "3").stdout) == ["3.1", "3.2"]
         assert faulty.run("condor_medic", "q", "--help").stdout.startswith("Usage: cq")
 
-    @pytest.mark.parametrize("script", [None, '#!/bin/sh\nexec cq "$@"\n'], ids=["link", "wrapper"])
-    def test_it_may_stand_on_the_path_as_condor_q(self, faulty, script):
-        stand_in = faulty.work / "condor_q"
-        if script:
-            faulty.write("work/condor_q", script, 0o755)
+    @pytest.fixture(params=[None, '#!/bin/sh\nexec cq --as-condor-q "$@"\n'], ids=["link", "wrapper"])
+    def stand_in(self, request, faulty):
+        """cq as the first condor_q on PATH. Gives its path, and that PATH."""
+        path = faulty.work / "condor_q"
+        if request.param:
+            faulty.write("work/condor_q", request.param, 0o755)
         else:
-            stand_in.symlink_to(faulty.run("sh", "-c", "command -v cq").stdout.strip())
-        done = faulty.run(stand_in, "-nobatch", "3", PATH=f"{faulty.work}:{faulty.environment['PATH']}")
-        stand_in.unlink()
-        assert marked_ids(done.stdout) == ["3.1", "3.2"] and done.stdout.count("Admin:") == 1
+            path.symlink_to(faulty.run("sh", "-c", "command -v cq").stdout.strip())
+        yield path, f"{faulty.work}:{faulty.environment['PATH']}"
+        path.unlink()
+
+    def test_as_condor_q_it_marks_jobs_on_a_terminal(self, faulty, stand_in):
+        screen = on_terminal(faulty, stand_in[0], "-nobatch", "3", PATH=stand_in[1], NO_COLOR="1")
+        assert marked_ids(screen) == ["3.1", "3.2"] and screen.count("Admin:") == 1
+
+    @pytest.mark.parametrize(
+        "arguments",
+        ["", "-nobatch 3", "-hold", "-global", "-better-analyze 3.1", "-af Owner", "--help", "--version", "-bogus"],
+    )
+    def test_as_condor_q_in_a_pipe_it_is_condor_q_byte_for_byte(self, faulty, stand_in, arguments):
+        def run(program):
+            environment = {**faulty.environment, "PATH": stand_in[1]}
+            line = ["condor_q", *arguments.split()]
+            done = subprocess.run(line, executable=program, env=environment, capture_output=True)
+            return done.returncode, *(re.sub(rb"\d\d:\d\d:\d\d", b"", text) for text in (done.stdout, done.stderr))
+
+        assert run(stand_in[0]) == run(faulty.release / "bin/condor_q")
 
     @pytest.mark.parametrize("trouble", ["echo broken >&2; exit 1", "exec sleep 600", "echo '\"MedicFault\"'; exit"])
     def test_the_listing_prints_though_our_query_fails_or_hangs(self, faulty, trouble):

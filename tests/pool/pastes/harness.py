@@ -93,25 +93,25 @@ def paste(pool, line, *, user=ALICE, status=0):
     """Two held jobs arrive between the answer and the paste, for a command that selects too much to find."""
     _count_as_pasted(line or "")
     late = [job for owner in (ALICE, BOB) for job in pool.submit("hold = true", user=owner)]
-    before = _queue(pool)
+    before = queue(pool)
     output = shell(pool, line, user=user, status=status)
-    after = _queue(pool)
+    after = queue(pool)
     assert all(job in after for job in late)
     pool.run("condor_rm", *late)
     changes = {job: dict(after[job].items() - ad.items()) for job, ad in before.items() if job in after}
     return Pasted({job: change for job, change in changes.items() if change}, output)
 
 
-def paste_without_a_queue(pool, line, *, user=None, status=0):
-    """For a pool whose schedd may not answer. The admin pastes it, unless `user` says otherwise."""
+def paste_without_a_queue(pool, line, *, then_type=""):
+    """For a pool whose schedd may not answer. The admin pastes it."""
     _count_as_pasted(line or "")
-    return shell(pool, line, user=user, status=status)
+    return shell(pool, line, user=None, then_type=then_type)
 
 
-def shell(pool, line, *, user=ALICE, status=0):
+def shell(pool, line, *, user=ALICE, status=0, then_type=""):
     """Runs a line from a directory that has nothing to do with the jobs. Gives its output."""
     path = f"{_htcondor_tool(pool)}:{pool.environment['PATH']}"
-    done = pool.run("env", "-C", "/", "bash", user=user, check=False, stdin=line + "\n", PATH=path)
+    done = pool.run("env", "-C", "/", "bash", "-c", line, user=user, check=False, stdin=then_type, PATH=path)
     assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
     return done.stdout + done.stderr
 
@@ -129,7 +129,7 @@ def _htcondor_tool(pool):
     return directory
 
 
-def _queue(pool):
+def queue(pool):
     names = ",".join(("ClusterId", "ProcId", "JobStatus", *_WATCHED))
     ads = json.loads(pool.run("condor_q", "-allusers", "-json", "-attributes", names).stdout or "[]")
     return {

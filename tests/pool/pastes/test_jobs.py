@@ -10,16 +10,9 @@ from htcondor_medic import commands
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, BOB, report
 from tests.pool.pastes.harness import HELD, RELEASED, await_status, await_success, paste, pastes, told
-from tests.pool.stuck_jobs.case import SHARED_POOL, TRANSFER, UNWANTED, await_running, cluster, script
+from tests.pool.stuck_jobs.case import SHARED_POOL, TRANSFER, UNWANTED, await_running, backdate, cluster, script
 
 GREEDY = f"exec {sys.executable} -c 'import time; x = b\"x\" * 140_000_000; time.sleep(3000)'"
-
-
-def backdate(pool, job, seconds):
-    """Makes a running job's ad say that it started that long ago."""
-    wait_for(lambda: pool.run("condor_q", job, "-af", "JobCurrentStartExecutingDate").stdout[:1].isdigit(), "its start")
-    start = int(time.time()) - seconds
-    pool.run("condor_qedit", job, f"JobCurrentStartDate={start}", f"JobCurrentStartExecutingDate={start}")
 
 
 class TestIdleJobs:

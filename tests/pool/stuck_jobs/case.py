@@ -178,3 +178,10 @@ def slow_link(host):
 
 def await_running(pool, job):
     wait_for(lambda: pool.slots(f'JobId == "{job}" && Activity == "Busy"'), f"job {job} to run")
+
+
+def backdate(pool, job, seconds):
+    """Makes a running job's ad say that it started that long ago."""
+    wait_for(lambda: pool.run("condor_q", job, "-af", "JobCurrentStartExecutingDate").stdout[:1].isdigit(), "its start")
+    start = int(time.time()) - seconds
+    pool.run("condor_qedit", job, f"JobCurrentStartDate={start}", f"JobCurrentStartExecutingDate={start}")

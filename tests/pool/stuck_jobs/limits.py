@@ -176,7 +176,7 @@ CASES = [
         "Paused Factory",
         "Owner",
         False,
-        (r"4\d jobs that the schedd has not made yet", r"condor_release \d+$"),
+        (r"4\d jobs that the schedd has not made yet", "ProcId is undefined"),
     ),
     Case(
         "Its input waits in the transfer queue",
