@@ -73,7 +73,7 @@ from htcondor_medic.explain.schedd import find_schedd
 source = find_schedd(Config.load(), None, None)
 for has_faults in (True, False):
     read = jobs.read_in_groups(source, has_faults=has_faults)
-    print(json.dumps([read.unread, sorted((ad["ClusterId"], ad["JobStatus"], span.size) for ad, span in read.groups)]))
+    print(json.dumps([read.unread, sorted((ad["ClusterId"], ad["JobStatus"], span.size) for ad, span, _ in read.groups)]))
 """
 
 
@@ -97,7 +97,6 @@ class TestGroupingFromAutoclusters:
         assert groups()[2:4] == [[2, 1, 47], [2, 5, 3]]
 
 
-@pytest.mark.slow
 class TestLargeQuietQueue:
     config = "DAEMON_LIST = MASTER COLLECTOR SCHEDD"
 

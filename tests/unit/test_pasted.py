@@ -38,15 +38,15 @@ def templates_of(module):
     return {name: value for name, value in vars(module).items() if isinstance(value, commands.Template)}
 
 
-def is_slow(test):
-    return any(mark.name == "slow" for mark in getattr(test, "pytestmark", ()))
+def is_left_out(test):
+    return any(mark.name == "repeat_on_23" for mark in getattr(test, "pytestmark", ()))
 
 
 def pasted_in_ci():
     modules = (importlib.import_module(one.name) for one in pkgutil.iter_modules(pastes.__path__, "tests.pool.pastes."))
     classes = [value for module in modules for name, value in vars(module).items() if name.startswith("Test")]
-    tests = [getattr(cls, name) for cls in classes if not is_slow(cls) for name in dir(cls) if name.startswith("test_")]
-    return {template for test in tests if not is_slow(test) for template in getattr(test, "templates", ())}
+    tests = [getattr(cls, name) for cls in classes if not is_left_out(cls) for name in dir(cls) if name.startswith("test_")]
+    return {template for test in tests if not is_left_out(test) for template in getattr(test, "templates", ())}
 
 
 def sentences(source):
@@ -86,7 +86,8 @@ def test_every_template_is_printed_and_none_is_made_outside_the_table():
 
 def test_no_message_spells_a_command_that_no_test_runs():
     paths = [path for path in SOURCE.rglob("*.py") if path != SOURCE / "commands.py"]
-    assert [f"{path.relative_to(SOURCE)}: {line}" for path in paths for line in unproven(path.read_text())] == []
+    found = [f"{path.relative_to(SOURCE)}: {line}" for path in paths for line in unproven(path.read_text())]
+    assert not found, "\n".join(found)
 
 
 @pytest.mark.parametrize(
