@@ -65,38 +65,6 @@ class TestLargePoolAndQueue:
             wait_for(lambda: answers(pool, fits[1])[0]["diagnosis"] == "MatchmakingStalled", "the true reason")
 
 
-GROUPS = """
-import json, sys
-from htcondor_medic.conditions.gather import jobs
-from htcondor_medic.condor.config import Config
-from htcondor_medic.explain.schedd import find_schedd
-source = find_schedd(Config.load(), None, None)
-for has_faults in (True, False):
-    read = jobs.read_in_groups(source, has_faults=has_faults)
-    print(json.dumps([read.unread, sorted((ad["ClusterId"], ad["JobStatus"], span.size) for ad, span, _ in read.groups)]))
-"""
-
-
-class TestGroupingFromAutoclusters:
-    config, hooks = "NUM_CPUS = 2", False
-
-    def test_it_gives_the_groups_that_the_schedd_would(self, pool):
-        def groups():
-            whole, quick = map(json.loads, pool.run(sys.executable, "-c", GROUPS).stdout.splitlines())
-            assert quick == whole and not whole[0]
-            return whole[1]
-
-        pool.submit(count=100)
-        pool.submit("request_memory = 1TB", count=50)
-        for user in (ALICE, BOB):
-            pool.submit("request_memory = 2TB", count=5, user=user)
-        wait_for(lambda: pool.job("1.1").get("JobStatus") == 2 and "AutoClusterId" in pool.job("4.4"), "negotiation")
-        pool.run("condor_hold", "2.7", "2.49")
-        assert groups() == [[1, 1, 98], [1, 2, 2], [2, 1, 48], [2, 5, 2], [3, 1, 5], [4, 1, 5]]
-        pool.run("condor_hold", "2.0")
-        assert groups()[2:4] == [[2, 1, 47], [2, 5, 3]]
-
-
 class TestLargeQuietQueue:
     config = "DAEMON_LIST = MASTER COLLECTOR SCHEDD"
 

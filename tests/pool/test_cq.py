@@ -324,8 +324,12 @@ class TestManyMarkedJobs:
         pool.run("condor_hold", "3.1", "3.4", "3.8", user=BOB)
         held = [*(f"2.{proc}" for proc in range(600)), "3.1", "3.4", "3.8"]
 
-        assert [label for _, label in marks(cq(pool).stdout)] == ["Held (600 jobs)", "Held (3 jobs)"]
-        assert marked_ids(cq(pool, "-nobatch").stdout) == held
+        def listing(arguments="", user=None):
+            """On a busy machine, cq may print the table before its own query is answered."""
+            return wait_for(lambda: "Held (" in (text := cq(pool, arguments, user).stdout) and text, "the notes")
+
+        assert [label for _, label in marks(listing())] == ["Held (600 jobs)", "Held (3 jobs)"]
+        assert marked_ids(listing("-nobatch")) == held
         assert sorted(cq(pool, "--stuck -af:j Owner").stdout.split()[::2]) == sorted(held)
-        own = cq(pool, user=ALICE).stdout
+        own = listing(user=ALICE)
         assert "Held (Submitted)  600 jobs (2.0-599)" in own and "ByOwner" not in own

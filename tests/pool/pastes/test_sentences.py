@@ -14,6 +14,7 @@ from tests.pool.pastes.harness import paste_without_a_queue, pastes, queue, shel
 
 ONLY_READ = {
     "cq --why": ("", "Held"),
+    "cq -help": ("", "Usage"),
     "condor_medic check": ("", "MEDIC"),
     "condor_medic explain": ("GhostJob", "GhostJob"),
     "condor_medic history": ("", "incident"),
@@ -22,6 +23,7 @@ ONLY_READ = {
     "condor_medic silence --list": ("", "silence"),
     "condor_config_val -v": ("START", "START = "),
     "condor_ping -verbose": ("WRITE", "Authorized"),
+    "condor_q -json": ("", "HoldReason"),
     "condor_q -long": ("", "HoldReason"),
     "condor_status -direct": ("$(hostname -f)", "slot1@"),
     "condor_status {host} -af:r": ("Name", "slot1@"),
@@ -39,7 +41,9 @@ INCOMPLETE = {
 
 INSTALL = Template("condor_medic install")
 RECONFIG = Template("condor_reconfig")
-RESTART_SCHEDD = Template("condor_restart -daemon schedd")
+RESTART_SCHEDD = Template("condor_restart -daemon {schedd}")
+RESUME = Template("condor_medic resume")
+RESUME_POOL = Template("condor_medic resume --pool")
 HEAL = Template("condor_medic heal")
 REOPEN = Template("condor_medic reopen")
 FORGET = Template("condor_medic forget {host}")
@@ -47,12 +51,14 @@ FORGET = Template("condor_medic forget {host}")
 
 
 def spelled_in(text, template):
-    found = re.search(re.escape(template.line).replace(r"\{host\}", r"[\w.-]*\w"), " ".join(text.split()))
+    found = re.search(re.sub(r"\{\w+\}", lambda _: r"[\w.-]*\w", template.line), " ".join(text.split()))
     assert found, text
     return found[0]
 
 
 class TestOnOneHost:
+    config = "MEDIC_HEAL = StuckRemoval"
+
     def unchanged_by(self, pool, line, **options):
         (held,), (running,) = pool.submit("hold = true"), pool.submit()
         pool.starter(running)
@@ -76,6 +82,14 @@ class TestOnOneHost:
         assert len(results) == len(INCOMPLETE)
         for spelled, (output, status) in zip(INCOMPLETE, results):
             assert status != "0" and re.search(INCOMPLETE[spelled], output), f"{spelled}: {output}"
+
+    @pastes(RESUME, RESUME_POOL)
+    def test_a_pause_is_ended(self, pool):
+        for template, options in ((RESUME, []), (RESUME_POOL, ["--pool"])):
+            said = medic(pool, "pause", "--reason", "network work", *options).stdout
+            wait_for(lambda: pool.slots('MedicHealing == "Paused"'), "the pause")
+            paste_without_a_queue(pool, spelled_in(said, template))
+            wait_for(lambda: not pool.slots('MedicHealing == "Paused"'), "the end of the pause")
 
     @pastes(HEAL)
     def test_healing_by_hand_frees_the_orphaned_slot_and_no_other(self, pool):
