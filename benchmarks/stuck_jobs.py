@@ -10,9 +10,12 @@ from htcondor_medic.errors import MedicError
 from tests.accounts import make_accounts
 from tests.pool.stuck_jobs import CASES
 from tests.pool.stuck_jobs.case import observe, stage_for
+from tests.pool.stuck_jobs.on_site import SCENES
+from tests.pool.stuck_jobs.on_site.case import FALSE_ALARM, QUIET, RIGHT, SILENT, VAGUE, WRONG
+from tests.pool.stuck_jobs.on_site.drill import NOT_MADE, play
 
-RIGHT, INCOMPLETE, WRONG = "right", "incomplete", "wrong"
-LEAST_RIGHT = 52
+INCOMPLETE = "incomplete"
+LEAST_RIGHT, LEAST_RIGHT_ON_THE_SITE = 52, 60
 
 
 def grade(case, answer, amiss):
@@ -53,9 +56,40 @@ def main():
     parser.add_argument("--everyday", action="store_true", help="run only the cases that count toward the score")
     parser.add_argument("--answers", action="store_true", help="print each answer")
     parser.add_argument("--pools", type=int, default=3, help="how many pools run at once")
+    parser.add_argument("--site", action="store_true", help="run the cases on the site of unlike machines instead")
     options = parser.parse_args()
     make_accounts()
-    cases = [case for case in CASES if re.search(options.pattern, case.title) and case.since <= int(options.version)]
+    return on_the_site(options) if options.site else in_plain_pools(options)
+
+
+def on_the_site(options):
+    scenes = [scene._replace(cases=matching(scene.cases, options.pattern)) for scene in SCENES]
+    score = Counter()
+    with ThreadPoolExecutor(options.pools) as threads:
+        for done in as_completed([threads.submit(play, scene) for scene in scenes if scene.cases]):
+            for case, mark, amiss, answer in done.result():
+                score[mark] += 1
+                show(case, mark, amiss, answer, options)
+    print("Troubles: " + ", ".join(f"{score[mark]} {mark}" for mark in (RIGHT, VAGUE, SILENT, WRONG)))
+    print(f"Healthy cases: {score[QUIET]} quiet, {score[FALSE_ALARM]} false alarms. Cases not made: {score[NOT_MADE]}")
+    is_short = not options.pattern and score[RIGHT] < LEAST_RIGHT_ON_THE_SITE
+    return bool(score[WRONG] or score[FALSE_ALARM] or score[NOT_MADE] or is_short)
+
+
+def matching(cases, pattern):
+    return [case for case in cases if re.search(pattern, case.title)]
+
+
+def show(case, mark, amiss, answer, options):
+    lines = list(amiss)
+    if answer and (amiss or options.answers):
+        lines.append("{diagnosis} ({cause}), {who}: {reason} {advice} ".format_map(answer) + (answer["command"] or ""))
+        lines += [f"{', '.join(group['hosts'])}: {group['reason']}" for group in answer.get("machines") or ()]
+    print(f"{mark:12} {case.title}" + "".join(f"\n{'':15}{line}" for line in lines), flush=True)
+
+
+def in_plain_pools(options):
+    cases = [case for case in matching(CASES, options.pattern) if case.since <= int(options.version)]
     cases = [case for case in cases if case.everyday or not options.everyday]
     own = sorted(([case] for case in cases if not case.is_shared), key=lambda cases: -cases[0].seconds)
     pools = filter(None, [[case for case in cases if case.is_shared], *own])
@@ -65,9 +99,7 @@ def main():
             for case, answer, amiss in done.result():
                 mark = grade(case, answer, amiss)
                 (score if case.everyday else others)[mark] += 1
-                print(f"{mark:10} {case.title}" + "".join(f"\n{'':13}{line}" for line in amiss), flush=True)
-                if answer and (amiss or options.answers):
-                    print(f"{'':13}{answer['reason']} {answer['advice']} {answer['command'] or ''}", flush=True)
+                show(case, mark, amiss, answer, options)
     for name, counts in (("Everyday cases", score), ("Other cases", others)):
         print(f"{name}: {sum(counts.values())}; " + ", ".join(f"{counts[m]} {m}" for m in (RIGHT, INCOMPLETE, WRONG)))
     is_short = not options.pattern and score[RIGHT] < LEAST_RIGHT
