@@ -1,9 +1,7 @@
 """The quick ones of the cases in `stuck_jobs`."""
 
 import fcntl
-import json
 import platform
-import sys
 
 import pytest
 
@@ -11,7 +9,7 @@ from htcondor_medic.conditions.gather.machines import MAX_SLOTS
 from htcondor_medic.lab.pool import wait_for
 from htcondor_medic.run.job_conditions import JOBS_PER_PASS
 from tests.pool.advertised import advertise, slot
-from tests.pool.harness import ALICE, BOB, events
+from tests.pool.harness import ALICE, events
 from tests.pool.stuck_jobs import CASES
 from tests.pool.stuck_jobs.case import answers, backdate, observe, stage_for
 

@@ -31,7 +31,7 @@ _SPELLED = re.compile(
     )""".replace("OPTIONS", _OPTIONS.replace(" ", "[ ]")),
     re.VERBOSE,
 )
-"""A program with an option or a blank, or one that acts without any. A bare name, as in "with condor_qedit", is none."""
+"""A program with an option or a blank, or one that acts without any. "With condor_qedit" only names a program."""
 
 
 def templates_of(module):
@@ -45,7 +45,9 @@ def is_left_out(test):
 def pasted_in_ci():
     modules = (importlib.import_module(one.name) for one in pkgutil.iter_modules(pastes.__path__, "tests.pool.pastes."))
     classes = [value for module in modules for name, value in vars(module).items() if name.startswith("Test")]
-    tests = [getattr(cls, name) for cls in classes if not is_left_out(cls) for name in dir(cls) if name.startswith("test_")]
+    tests = [
+        getattr(cls, name) for cls in classes if not is_left_out(cls) for name in dir(cls) if name.startswith("test_")
+    ]
     return {template for test in tests if not is_left_out(test) for template in getattr(test, "templates", ())}
 
 

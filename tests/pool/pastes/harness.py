@@ -59,7 +59,8 @@ def _count_as_pasted(line):
     rest = from_line(line)
     assert rest, f"no command: {line!r}"
     while rest:
-        template = next((one for one in _was_pasted if fits(rest[: len(from_line(one.line))], one)), None)
+        fitting = (one for one in _was_pasted if fits(rest[: len(from_line(one.line))], one))
+        template = max(fitting, key=lambda one: len(one.line), default=None)
         assert template, f"{line} is not made of the templates that this test names"
         _was_pasted[template], rest = True, rest[len(from_line(template.line)) :]
 

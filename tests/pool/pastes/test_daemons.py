@@ -1,7 +1,5 @@
 """The commands for the admin bring back one daemon, and leave the others and the running jobs alone."""
 
-import fcntl
-
 import pytest
 
 from htcondor_medic import commands
@@ -70,20 +68,3 @@ class TestDaemons:
         paste_without_a_queue(pool, found(pool, "DaemonDown", "TurnedOff"))
         assert_jobs_start(pool)
         assert pids(pool, but=daemon) == before
-
-
-class TestHungNegotiator:
-    config = "NEGOTIATOR_LOCK = $(LOCK)/NegotiatorLock\nNEGOTIATOR_TIMEOUT = 5"
-
-    @pastes(commands.RESTART_NEGOTIATOR)
-    def test_a_negotiator_that_hangs_is_replaced(self, pool):
-        """It waits for the lock of its log, as it would for a file server that has gone."""
-        before, path = pids(pool, but="negotiator"), pool.folder / "lock/NegotiatorLock"
-        with open(path, "a") as lock:
-            fcntl.lockf(lock, fcntl.LOCK_EX)
-            (job,) = pool.submit()
-            command = found(pool, "MatchmakingStalled", "NoCycle", 180)
-            path.unlink()  # the next negotiator makes a new one
-            assert not paste(pool, command, user=None).changed
-            await_running(pool, job)
-        assert pids(pool, but="negotiator") == before

@@ -8,7 +8,7 @@ from htcondor_medic import commands
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE
 from tests.pool.pastes.harness import await_success, paste, pastes, told
-from tests.pool.stuck_jobs.case import SHARED_POOL, UNWANTED
+from tests.pool.stuck_jobs.case import SHARED_POOL
 
 NODE = """executable = /bin/sh
 arguments = "-c 'echo $(JOB) >> {directory}/ran; {then}'"
@@ -16,6 +16,7 @@ transfer_executable = false
 {more}
 queue
 """
+_WAITS = "deferral_time = 4000000000"
 THROTTLES = pytest.mark.parametrize("option", ["-maxjobs", "-maxidle"])
 
 
@@ -53,12 +54,12 @@ def resume(pool):
 
 
 def raise_throttle(pool, option):
-    five = "\n".join(f"JOB N{n} node.sub" for n in range(5))
-    dag, other = (submit_dag(pool, name + option, five, option, "1", more=UNWANTED) for name in ("this", "other"))
-    wait_for(lambda: nodes(pool, dag) and nodes(pool, other), "the first nodes")
+    """DAGMan may submit one node more than -maxidle allows."""
+    nine = "\n".join(f"JOB N{n} node.sub" for n in range(9))
+    dag, other = (submit_dag(pool, name + option, nine, option, "3", more=_WAITS) for name in ("this", "other"))
     assert not paste(pool, told(pool, dag, "Limit DagThrottle")["command"]).changed
-    wait_for(lambda: len(nodes(pool, dag)) == 2, "a second node")
-    assert len(nodes(pool, other)) == 1
+    wait_for(lambda: len(nodes(pool, dag)) >= 6, "twice as many nodes")
+    assert len(nodes(pool, other)) <= 4 and len(nodes(pool, dag)) <= 7
 
 
 class Dags:

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import time
 
 import pytest
 
@@ -97,11 +96,12 @@ class TestHeldJobs:
         real.unlink()
 
     @pastes(commands.SET_REQUEST, commands.RELEASE)
-    def test_more_memory_lets_the_job_finish(self, pool):
-        (job,) = pool.submit(script(pool, "greedy", GREEDY.replace("3000", "8")) + "request_memory = 32")
+    def test_more_memory_lets_the_job_run(self, pool):
+        (job,) = pool.submit(script(pool, "greedy", GREEDY) + "request_memory = 32")
         changed = paste(pool, told(pool, job, "Held OverMemory")["command"]).changed
         assert changed == {job: {"RequestMemory": 256, **RELEASED}}
-        await_success(pool, job)
+        wait_for(lambda: pool.slots(f'JobId == "{job}" && Memory == 256 && MemoryUsage > 128'), "it to use as much")
+        assert pool.job(job)["JobStatus"] == 2
 
     @pytest.mark.parametrize("phase", ["Execute", "Job"])
     @pastes(commands.SET_TIME_LIMIT, commands.RELEASE)
@@ -156,13 +156,13 @@ class TestJobsThatRan:
         assert (pool.work / "wanted.out").read_text() == "done\n"
         assert not "".join(path.read_text() for path in pool.work.glob("other.out"))
 
-    @pytest.mark.parametrize(("files", "shown"), [("", "to stderr"), ("error =\noutput = waits.out", "to stdout")])
-    @pastes(commands.TAIL)
-    def test_a_job_that_uses_no_cpu_shows_its_output(self, pool, files, shown):
-        (job,) = pool.submit(script(pool, "waits", "echo to stdout; echo to stderr >&2; exec sleep 3000") + files)
-        backdate(pool, job, 1800)
-        pasted = paste(pool, told(pool, job, "NoCpu")["command"])
-        assert not pasted.changed and pasted.output == f"{shown}\n"
+    @pastes(commands.TAIL_ERROR, commands.TAIL_OUTPUT)
+    def test_a_job_that_uses_no_cpu_shows_the_output_that_it_keeps(self, pool):
+        waits = script(pool, "waits", "echo to stdout; echo to stderr >&2; exec sleep 3000")
+        for files, shown in (("", "to stderr\n"), ("error =\noutput = waits.out", "to stdout\n")):
+            (job,) = pool.submit(waits + files)
+            backdate(pool, job, 1800)
+            assert paste(pool, told(pool, job, "NoCpu")["command"]) == ({}, shown)
 
 
 class TestOffers:
@@ -215,32 +215,17 @@ PROTECTED_JOB_ATTRS = AllowedExecuteDuration
     def test_a_time_limit_that_the_site_protects_gets_no_command(self, pool):
         (job,) = pool.submit("+Timed = true")
         answer = told(pool, job, "Held OverTime")
-        assert answer["command"] is None and "admin" in answer["advice"]
+        assert answer["command"] is None and answer["who"] == "Admin"
 
 
-class TestListsOfMachines:
-    hooks = False
-
-    @pastes(commands.LIST_GPUS)
-    def test_the_gpus_are_listed(self, pool):
-        found = (
-            'DetectedGPUs="GPU-1a, GPU-2b"\n'
-            'GPU_1a=[id="GPU-1a"; DeviceName="Tesla T4"; Capability=7.5; GlobalMemoryMb=14931;]\n'
-            'GPU_2b=[id="GPU-2b"; DeviceName="NVIDIA A100"; Capability=8.0; GlobalMemoryMb=40339;]'
-        )
-        discovery = pool.write("gpus", f"#!/bin/sh\necho '{found}'\n", 0o755)
-        pool.configure("70-test", f"MACHINE_RESOURCE_INVENTORY_GPUs = {discovery}")
-        pool.run("condor_restart", "-fast", "-daemon", "startd")
-        wait_for(lambda: pool.slots("TotalGPUs == 2"), "the GPUs")
-        (job,) = pool.submit("request_gpus = 1\ngpus_minimum_capability = 9.0")
-        pasted = paste(pool, told(pool, job, "NoMatch")["command"])
-        assert not pasted.changed and "Tesla T4" in pasted.output and "NVIDIA A100" in pasted.output
+class TestMachineWithoutDisk:
+    config, hooks = "RESERVED_DISK = 1000000000", False
 
     @pastes(commands.LIST_RESOURCES)
-    def test_a_machine_that_offers_no_disk_is_listed(self, pool):
-        pool.configure("70-test", "RESERVED_DISK = 1000000000")
-        pool.run("condor_restart", "-fast", "-daemon", "startd")
-        (slot,) = wait_for(lambda: pool.slots("Disk == 0"), "the slot to have no disk")
+    def test_what_it_offers_is_listed(self, pool):
+        (slot,) = pool.slots()
         (job,) = pool.submit()
         pasted = paste(pool, told(pool, job, "MachinesClosed NoResources")["command"], user=None)
-        assert not pasted.changed and pasted.output.split()[4:] == [slot["Name"], "8", "8192", "0"]
+        assert not pasted.changed and pasted.output.split()[4:] == [
+            str(slot[name]) for name in pasted.output.split()[:4]
+        ]

@@ -12,7 +12,7 @@ from tests.pool.stuck_jobs.case import SHARED_POOL, UNWANTED, cluster
 ONE_CLUSTER_EACH = """
 import htcondor2
 schedd = htcondor2.Schedd()
-for _ in range(600):
+for _ in range(300):
     job = htcondor2.Submit({"executable": "/bin/true", "requirements": "false"})
     print(f"{schedd.submit(job).cluster()}.0")
 """
@@ -40,12 +40,16 @@ class TestSelection:
 
     @pastes(commands.RELEASE)
     def test_the_notes_below_the_table_are_as_exact(self, pool):
-        jobs = pool.submit(UNWANTED, count=1200)
-        hold(pool, jobs[::2], "paused for the night")
-        hold(pool, jobs[1::2], "DO NOT RUN")
-        note = cq(pool, user=ALICE).stdout.partition("paused for the night")[2].partition("DO NOT RUN")[0]
-        (line,) = [line.strip() for line in note.split("\n") if line.strip().startswith("condor_release")]
-        assert paste(pool, line).changed == dict.fromkeys(jobs[::2], RELEASED)
+        """With so many jobs, cq has the schedd group them."""
+        jobs = pool.submit(UNWANTED, count=540)
+        paused = jobs[:300]
+        hold(pool, paused, "paused for the night")
+        hold(pool, jobs[300:], "DO NOT RUN")
+        notes = wait_for(lambda: cq(pool, user=ALICE).stdout.partition("paused for the night")[2], "the notes")
+        lines = map(str.strip, notes.partition("DO NOT RUN")[0].split("\n"))
+        line = next((line for line in lines if line.startswith("condor_release")), None)
+        assert line, notes
+        assert paste(pool, line).changed == dict.fromkeys(paused, RELEASED)
 
     @pastes(commands.SET_REQUEST, commands.RELEASE)
     def test_jobs_of_one_cluster_that_need_different_requests(self, pool):
@@ -57,14 +61,14 @@ class TestSelection:
         )
         await_status(pool, jobs, 5)
         small, large = (told(pool, cluster(jobs), "Held OverMemory", asked) for asked in ("100 MB", r"1\.5 GB"))
-        assert paste(pool, small["command"]).changed == dict.fromkeys(jobs[::2], {"RequestMemory": 256, **RELEASED})
-        assert paste(pool, large["command"]).changed == dict.fromkeys(jobs[1::2], {"RequestMemory": 4096, **RELEASED})
+        assert paste(pool, small["command"]).changed == {job: {"RequestMemory": 256, **RELEASED} for job in jobs[::2]}
+        assert paste(pool, large["command"]).changed == {job: {"RequestMemory": 4096, **RELEASED} for job in jobs[1::2]}
 
     @pastes(commands.RELEASE)
     def test_jobs_that_are_scattered_over_hundreds_of_clusters(self, pool):
         jobs = pool.run(sys.executable, "-c", ONE_CLUSTER_EACH, user=ALICE).stdout.split()
         theirs, larger = pool.submit(UNWANTED, count=3, user=BOB), pool.submit(UNWANTED, count=40)
-        paused = [*jobs[:300:3], *jobs[400:], *larger[5:30], larger[33]]
+        paused = [*jobs[:210:2], *jobs[250:], *larger[5:30], larger[33]]
         hold(pool, paused, "paused for the night")
         hold(pool, [job for job in jobs + larger if job not in paused], "DO NOT RUN")
         hold(pool, theirs, "paused for the night", user=BOB)

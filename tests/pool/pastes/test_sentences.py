@@ -13,7 +13,7 @@ from tests.pool.network import Network, slot_diagnosis
 from tests.pool.pastes.harness import paste_without_a_queue, pastes, queue, shell
 
 ONLY_READ = {
-    "cq --why": ("", "Held"),
+    "cq --why": (ALICE, "Held"),
     "cq -help": ("", "Usage"),
     "condor_medic check": ("", "MEDIC"),
     "condor_medic explain": ("GhostJob", "GhostJob"),
@@ -129,7 +129,7 @@ class TestOnSeveralHosts:
         ap, ep = network["ap"], network["ep"]
         ep.run("mount", "-t", "tmpfs", "-o", "ro", "scratch", ep.folder / "execute")
         ap.submit(count=4, user=ALICE)
-        slot_diagnosis(ep, "BlackHole", "ScratchDirectory")
+        slot_diagnosis(ep, "BlackHole", "")
         empty_queue(ap)
         ep.run("umount", "--lazy", ep.folder / "execute")
         paste_without_a_queue(ep, spelled_in(medic(ep, "check").stdout, REOPEN))

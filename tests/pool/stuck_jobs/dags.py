@@ -85,7 +85,11 @@ CASES = [
         "Failed NodeFailed",
         "Owner",
         False,
-        (r"Node A \(job \d+\.0\) exited with code 1", r"failed\.dag\.rescue001", "condor_submit ./failed.dag.condor.sub"),
+        (
+            r"Node A \(job \d+\.0\) exited with code 1",
+            r"failed\.dag\.rescue001",
+            "condor_submit ./failed.dag.condor.sub",
+        ),
         marked=False,
     ),
     Case(
