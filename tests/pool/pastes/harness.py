@@ -65,17 +65,19 @@ def _count_as_pasted(line):
         _was_pasted[template], rest = True, rest[len(from_line(template.line)) :]
 
 
-def told(pool, about, diagnosis, says="", *, user=ALICE):
+def told(pool, about, diagnosis, says="", *, has_command=True):
     """Waits until `cq --why` has such an answer. Its command must stand on a line of its own in the text."""
     last = []
 
+    def lines():
+        return map(str.strip, cq(pool, f"--why {about}", ALICE).stdout.split("\n"))
+
     def find():
-        last[:] = json.loads(cq(pool, f"--why {about} -json", user).stdout or "{}").get("answers", [])
+        last[:] = json.loads(cq(pool, f"--why {about} -json", ALICE).stdout or "{}").get("answers", [])
         for answer in last:
-            if re.match(diagnosis, f"{answer['diagnosis']} {answer['cause']}") and re.search(says, answer["reason"]):
-                lines = map(str.strip, cq(pool, f"--why {about}", user).stdout.split("\n")) if answer["command"] else ()
-                if not answer["command"] or answer["command"] in lines:
-                    return answer
+            is_it = re.match(diagnosis, f"{answer['diagnosis']} {answer['cause']}") and re.search(says, answer["reason"])
+            if is_it and (not has_command or answer["command"] in lines()):
+                return answer
         return None
 
     try:

@@ -77,7 +77,7 @@ class Dags:
         assert (pool.work / "failed/ran").read_text().split() == ["A", "B", "B"]
         assert pool.run("condor_history", again, "-af", "JobBatchName", "DAGMan_MaxJobs").stdout == "mine 1\n"
 
-        answer = told(pool, failed, "Failed NodeFailed")
+        answer = told(pool, failed, "Failed NodeFailed", has_command=False)
         assert answer["command"] is None and again in answer["advice"]
 
 

@@ -65,6 +65,16 @@ class TestIdleJobs:
         pasted = paste(pool, told(pool, job, "Busy", "priority")["command"])
         assert not pasted.changed and BOB in pasted.output
 
+    @pastes(commands.SET_PRIORITY)
+    def test_a_job_is_put_before_its_owners_others_and_gets_the_next_slot(self, pool):
+        first, *others = pool.submit("request_cpus = 32", count=4)
+        await_running(pool, first)
+        (job,) = pool.submit("request_cpus = 32")
+        assert paste(pool, told(pool, job, "Busy", "3 of its")["command"]).changed == {job: {"JobPrio": 1}}
+        pool.run("condor_rm", first)
+        await_running(pool, job)
+        await_status(pool, others, 1)
+
 
 class TestHeldJobs:
     config, hooks = SHARED_POOL, False
@@ -207,14 +217,14 @@ PROTECTED_JOB_ATTRS = AllowedExecuteDuration
     def test_more_memory_is_offered_only_where_the_sites_limit_follows_the_request(self, pool):
         greedy = f"{UNWANTED}\nrequest_memory = 50\n+MemoryUsage = 150\n"
         (job,), (capped,) = pool.submit(greedy), pool.submit(f"{greedy}+Capped = true")
-        answer = told(pool, capped, "Held")
+        answer = told(pool, capped, "Held", has_command=False)
         assert "No job may use more than 100 MB" in answer["reason"] and answer["command"] is None
         changed = paste(pool, told(pool, job, "Held OverMemory")["command"]).changed
         assert changed == {job: {"RequestMemory": 256, **RELEASED}}
 
     def test_a_time_limit_that_the_site_protects_gets_no_command(self, pool):
         (job,) = pool.submit("+Timed = true")
-        answer = told(pool, job, "Held OverTime")
+        answer = told(pool, job, "Held OverTime", has_command=False)
         assert answer["command"] is None and answer["who"] == "Admin"
 
 

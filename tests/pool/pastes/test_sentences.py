@@ -18,6 +18,7 @@ ONLY_READ = {
     "condor_medic check": ("", "MEDIC"),
     "condor_medic explain": ("GhostJob", "GhostJob"),
     "condor_medic history": ("", "incident"),
+    "condor_medic install --print": ("", "STARTD_CRON"),
     "condor_medic journal": ("", ""),
     "condor_medic pool": ("", "MEDIC"),
     "condor_medic silence --list": ("", "silence"),
@@ -25,15 +26,17 @@ ONLY_READ = {
     "condor_ping -verbose": ("WRITE", "Authorized"),
     "condor_q -json": ("", "HoldReason"),
     "condor_q -long": ("", "HoldReason"),
-    "condor_status -direct": ("$(hostname -f)", "slot1@"),
+    "condor_status -direct": ('"$(condor_status -limit 1 -af MyAddress)"', "slot1@"),
     "condor_status {host} -af:r": ("Name", "slot1@"),
 }
 """Each with the arguments that its sentence leaves to the reader, and a part of its output."""
 
 INCOMPLETE = {
+    "chmod +x": "missing operand",
     "chmod u+w": "missing operand",
     "condor_drain -cancel": "specify",
     "condor_medic silence": "--reason|Missing|Name ",
+    "condor_qusers -edit": "(?i)usage|error",
     "condor_rm -forcex": "did not specify|Usage",
     "condor_userprio -setceiling": "(?i)usage|requires",
 }
@@ -69,7 +72,7 @@ class TestOnOneHost:
         return output
 
     def test_those_that_only_read_work_and_change_nothing(self, pool):
-        lines = {spelled: f"{spelled.format(host='$(hostname -f)')} {more}" for spelled, (more, _) in ONLY_READ.items()}
+        lines = {spelled: f"{spelled.format(host='slot1@$(hostname)')} {more}" for spelled, (more, _) in ONLY_READ.items()}
         script = "".join(f"{line} 2>&1; echo '=====' $?\n" for line in lines.values())
         results = re.findall(r"(?s)(.*?)===== (\d+)\n", self.unchanged_by(pool, script))
         assert len(results) == len(lines)
@@ -129,7 +132,7 @@ class TestOnSeveralHosts:
         ap, ep = network["ap"], network["ep"]
         ep.run("mount", "-t", "tmpfs", "-o", "ro", "scratch", ep.folder / "execute")
         ap.submit(count=4, user=ALICE)
-        slot_diagnosis(ep, "BlackHole", "")
+        slot_diagnosis(ep, "BlackHole", "ScratchDir")
         empty_queue(ap)
         ep.run("umount", "--lazy", ep.folder / "execute")
         paste_without_a_queue(ep, spelled_in(medic(ep, "check").stdout, REOPEN))
