@@ -57,9 +57,6 @@ KILL_SHADOW = Template("grep -qx condor_shadow /proc/{pid}/comm && kill -KILL {p
 """On another host, or later, that pid may be another program's."""
 RESUME_PROCESS = Template("kill -CONT {pid}")
 START_DAEMON = Template("condor_on -daemon {name}")
-RESTART_NEGOTIATOR = Template("condor_restart -daemon negotiator")
-START_CONDOR = Template("systemctl start condor")
-
 _ON_THE_ACCESS_POINT = ("cd", "chmod", "rm", "sed", "htcondor")
 _ASK_THE_SCHEDD = (
     *("condor_release", "condor_hold", "condor_continue", "condor_transfer_data", "condor_qedit"),

@@ -38,6 +38,9 @@ def templates_of(module):
     return {name: value for name, value in vars(module).items() if isinstance(value, commands.Template)}
 
 
+TEMPLATES = {**templates_of(commands), **templates_of(test_sentences)}
+
+
 def is_left_out(test):
     return any(mark.name == "repeat_on_23" for mark in getattr(test, "pytestmark", ()))
 
@@ -64,20 +67,18 @@ def sentences(source):
 
 
 def unproven(source):
-    listed = {*test_sentences.ONLY_READ, *test_sentences.INCOMPLETE}
-    templates = [*templates_of(commands).values(), *templates_of(test_sentences).values()]
-    spelled = [found for sentence in sentences(source) for found in _SPELLED.findall(sentence)]
-    return [
-        line
-        for line in spelled
-        if line not in listed and not any(fits(commands.from_line(line), template) for template in templates)
-    ]
+    def is_proven(found):
+        has_target = found.string[found.end() :].startswith(" {")
+        if found[0] in test_sentences.ONLY_READ or (found[0] in test_sentences.INCOMPLETE and not has_target):
+            return True
+        return any(fits(commands.from_line(found[0]), template) for template in TEMPLATES.values())
+
+    return [found[0] for sentence in sentences(source) for found in _SPELLED.finditer(sentence) if not is_proven(found)]
 
 
 def test_every_template_is_pasted_by_a_test_that_ci_runs():
     pasted = pasted_in_ci()
-    templates = {**templates_of(commands), **templates_of(test_sentences)}
-    assert [name for name, template in templates.items() if template not in pasted] == []
+    assert [name for name, template in TEMPLATES.items() if template not in pasted] == []
 
 
 def test_every_template_is_printed_and_none_is_made_outside_the_table():
@@ -102,7 +103,7 @@ def test_no_message_spells_a_command_that_no_test_runs():
         "kill -9 {pid} ends it.",
         "Use systemctl restart condor.",
         "Try condor_medic heal --yes.",
-        "Run chmod +x on it.",
+        "Run chmod +x {path}.",
         "Use htcondor dag halt.",
     ],
 )

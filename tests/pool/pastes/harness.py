@@ -75,7 +75,9 @@ def told(pool, about, diagnosis, says="", *, has_command=True):
     def find():
         last[:] = json.loads(cq(pool, f"--why {about} -json", ALICE).stdout or "{}").get("answers", [])
         for answer in last:
-            is_it = re.match(diagnosis, f"{answer['diagnosis']} {answer['cause']}") and re.search(says, answer["reason"])
+            is_it = re.match(diagnosis, f"{answer['diagnosis']} {answer['cause']}") and re.search(
+                says, answer["reason"]
+            )
             if is_it and (not has_command or answer["command"] in lines()):
                 return answer
         return None

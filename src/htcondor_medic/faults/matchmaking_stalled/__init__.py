@@ -79,8 +79,9 @@ def _no_cycles(seen: Observations) -> Iterator[Symptom]:
         cause, command = "NoCycle", commands.RESUME_PROCESS
         facts = {"how": "a signal has stopped it", "step": "resume it there:", "pid": str(negotiator.stopped)}
     else:
-        cause, command = "NoCycle", commands.RESTART_NEGOTIATOR
-        facts = {"how": "it does not answer, and shows no sign of work", "step": "restart it there:"}
+        cause, command = "NoCycle", None
+        step = "kill it there, and its master starts a new one. condor_restart needs it to answer."
+        facts = {"how": "it does not answer, and shows no sign of work", "step": step}
     finding = FAULT.finding(
         cause,
         negotiator.host or seen.host,
