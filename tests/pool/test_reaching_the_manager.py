@@ -3,7 +3,7 @@
 import json
 
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import BOB, assert_none, empty_queue, install, journal, medic, passes, report, stopped
+from tests.pool.harness import assert_none, install, journal, medic, passes, report, stopped
 from tests.pool.network import Network, diagnosis, resets
 from tests.pool.outages import (
     add_health_check,
@@ -30,6 +30,13 @@ def with_watcher(network):
     return cm
 
 
+def with_demand(network):
+    """The negotiator asks only a schedd whose ad shows idle jobs, and the first submission is its last update."""
+    network["ap"].submit("requirements = false", count=60)
+    wait_for(lambda: network["ap"].schedd("TotalIdleJobs >= 60"), "the schedd's update")
+    return network
+
+
 class TestAScheddThatSeldomUpdates:
     def build(self):
         with Network("STARTD_CONTACT_TIMEOUT = 4\nSCHEDD_INTERVAL = 3600\n") as network:
@@ -39,7 +46,7 @@ class TestAScheddThatSeldomUpdates:
             add_health_check(network.execute_point("ep", hooks=True))
             network.start()
             await_watcher(cm, ap)
-            yield network
+            yield with_demand(network)
 
     def test_a_firewall_is_announced_with_its_words_and_cleared_only_when_the_port_works(self, network, began):
         cm, ap, walled = network["cm"], network["ap"], network["walled"]
@@ -51,13 +58,12 @@ class TestAScheddThatSeldomUpdates:
         wait_for(lambda: "ClaimFailure" in watcher_ad(cm).get("MedicFaults", ()), "the watcher's ad")
         assert walled.name in medic(cm, "explain", "--name", ap.name, job).stdout
 
-        empty_queue(ap)
+        ap.run("condor_rm", job)
         wait_for(lambda: "not been seen to work" in medic(ap, "check", "--cached").stdout, "the failures to stop", 120)
         passes(cm)
         assert_none(journal(ap, "closed", since=began))
         assert not [subject for subject in subjects(cm, began) if subject.startswith("Cleared: ClaimFailure")]
 
-        ap.submit("hold = true")
         walled.firewall()
         assert await_notification(cm, "Cleared: ClaimFailure", began) == [
             f"Cleared: ClaimFailure (Reset), host {walled.name}"
@@ -65,10 +71,9 @@ class TestAScheddThatSeldomUpdates:
 
     def test_a_finding_that_the_admin_ends_is_announced_as_not_retested(self, network, began):
         cm, ap, walled = network["cm"], network["ap"], network["walled"]
-        ap.submit("hold = true")
         walled.firewall(resets(ap))
         try:
-            (job,) = ap.submit_to(walled, user=BOB)
+            (job,) = ap.submit_to(walled)
             await_notification(cm, "Warning: ClaimFailure", began)
             ap.run("condor_rm", job)
             wait_for(lambda: "not been seen to work" in medic(ap, "check", "--cached").stdout, "no more failures", 120)
@@ -92,7 +97,6 @@ class TestAScheddThatSeldomUpdates:
 
     def test_the_queue_is_not_written_while_the_findings_stay_the_same(self, network):
         ap, walled = network["ap"], network["walled"]
-        ap.submit("hold = true")
         walled.firewall(resets(ap))
         try:
             (job,) = ap.submit_to(walled, "request_memory = 77")
@@ -124,7 +128,7 @@ class TestClustersOfOneProgram:
             network.execute_point("bad", "START = TARGET.Half =?= 1")
             network.start()
             await_watcher(cm, ap)
-            yield network
+            yield with_demand(network)
 
     def test_one_bad_cluster_blames_no_host_and_cluster_after_cluster_does(self, network, began):
         cm, ap = network["cm"], network["ap"]
@@ -136,7 +140,11 @@ class TestClustersOfOneProgram:
         for _ in range(8):
             submit(0, 2)
         submit(1, 12)
-        wait_for(lambda: len(ap.jobs()) == len(ap.jobs("JobStatus == 2")) == 16, "the one cluster to fail", 120)
+        wait_for(
+            lambda: (len(ap.jobs("Half >= 0")), len(ap.jobs("JobStatus == 2"))) == (16, 16),
+            "the one cluster to fail",
+            120,
+        )
         passes(ap)
         assert_none(journal(ap, "opened"))
 

@@ -25,7 +25,10 @@ def failing(times, job="12.0", start=0):
 def test_one_job_that_runs_elsewhere_convicts_no_host(tmp_path):
     log = failing(2) + executing(100, OTHER, job="12.1") + terminated(400, job="12.1")
     finding = only(diagnose(write(tmp_path, {"job.log": log})))
-    assert "this host's" not in finding["reason"] and "own files" in finding["advice"] and "admin" in finding["advice"]
+    assert (finding["who"], finding["resolved"]) == ("Unknown", False)
+    assert (
+        "may be this host's" in finding["reason"] and "own files" in finding["advice"] and "admin" in finding["advice"]
+    )
 
 
 def test_many_jobs_that_run_elsewhere_blame_the_host_and_resolve_nothing(tmp_path):

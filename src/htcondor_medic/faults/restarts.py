@@ -16,7 +16,7 @@ from htcondor_medic.facts.evictions import restarts_on_errors
 from htcondor_medic.logs.attempts import Attempts
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.suspects import suspects
-from htcondor_medic.model import Advice, Role, Symptom, Who
+from htcondor_medic.model import Advice, Finding, Role, Symptom, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
@@ -26,11 +26,6 @@ from htcondor_medic.observe.schedd import SCHEDD, Schedd
 
 EVERYWHERE = "FailsEverywhere"
 """The cause that blames the job and no host."""
-_WITH_THE_HOST = {
-    Standing.CLEAR: "",
-    Standing.SUSPECT: "Jobs of the same cluster run on other hosts, so the fault may be this host's.",
-    Standing.BAD: "Jobs of the same cluster run on other hosts, so the fault is this host's.",
-}
 
 
 def add_rules(
@@ -62,17 +57,22 @@ def add_rules(
         history = seen[SAVED_LOGS]
         found = saved_failures(history, fault)
         broken = _broken_clusters(history.attempts, found, never_the_job)
-        standings = {history.host_at(one.host): one.standing for one in suspects(history.attempts)}
+        bad = {history.host_at(one.host) for one in suspects(history.attempts) if one.standing is Standing.BAD}
         for failures in found:
             by_job = {job for job in failures.jobs if cluster_of(job) in broken and failures.cause not in never_the_job}
             if by_job:
                 yield _of_jobs(replace(failures, host=None, skew=0), by_job, cause=EVERYWHERE)
             if len(by_job) < len(failures.jobs) or not by_job:  # an execute point's own logs name no job
-                is_shadows = failures.cause == "ShadowError" or not failures.jobs
-                of_host = Standing.CLEAR if is_shadows else standings.get(failures.host or "", Standing.CLEAR)
-                sentences = [*also(history, failures), _WITH_THE_HOST[of_host]]
-                symptom = _of_jobs(failures, failures.jobs.keys() - by_job, also=sentences)
-                yield _blaming_the_host(symptom) if of_host is Standing.BAD else symptom
+                jobs, sentences = failures.jobs.keys() - by_job, list(also(history, failures))
+                if not _runs_only_elsewhere(history, failures):
+                    yield _of_jobs(failures, jobs, also=sentences)
+                    continue
+                is_bad = failures.host in bad
+                sentences.append(
+                    f"Like jobs run on other hosts, so the fault {'is' if is_bad else 'may be'} this host's."
+                )
+                symptom = _of_jobs(failures, jobs, also=sentences)
+                yield symptom.with_finding(advice=_with_the_host(symptom.finding, is_bad), resolved=False)
 
 
 def _of_jobs(
@@ -84,19 +84,27 @@ def _of_jobs(
     return failures.symptom(cause=cause, facts=facts, also=also, error=error, jobs=tuple(jobs), count=count)
 
 
-def _blaming_the_host(symptom: Symptom) -> Symptom:
-    """Makes the symptom the admin's.
+def _runs_only_elsewhere(history: LogHistory, failures: HostFailures) -> bool:
+    """Whether the failures repeat, their clusters run well on another host, and no job has run well here since."""
+    if not failures.host or failures.cause == "ShadowError" or failures.bursts < 2:
+        return False
+    records = (history.attempts.hosts.get(series.host or "") for series in failures.series)
+    if any(record and (record.good_start or 0) > failures.last for record in records):
+        return False
+    totals = filter(None, (history.attempts.clusters.get(cluster_of(job)) for job in failures.jobs))
+    return any(history.host_at(host) != failures.host for one in totals for host in one.good_hosts)
 
-    That the jobs have since run elsewhere does not resolve it: no job has run well on that host.
-    """
-    advice = symptom.finding.advice
-    if advice.who is not Who.ADMIN:
-        advice = Advice(
-            Who.ADMIN,
-            f"Read the StarterLog on {symptom.finding.host} and fix what the error names, or close that host to new"
-            " jobs with START = false.",
-        )
-    return symptom.with_finding(advice=advice, resolved=False)
+
+def _with_the_host(finding: Finding, is_bad: bool) -> Advice:
+    """The advice where the host is the cause, or one of two."""
+    if finding.advice.who is Who.ADMIN:
+        return finding.advice
+    read = f"the StarterLog on {finding.host}"
+    if is_bad:
+        return Advice(Who.ADMIN, f"Read {read} and fix what the error names, or close that host with START = false.")
+    return Advice(
+        Who.UNKNOWN, f"If the error is about the job's own files, fix the job. If not, the admin must read {read}."
+    )
 
 
 def _by_cluster(

@@ -47,15 +47,11 @@ class LogHistory:
         self.host_names: dict[str, str] = {}
         """By IP address."""
         self.ends: dict[str, float] = {}
-        """Saved logs only: the time at which each file ends, by the path of its log."""
+        """Saved logs only: the time of each log's last entry, by `Line.log`."""
         self.entries_before: Callable[[Line], list[Line]] = lambda _: []
         """Saved logs only: the few entries before the line that is being handled, oldest first."""
         self.follows_slots = False
         """Saved logs only: a starter has died, so the routine lines of a StartLog matter."""
-
-    def end_of(self, log: str) -> float:
-        """The time at which a saved log ends, or 0 if that is not known."""
-        return self.ends.get(log.rpartition(":")[0], 0)
 
     def peer_host(self, found: dict[str, str]) -> str | None:
         """The host in a match of `PEER`. Its name is remembered for the lines that give only its address."""

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from htcondor_medic.attributes import JobStatus
 from htcondor_medic.condor.ports import Reachability
-from htcondor_medic.detect.fault import Cause, Fault, Remedy, Unit
+from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.logs import routine
@@ -17,7 +17,7 @@ from htcondor_medic.logs.history import PEER, LogHistory, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SCHEDD, BY_SHADOW, BY_STARTD
 from htcondor_medic.logs.notes import Topic
-from htcondor_medic.model import Blame, Healable, Role, Symptom
+from htcondor_medic.model import Blame, Finding, Healable, Role, Symptom
 from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, STARTD_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS, ExecutePoint
 from htcondor_medic.observe.failing_jobs import FAILING_JOBS
@@ -28,11 +28,17 @@ from htcondor_medic.observe.schedd import SCHEDD
 
 _ADDRESS_KNOBS = "NETWORK_INTERFACE or TCP_FORWARDING_HOST there, or set CCB_ADDRESS if it is behind NAT"
 
+
+def _explains(claims: Finding, other: Finding) -> bool:
+    return (other.fault, other.cause, other.host) == ("LostStarter", "CutOff", claims.host)
+
+
 FAULT = Fault(
     name="ClaimFailure",
     means="Jobs match a slot, but requesting or activating the claim keeps failing, so they never start.",
     quiet_for="one refusal in a race; a job that matches nothing; a pilot that has gone",
     blames=Blame.HOST_OR_SCHEDD,
+    explains=Explains(_explains),
     ends_on_success=True,
     may_lack=["address"],
     remedies={Role.SCHEDD: Remedy("steer", "steers the jobs that cannot start on that host to others", Unit.JOB)},
