@@ -105,6 +105,12 @@ def test_a_schedd_that_has_just_started_is_not_told_to_restart(age, is_told_to_r
     assert ("condor_restart" in gap.why) is is_told_to_restart
 
 
+@pytest.mark.parametrize(("behind", "what"), [(7200, "1 host with a wrong clock"), (0, "1 host with no recent check")])
+def test_a_slow_clock_is_not_taken_for_a_hook_that_has_stopped(behind, what):
+    ad = slot("ep1", MedicStatus="Unknown", MedicCheckedAt=NOW - 7200, MyCurrentTime=NOW - behind, LastHeardFrom=NOW)
+    assert [gap.what for gap in view_of(slots=[ad]).unchecked] == [what]
+
+
 def test_a_startd_says_which_collector_it_misses_and_gives_its_lesser_fault_its_words():
     down = finding("CollectorUnreachable", "Down", host="cm1", daemon="collector", reason="No answer.")
     listed = {"MedicFindings": [to_entry(down)], "MedicChangedAt": 1}

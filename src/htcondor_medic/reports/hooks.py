@@ -7,21 +7,32 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from htcondor_medic.attributes import CHANGED_AT, OF_ACTIONS, OF_CHANGES, Ad, count_in, host_in, list_in, text_in
+from htcondor_medic.attributes import (
+    CHANGED_AT,
+    OF_ACTIONS,
+    OF_CHANGES,
+    Ad,
+    count_in,
+    host_in,
+    integer,
+    list_in,
+    text_in,
+)
 from htcondor_medic.condor.classads import MAX_TEXT
 from htcondor_medic.model import Advice, Finding, Unchecked, Who
 from htcondor_medic.reports.entries import entries_in, from_entry, worst_in
 from htcondor_medic.reports.in_queue import has_just_started, is_stale
-from htcondor_medic.text import counted, safe, some
+from htcondor_medic.text import counted, duration, safe, some
 
 _PUBLISHED = ("Status", "CheckedAt", "Unchecked", "Fault", "Faults", "Cause", "Reason", "Advice", "Since")
-_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS, *OF_CHANGES)
+_CLOCKS = ("MyCurrentTime", "LastHeardFrom")
+_SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS, *OF_CHANGES, *_CLOCKS)
 _USE = ("Cpus", "GPUs", "Activity", "EnteredCurrentActivity")
 IDLE_SLOT_ATTRIBUTES = ("Name", "Machine", *_USE)
 SLOT_ATTRIBUTES = (*_SHARED, *_USE, "RemoteScheddName")
 SCHEDD_ATTRIBUTES = (
     *(*_SHARED, "MedicNumFindings", "MedicNumJobs", "TotalIdleJobs", "TotalRunningJobs"),
-    *("MyAddress", "CondorVersion", "DaemonStartTime", "MyCurrentTime"),
+    *("MyAddress", "CondorVersion", "DaemonStartTime"),
 )
 
 
@@ -46,6 +57,9 @@ class Coverage(enum.Enum):
 
 
 _NO_RECENT_CHECK = "the hook has stopped, or the daemon is hung or gone. Run condor_medic check there"
+_WRONG_CLOCK = "its checks look too old to count. Set the clock there"
+_LEAST_SKEW = 240
+"""A stalled daemon sends its ad late, which looks like a slow clock."""
 _NOT_INSTALLED = "run condor_medic install there, or leave them out with --expect"
 _NOT_RESTARTED = (
     "a schedd starts its hook only when it restarts. If condor_medic is installed there, run condor_restart -daemon"
@@ -91,6 +105,8 @@ class Reporter:
     actions: tuple[PublishedAction, ...] = ()
     """Its hook's recent actions."""
     has_just_started: bool = False
+    clock_behind: int = 0
+    """By how many seconds its clock is behind the collector's, if that is why its check looks old."""
 
     @property
     def key(self) -> str:
@@ -148,7 +164,10 @@ class PoolReports:
                 "the pool", "the collector has no ad of a schedd or a slot that has hooks or should have them"
             )
         reporters = [reporter for reporter in reporters if not reporter.is_complete and not excused(reporter)]
-        if stale := sorted({one.host for one in reporters if one.coverage is Coverage.STALE}):
+        if slow := {one.host: one.clock_behind for one in reporters if one.clock_behind}:
+            hosts = [f"{host} ({duration(behind)} behind)" for host, behind in slow.items()]
+            yield Unchecked(f"{counted(len(slow), 'host')} with a wrong clock", _step_for(hosts, _WRONG_CLOCK))
+        if stale := sorted({one.host for one in reporters if one.coverage is Coverage.STALE} - slow.keys()):
             yield Unchecked(f"{counted(len(stale), 'host')} with no recent check", _step_for(stale, _NO_RECENT_CHECK))
         if started := sorted({one.host for one in reporters if one.has_just_started}):
             yield Unchecked(f"{counted(len(started), 'schedd')} that just started", _step_for(started, _JUST_STARTED))
@@ -222,7 +241,14 @@ def _reporter(daemon: str, ad: Ad, group_by: str | None) -> Reporter:
         last_action=(acted_at, text_in(ad, "MedicLastAction", 300)) if acted_at else None,
         actions=tuple(map(_action, entries_in(ad, "MedicActions"))),
         has_just_started=daemon == "schedd" and has_just_started(ad),
+        clock_behind=_clock_behind(ad) if coverage is Coverage.STALE else 0,
     )
+
+
+def _clock_behind(ad: Ad) -> int:
+    """The seconds by which the sender's clock is slow. 0 if it is not, or if its check was old by that clock too."""
+    sent, heard, checked = (integer(ad, name) for name in (*_CLOCKS, "MedicCheckedAt"))
+    return heard - sent if 0 < sent < heard - _LEAST_SKEW and sent - checked < _LEAST_SKEW else 0
 
 
 def _action(entry: Ad) -> PublishedAction:
