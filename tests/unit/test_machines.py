@@ -316,6 +316,10 @@ def test_a_held_job_is_not_told_to_ask_for_more_than_fits(used, has_command):
     assert bool(held.where_it_fits_nowhere(verdict, fit).advice.commands) == has_command
 
 
+def test_a_backslash_in_a_requirement_keeps_its_meaning():
+    assert fit_for(r'Requirements = regexp("^ep\\d$", TARGET.Machine)').willing == 1
+
+
 def test_a_jobs_weight_follows_slot_weight():
     assert fit_for("RequestMemory = 8192", ep1="SlotWeight = Cpus + Memory / 2048").weight == 5
 

@@ -64,7 +64,7 @@ def told(ad, **files):
         (held(49, 0, "no such group"), {}, "PrimaryGroup Owner", "primary_unix_group"),
         (held(21, 101, "too much", RequestCpus=2), {}, "SitePolicy Owner", "more than the 2 cores"),
         (
-            {**JOB, "JobStatus": 1, "NumShadowStarts": 3, "x509userproxy": "p", "MedicFault": "ShadowException"},
+            {**JOB, "JobStatus": 1, "NumShadowStarts": 3, "x509userproxy": "p"},
             {"has_proxy": False},
             "MissingProxy Owner",
             "/home/a/p does not exist",

@@ -21,7 +21,7 @@ from htcondor_medic.conditions.analysis.results import (
     Way,
 )
 from htcondor_medic.conditions.verdict import MachineGroup
-from htcondor_medic.conditions.words import amount, figure, quoted
+from htcondor_medic.conditions.words import amount, figure
 from htcondor_medic.condor.clauses import with_values
 from htcondor_medic.facts.slots import Closed, Closure
 from htcondor_medic.text import counted, date_and_time, duration, safe, safe_name, some
@@ -190,11 +190,11 @@ def _closed(closed: Closed, is_one: bool) -> str:
     since = f" (last heard from at {date_and_time(closed.since)})" if closed.since else ""
     return {
         Closure.ASLEEP: f"{be} asleep",
-        Closure.DRAINING: f"{be} draining, for the reason {quoted(reason, 200).rstrip('.')}",
+        Closure.DRAINING: f'{be} draining, for the reason "{safe(reason, 200)}"',
         Closure.SHUTTING_DOWN: f"{be} shutting down, or stopped while doing so{since}",
         Closure.QUARANTINED: f"{be} in quarantine. {reason}",
         Closure.UNHEALTHY: f"{be} closed by a health check: {reason}",
-        Closure.OWNER: f"{be} in the Owner state" + (f": {reason}" if "START" in reason else ""),
+        Closure.OWNER: f"{be} kept for {'its owner' if is_one else 'their owners'}: {reason}",
         Closure.POLICY: f"take{'s' * is_one} no jobs: {reason}",
     }[closed.closure]
 

@@ -156,8 +156,8 @@ def with_values(expression: str, value_of: Callable[[str], str | None]) -> str:
 
 
 def text_of(ad: Any, name: str) -> str:
-    """An attribute's expression. Empty if the ad lacks it."""
-    return str(ad.lookup(name)) if name in ad else ""
+    """An attribute's expression, in the syntax that `parse` reads, which `str` does not give. Empty if it is absent."""
+    return repr(ad.lookup(name)) if name in ad else ""
 
 
 def is_true(expression: str, ad: Any, target: Any) -> bool:

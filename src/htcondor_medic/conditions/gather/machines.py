@@ -32,6 +32,8 @@ MAX_OF_A_SORT = 1000
 _NOT_DYNAMIC = "DynamicSlot isnt true"
 _SORT = 'strcat(SlotTypeID, " ", Cpus, " ", Memory)'
 _MAX_ROUNDS = 3
+_UNREADABLE = (Exception,)
+"""The bindings raise many kinds of error over a strange ad. That job is then not checked, and the others still are."""
 _MAX_HISTORY_SEARCHES, _HISTORY_SCANNED, _MAX_LIKE_JOBS, _LATELY = 3, 1000, 50, 2 * 86400
 
 
@@ -46,16 +48,23 @@ class Machines(NamedTuple):
 
 def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], *, in_full: bool) -> Machines:
     """Unless `in_full`, the machines are not sorted into groups for a job that some of them take."""
-    jobs = [(Job(text), ids) for text, ids in to_match]
-    slots, is_complete = _read_slots(source, {name for job, _ in jobs for name in _referred_to(job)})
+    jobs, wanted = [], set[str]()
+    for text, ids in to_match:
+        with contextlib.suppress(*_UNREADABLE):
+            wanted.update(_referred_to(job := Job(text)))
+            jobs.append((job, ids))
+    slots, is_complete = _read_slots(source, wanted)
     transforms = functools.cache(functools.partial(read_transforms, source))
     fits, searches = {}, _MAX_HISTORY_SEARCHES
     for job, ids in jobs:
-        fit = fit_of(job, slots, transforms, in_full=in_full)
-        if fit.obstacle and searches and not slots.has_pilots:
-            searches -= 1
-            fit = fit_of(job, slots, transforms, ran_on) if (ran_on := _where_its_like_ran(source, job, fit)) else fit
-        fits.update(dict.fromkeys(ids, fit))
+        with contextlib.suppress(*_UNREADABLE):
+            fit = fit_of(job, slots, transforms, in_full=in_full)
+            if fit.obstacle and searches and not slots.has_pilots:
+                searches -= 1
+                fit = (
+                    fit_of(job, slots, transforms, ran_on) if (ran_on := _where_its_like_ran(source, job, fit)) else fit
+                )
+            fits.update(dict.fromkeys(ids, fit))
     return Machines(fits, len(slots.hosts(slots.now.everything)), len(slots.now.rows), slots.has_pilots, is_complete)
 
 

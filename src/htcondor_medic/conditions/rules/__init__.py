@@ -83,7 +83,6 @@ def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdic
 RULES: tuple[Rule, ...] = (
     lambda job, facts: factories.unmade_jobs(job, facts, judge),
     # A fault of the pool comes first.
-    credentials.missing_proxy,  # its shadow fails, which looks like a fault
     faults.failed_on_black_hole,
     faults.named_in_ad,
     faults.on_lost_host,
@@ -115,6 +114,7 @@ RULES: tuple[Rule, ...] = (
     refused.refused_by_policy,
     # Jobs that start, and may not finish.
     running.disconnected,
+    credentials.missing_proxy,
     restarting.reruns,
     restarting.never_starts,
     restarting.evicted,

@@ -110,7 +110,7 @@ def refused_by_policy(job: Ad, facts: Facts) -> Verdict | None:
     if not (fit and isinstance(refusal := fit.obstacle, Refusal)):
         return None
     reason, advice = reason_for(fit), _advice(fit, refusal)
-    if _all_serve_others(fit):
+    if _all_serve_others(fit) and fit.groups[1:]:
         reason = f"Each machine that is up takes only other kinds of job. {reason}"
         doubt = "If the pool should have machines for any job, they are down: ask the admin."
         advice = Advice(Who.UNKNOWN, f"{doubt} {advice.text}" if fit.edits else doubt, advice.commands)
@@ -136,7 +136,7 @@ def _advice(fit: Fit, refusal: Refusal) -> Advice:
         return advice_for(fit, "Put the word in double quotes.")
     if not refusal.ways:
         return Advice(
-            Who.UNKNOWN, "No change to one attribute of the job makes that true. Ask the admin what it is for."
+            Who.UNKNOWN, "Change the job if you can. If not, ask the admin whether that rule is meant for it."
         )
     if limit := next(
         (way for way in refusal.ways if way.relation is Relation.AT_MOST and way.present is not None), None
