@@ -22,8 +22,6 @@ FIREWALL = "A firewall blocks a node with free cores"
 WITHOUT_JOBS = ("ap-spool", "ap-hung")
 """The access points that never have a job."""
 
-_CUT_OFF = "ClaimFailure"
-"""The fault of a host whose running jobs cannot be reached."""
 _RESERVED = ("walled", "full", "off", "disk", "hung", "crashing", "starter", "scratch", "unheard")
 _WRAPPER = '#!/bin/sh\n[ -e "$0.broken" ] && exit 127\nexec "$@"\n'
 _PATIENCE, _PAUSE_IN_MATCHING = 600, 240
@@ -88,7 +86,7 @@ def killed_schedd(site, record, _work):
     assert ap.name in ep.run(*claims).stdout
     full.firewall(_drops_new_connections(ap))
     orphan = record.made(ORPHAN, Sign("OrphanedClaim", "ep4", "Forgotten"))
-    cut_off = record.made("A firewall cuts off all jobs of a full node", Sign(_CUT_OFF, "full"))
+    cut_off = record.made("A firewall cuts off all jobs of a full node", Sign("LostStarter", "full", "CutOff"))
     kill_schedd(ap)
     record.await_healing(orphan, lambda: ap.name in ep.run(*claims).stdout)
     record.await_announcement(cut_off, _PATIENCE / 2)
@@ -120,7 +118,7 @@ def power_cut(site, record, _work):
     _running(record, site["ap"], host, count=2)
     outages.power_off(host)
     incident = record.made(
-        "A node with jobs loses power", Sign("HostGone", "off", "Unreachable"), Sign(_CUT_OFF, "off")
+        "A node with jobs loses power", Sign("HostGone", "off", "Unreachable"), Sign("LostStarter", "off", "CutOff")
     )
     record.await_announcement(incident)
     record.mending(incident)
