@@ -38,3 +38,27 @@ def test_each_form_gives_the_live_diagnosis(version, tmp_path):
                 found = diagnose(write(tmp_path, {"saved": pool.run(*command, user=ALICE).stdout}))
                 assert kinds(found["answers"]) == [kind] and found["answers"][0]["jobs"] == [job], form
                 assert found["status"] == "OK", form
+
+
+LIMITS = """
+DAEMON_LIST = MASTER COLLECTOR SCHEDD
+MAX_JOBS_PER_SUBMISSION = 2
+SUBMIT_REQUIREMENT_NAMES = Project
+SUBMIT_REQUIREMENT_Project = Project isnt "none"
+"""
+
+
+@pytest.mark.parametrize("version", ["23", "25"])
+def test_the_errors_of_real_tools_are_named(version, tmp_path):
+    def diagnosed(*command, stdin=""):
+        done = pool.run(*command, user=ALICE, check=False, stdin=f"executable = /bin/true\n{stdin}\n")
+        found = diagnose(write(tmp_path, {"saved": done.stdout + done.stderr}))
+        assert done.returncode and found["status"] != "OK"
+        return kinds(found["answers"]) + [f"{one['fault']} {one['cause']}" for one in found["findings"]]
+
+    with running_pool(LIMITS, version=version, hooks=False) as pool:
+        assert diagnosed("condor_submit", "-", stdin="queue 3") == ["Limit JobsPerSubmission"]
+        assert diagnosed("condor_submit", "-", stdin='+Project = "none"\nqueue') == ["RefusedByPolicy SubmitRule"]
+        pool.run("condor_off", "-schedd")
+        wait_for(lambda: "Can't find address" in pool.run("condor_q", check=False).stderr, "the schedd's exit")
+        assert diagnosed("condor_q") == diagnosed("condor_submit", "-", stdin="queue") == ["DaemonDown NoAddress"]

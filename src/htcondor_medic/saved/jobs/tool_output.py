@@ -30,6 +30,8 @@ _REST_OF_LINE = re.compile(r"\n[ \t>#]{0,40}(?!\d+\.\d+ |Total for|\d+ jobs;|-- 
 _LISTING = re.compile(
     rf"{MARGIN}(?:OWNER +BATCH_NAME +SUBMITTED|ID +OWNER(?:/NODENAME)? +SUBMITTED +RUN_TIME)", re.MULTILINE
 )
+_ECHO_OF_SUBMIT = re.compile(r"\*\* Proc \d+\.\d+:[\s>#]*$")
+"""`condor_submit -verbose` prints each ad before the schedd has taken or refused the job."""
 _TIMES = ("ServerTime", "EnteredCurrentStatus", "CompletionDate", "JobCurrentStartDate", "LastRejMatchTime", "QDate")
 _NARROWEST = 60
 
@@ -93,6 +95,8 @@ def _add_ad(jobs: JobRecords, text: Text, placed: ad_text.PlacedAd) -> bool:
     ad: dict[str, Any] = {name: value for name, value in placed.values.items() if value is not None}
     status = integer(ad, "JobStatus") or JobStatus.HELD * ("HoldReasonCode" in ad and "HoldReason" in ad)
     if not status or (len(ad) < 3 and status != JobStatus.HELD):
+        return False
+    if _ECHO_OF_SUBMIT.search(text.text, max(0, placed.start - 80), placed.start):
         return False
     if "ClusterId" not in ad:
         asked = [*_ASKED_FOR.finditer(text.text, max(0, placed.start - 400), placed.start)][-1:]
