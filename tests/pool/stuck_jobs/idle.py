@@ -61,7 +61,7 @@ CASES = [
         "TooBig Memory",
         "Owner",
         False,
-        ("64 GB of memory; the largest machine has 8 GB", r"condor_qedit \d+ RequestMemory 8192$"),
+        ("64 GB of memory; the largest machine has 8 GB", r"condor_qedit \d+ RequestMemory 4096$"),
     ),
     Case(
         "Its memory request grows past every machine after an eviction",
@@ -166,7 +166,7 @@ CASES = [
         "RefusedByPolicy MissingAttribute",
         "Owner",
         False,
-        (r"TARGET.ProjectName (=!=|isnt) undefined", r"\+ProjectName = "),
+        ("takes only jobs that set ProjectName", r"\+ProjectName = "),
     ),
     Case(
         "A health check has closed the only machine",

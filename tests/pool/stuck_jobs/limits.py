@@ -23,6 +23,12 @@ def _has_a_ceiling(pool):
     return pool.submit(count=5)[4]
 
 
+def _has_a_limit_of_its_own(pool):
+    await_running(pool, *pool.submit())
+    pool.run("condor_qusers", "-edit", ALICE, "MaxJobsRunning=1")
+    return pool.submit()[0]
+
+
 def _has_a_poor_priority(pool):
     _set_for_alice(pool, "-setfactor", "1000000")
     pool.submit(count=10, user=BOB)
@@ -53,6 +59,15 @@ def _fills_the_transfer_queue(network):
     jobs = ap.submit(f"{TRANSFER}transfer_input_files = large.dat\nrequest_disk = 600MB", count=4)
     waiting = wait_for(lambda: ap.jobs("TransferQueued && JobStatus == 2")[2:], "transfers to wait")
     return f"{cluster(jobs)}.{waiting[0]['ProcId']}"
+
+
+def _has_as_many_uploads_as_a_user_may(network):
+    ap = network["ap"]
+    slow_link(ap)
+    ap.run("truncate", "--size=500M", "large.dat")
+    ap.submit(f"{TRANSFER}transfer_input_files = large.dat\nrequest_disk = 600MB", count=2)
+    wait_for(lambda: ap.jobs("TransferringInput")[1:], "two transfers")
+    return ap.submit()[0]
 
 
 def _waits_for_a_whole_machine(pool):
@@ -187,5 +202,27 @@ CASES = [
         ("input files wait", "1 of 1", "MAX_CONCURRENT_UPLOADS"),
         marked=False,
         hosts={"ap": "MAX_CONCURRENT_UPLOADS = 1\nBYTES_REQUIRED_TO_QUEUE_FOR_TRANSFER = 0"},
+    ),
+    Case(
+        "Its owner has as many uploads as a user may",
+        _has_as_many_uploads_as_a_user_may,
+        "Limit UploadsPerUser",
+        "Nobody",
+        True,
+        ("MAX_CONCURRENT_UPLOADS_PER_USER",),
+        hosts={"ap": "MAX_CONCURRENT_UPLOADS_PER_USER = 2\nBYTES_REQUIRED_TO_QUEUE_FOR_TRANSFER = 0"},
+        since=25,
+        everyday=False,
+    ),
+    Case(
+        "Its owner runs as many jobs as the admin allows that user",
+        _has_a_limit_of_its_own,
+        "Limit UserMaxJobsRunning",
+        "Nobody",
+        True,
+        ("MaxJobsRunning",),
+        config="",
+        since=25,
+        everyday=False,
     ),
 ]
