@@ -30,11 +30,15 @@ def with_watcher(network):
     return cm
 
 
-def with_demand(network):
-    """The negotiator asks only a schedd whose ad shows idle jobs, and the first submission is its last update."""
-    network["ap"].submit("requirements = false", count=60)
-    wait_for(lambda: network["ap"].schedd("TotalIdleJobs >= 60"), "the schedd's update")
-    return network
+def offered(ap, jobs):
+    """Releases held jobs. A release is the one thing that has the schedd tell the negotiator of its jobs at once."""
+    ap.run("condor_release", *jobs)
+    return jobs
+
+
+def bound_for(ap, host, description=""):
+    (job,) = offered(ap, ap.submit_to(host, f"hold = true\n{description}"))
+    return job
 
 
 class TestAScheddThatSeldomUpdates:
@@ -46,12 +50,13 @@ class TestAScheddThatSeldomUpdates:
             add_health_check(network.execute_point("ep", hooks=True))
             network.start()
             await_watcher(cm, ap)
-            yield with_demand(network)
+            ap.submit("hold = true")
+            yield network
 
     def test_a_firewall_is_announced_with_its_words_and_cleared_only_when_the_port_works(self, network, began):
         cm, ap, walled = network["cm"], network["ap"], network["walled"]
         walled.firewall(resets(ap))
-        (job,) = ap.submit_to(walled)
+        job = bound_for(ap, walled)
         reason = diagnosis(ap, job, "ClaimFailure", "Reset")["MedicReason"]
         await_notification(cm, "Warning: ClaimFailure (Reset)", began)
         assert reason in [finding["reason"] for finding in in_pool(cm, "ClaimFailure")]
@@ -73,7 +78,7 @@ class TestAScheddThatSeldomUpdates:
         cm, ap, walled = network["cm"], network["ap"], network["walled"]
         walled.firewall(resets(ap))
         try:
-            (job,) = ap.submit_to(walled)
+            job = bound_for(ap, walled)
             await_notification(cm, "Warning: ClaimFailure", began)
             ap.run("condor_rm", job)
             wait_for(lambda: "not been seen to work" in medic(ap, "check", "--cached").stdout, "no more failures", 120)
@@ -99,7 +104,7 @@ class TestAScheddThatSeldomUpdates:
         ap, walled = network["ap"], network["walled"]
         walled.firewall(resets(ap))
         try:
-            (job,) = ap.submit_to(walled, "request_memory = 77")
+            job = bound_for(ap, walled, "request_memory = 77")
             diagnosis(ap, job, "ClaimFailure", "Reset")
             passes(ap, 2)
 
@@ -128,18 +133,17 @@ class TestClustersOfOneProgram:
             network.execute_point("bad", "START = TARGET.Half =?= 1")
             network.start()
             await_watcher(cm, ap)
-            yield with_demand(network)
+            ap.submit("hold = true")
+            yield network
 
     def test_one_bad_cluster_blames_no_host_and_cluster_after_cluster_does(self, network, began):
         cm, ap = network["cm"], network["ap"]
         program = ap.write("work/analyse", FAILS_ON_BAD, 0o755)
 
         def submit(half, count):
-            return ap.submit(f"executable = {program}\narguments = 900\n+Half = {half}", count=count)
+            return ap.submit(f"executable = {program}\narguments = 900\n+Half = {half}\nhold = true", count=count)
 
-        for _ in range(8):
-            submit(0, 2)
-        submit(1, 12)
+        offered(ap, [*(job for _ in range(8) for job in submit(0, 2)), *submit(1, 12)])
         wait_for(
             lambda: (len(ap.jobs("Half >= 0")), len(ap.jobs("JobStatus == 2"))) == (16, 16),
             "the one cluster to fail",
@@ -148,7 +152,7 @@ class TestClustersOfOneProgram:
         passes(ap)
         assert_none(journal(ap, "opened"))
 
-        failed = [job for _ in range(8) for job in submit(1, 2)]
+        failed = offered(ap, [job for _ in range(8) for job in submit(1, 2)])
         await_notification(cm, "Critical: BlackHole", began)
         (finding,) = in_pool(cm, "BlackHole")
         assert finding["host"] == network["bad"].name and "must be submitted again" in finding["advice"]

@@ -96,8 +96,8 @@ def test_a_host_that_fails_cluster_after_cluster_is_a_suspect_unless_all_hosts_d
     assert not report["findings"]
 
 
-def jobs(clusters, size, exit_code):
-    ended = {"JobStatus": 4, "ExitCode": exit_code, "TotalSubmitProcs": size}
+def jobs(clusters, size, exit_code, **more):
+    ended = {**more, "JobStatus": 4, "ExitCode": exit_code, "TotalSubmitProcs": size}
     return [{"ClusterId": cluster, **ended} for cluster in clusters for _ in range(size)]
 
 
@@ -109,6 +109,12 @@ def jobs(clusters, size, exit_code):
         pytest.param(jobs(range(6), 1, 1), jobs(range(10, 30), 1, 0), Standing.BAD, id="a cluster for each job"),
         pytest.param(jobs(range(3), 4, 1), jobs(range(10, 30), 4, 0), Standing.SUSPECT, id="too few clusters"),
         pytest.param(jobs(range(6), 4, 1), jobs(range(6), 4, 1) + jobs([9], 4, 0), Standing.CLEAR, id="everywhere"),
+        pytest.param(
+            jobs(range(9), 1, 1, RequestMemory=500_000),
+            jobs(range(10, 30), 1, 0, RequestMemory=2000),
+            Standing.CLEAR,
+            id="the large inputs fail, and fit only that host",
+        ),
         pytest.param(jobs([1], 12, 1), jobs([1], 12, 0), Standing.BAD, id="its siblings run elsewhere"),
     ],
 )

@@ -21,10 +21,11 @@ FALSE_ALARMS_A_WEEK = 1 / 20
 SAME_TIME = 60
 """Jobs that start within a negotiation cycle of each other start at the same time."""
 
+_REQUESTS = ("RequestCpus", "RequestMemory", "RequestGPUs")
 ATTRIBUTES = (
     *("ClusterId", "ProcId", "User", "Cmd", "Requirements", "DAGManJobId", "TotalSubmitProcs", "JobStatus"),
     *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "EnteredCurrentStatus"),
-    *("ExitCode", "ExitBySignal", "VacateReasonCode", *holds.ATTRIBUTES),
+    *("ExitCode", "ExitBySignal", "VacateReasonCode", *holds.ATTRIBUTES, *_REQUESTS),
 )
 """What the functions on jobs' ads read."""
 _FAILED_START = (*holds.VACATE_ERRORS.values(), holds.Code.ReconnectFailed, None)
@@ -115,14 +116,18 @@ def compare(failed_here: Sequence[Ad], elsewhere: Sequence[Ad], started_before: 
     """Compares the jobs of one program that failed on a host with those that ran on others.
 
     The jobs of a cluster that runs well elsewhere are compared with each other. Any other cluster counts as one job,
-    since a mistake in its submit file fails all of it, and it may have gone whole to that host.
+    since a mistake in its submit file fails all of it, and it may have gone whole to that host. It does not count
+    if it asks for more than any job that ran well, since that host may then be the only one that it fits.
     """
     here = Counter(integer(job, "ClusterId") for job in failed_here)
     failed = Counter(integer(job, "ClusterId") for job in elsewhere if failed_at_once(job))
-    well = Counter(integer(job, "ClusterId") for job in elsewhere if ran_well(job, started_before))
+    good = [job for job in elsewhere if ran_well(job, started_before)]
+    well = Counter(integer(job, "ClusterId") for job in good)
+    most = {name: max((number(job, name) for job in good), default=0) for name in _REQUESTS}
+    alike = {integer(job, "ClusterId") for job in failed_here if all(number(job, name) <= most[name] for name in most)}
     large = {integer(job, "ClusterId") for job in failed_here if integer(job, "TotalSubmitProcs") != 1}
     apart = large & well.keys()
     across = Comparison(
-        len(here.keys() - failed.keys() - apart), len(failed.keys() - apart), len(well.keys() - failed.keys() - apart)
+        len(alike - failed.keys() - apart), len(failed.keys() - apart), len(well.keys() - failed.keys() - apart)
     )
     return [across, *(Comparison(here[cluster], failed[cluster], well[cluster]) for cluster in sorted(apart))]

@@ -37,7 +37,8 @@ _CLOSE = "Close {host} to new jobs with START = false"
 _DETAILS = """\
 A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
 the failures since a job last started well on the host count. Like jobs are those of one owner with the same program,
-requirements and DAG. A cluster that has run well nowhere else counts as one job, since one mistake can fail all of it.
+requirements and DAG. A cluster that has run well nowhere else counts as one job, since one mistake can fail all of it,
+and not at all if it asks for more than any like job that ran well.
 
 **The odds.** From how like jobs did on other hosts at the same time, Laplace's rule of succession gives the chance
 that a healthy host fails so many in a row. The schedd needs five different jobs, and a chance below 1 in 20 times the
