@@ -28,7 +28,7 @@ GRACE_OF_FAULT = Knob("MEDIC_GRACE_<FAULT>", "$(MEDIC_GRACE)", "The same, for on
 DISABLE = Knob("MEDIC_DISABLE", "", "Faults not to look for. With `ALL` the status is Unknown")
 HEAL = Knob("MEDIC_HEAL", "", "Faults to heal. `SAFE` means `OrphanedClaim, StuckRemoval`, and never grows")
 DRY_RUN = Knob("MEDIC_HEAL_DRY_RUN", "false", "Decide and write the journal, but take no action")
-HEAL_AFTER = Knob("MEDIC_HEAL_AFTER", "60", "How old a finding must be before it is healed")
+HEAL_AFTER = Knob("MEDIC_HEAL_AFTER", "30", "How old a finding must be before it is healed")
 HEAL_LIMIT = Knob("MEDIC_HEAL_LIMIT", "10", "The most actions that one hook takes in an hour")
 STATE_DIR = Knob(
     "MEDIC_STATE_DIR", "$(LOG)/medic", "Where the state and the journal are kept. `condor_preen` does not clean it"
