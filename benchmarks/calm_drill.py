@@ -1,7 +1,7 @@
 """A pool of several hosts where nothing is broken and everything is untidy, with every remedy on.
 
-It passes if there is no finding and no action, and every job ends as it would have without the hooks. The events are in
-calm/.
+It passes if there is no finding and no action, `check` and `cq --why` give no false answer, and every job ends as it
+would have without the hooks. The events are in calm/.
 """
 
 import argparse
@@ -40,12 +40,13 @@ class Drill:
     def run(self):
         """Says whether it has passed."""
         self._site.start()
+        asking = self._in_thread("asking", self._record.answers.ask_until_over if self._site.hooks else lambda: None)
         try:
             self._make_events()
             self._let_the_jobs_end()
         finally:
             self._site.over.set()
-            for thread in self._threads:
+            for thread in (asking, *self._threads):
                 thread.join()
         passed = self._record.report({event.__name__: event.__doc__ for event in (*self._by_users, *self._by_admins)})
         print("\nPassed." if passed else f"\nFailed. The logs are in {self._record.keep_logs()}")
@@ -74,19 +75,22 @@ class Drill:
         self._watch(GRACE + 2 * PERIOD)
 
     def _begin(self, event, chance):
+        print(f"{time.strftime('%T')} {event.__doc__}", file=sys.stderr)
+        self._record.events[event.__name__] += 1
+        self._threads.append(self._in_thread(event.__name__, lambda: event(self._site, chance)))
+        return self._threads[-1]
+
+    def _in_thread(self, name, work):
         def run():
             try:
-                event(self._site, chance)
+                work()
             except Over:
                 pass
             except Exception as error:
-                self._record.errors.append(f"{event.__name__}: {error!r}")
+                self._record.errors.append(f"{name}: {error!r}")
 
-        print(f"{time.strftime('%T')} {event.__doc__}", file=sys.stderr)
-        self._record.events[event.__name__] += 1
-        thread = threading.Thread(target=run, name=event.__name__)
+        thread = threading.Thread(target=run, name=name)
         thread.start()
-        self._threads.append(thread)
         return thread
 
     def _watch(self, seconds):

@@ -9,11 +9,12 @@ def restart(site, name, daemon, *options):
     """A master is restarted with all of its daemons. `daemon` is the one to wait for."""
     host = site[name]
     old = host.pid(daemon)
-    host.run("condor_restart", *options)
-    site.wait_for(lambda: old not in host.processes(), f"the {daemon} on {name} to end")
-    host.pid(daemon)
     query = ("condor_status", f"-{daemon}", "-af", "MyAddress")
-    site.wait_for(lambda: host.ip in host.run(*query, check=False).stdout, f"the {daemon} on {name} to be back")
+    with site.stopping(host):
+        host.run("condor_restart", *options)
+        site.wait_for(lambda: old not in host.processes(), f"the {daemon} on {name} to end")
+        host.pid(daemon)
+        site.wait_for(lambda: host.ip in host.run(*query, check=False).stdout, f"the {daemon} on {name} to be back")
 
 
 def restart_schedd(site, *options):
@@ -101,8 +102,9 @@ def startd_off(site, chance):
     """A startd is turned off for a while"""
     host = site[disturbed_execute_point(chance)]
     old = host.pid("startd")
-    host.run("condor_off", "-daemon", "startd")
-    site.wait_for(lambda: old not in host.processes(), "the startd to end")
-    site.sleep(chance.uniform(5, 35))
-    host.run("condor_on", "-daemon", "startd")
-    site.wait_for(host.own_slots, "the startd to be back")
+    with site.stopping(host):
+        host.run("condor_off", "-daemon", "startd")
+        site.wait_for(lambda: old not in host.processes(), "the startd to end")
+        site.sleep(chance.uniform(5, 35))
+        host.run("condor_on", "-daemon", "startd")
+        site.wait_for(host.own_slots, "the startd to be back")

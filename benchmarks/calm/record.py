@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.calm.answers import Answers
 from benchmarks.calm.endings import differences
 from tests.pool import outages
 from tests.pool.harness import journal
@@ -21,6 +22,7 @@ class Record:
     def __init__(self, site):
         self._site = site
         self.events, self.errors = Counter(), []
+        self.answers = Answers(site)
         self._statuses, self._unchecked, self._on_ads = Counter(), Counter(), set()
 
     def read_ads(self):
@@ -53,7 +55,11 @@ class Record:
         print("\n| Events | Jobs | Ended wrongly | Findings | Ads with a finding | Actions | Status was Unknown |")
         counts = (sum(self.events.values()), sum(jobs.values()), *map(len, (wrong, findings, self._on_ads, actions)))
         print("|---" * 7 + f"|\n| {' | '.join(map(str, counts))} | {unknown} of {looks} looks at a host |")
+        runs = ", ".join(f"{count} of {command}" for command, count in self.answers.runs.items())
+        print(f"\n{len(self.answers.false)} false answers in these runs: {runs or 'none'}.")
         sections = {
+            "Answers of cq --why": [f"{count} {name}" for name, count in self.answers.diagnoses.most_common()],
+            "False answers": self.answers.false,
             "Why a status was Unknown": [f"{count} times: {why}" for why, count in self._unchecked.most_common(10)],
             "Claims that a restarted schedd left idle, and the drill vacated": self._site.forgotten_claims,
             "Findings": findings,
@@ -65,7 +71,7 @@ class Record:
         for heading, lines in sections.items():
             if lines:
                 print(f"\n{heading}:", *(f"- {line}" for line in lines), sep="\n")
-        return not (findings or self._on_ads or actions or wrong or self.errors)
+        return not (findings or self._on_ads or actions or wrong or self.answers.false or self.errors)
 
     def keep_logs(self):
         kept = Path(tempfile.mkdtemp(prefix="calm-drill-"))

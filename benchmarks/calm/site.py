@@ -6,7 +6,9 @@
 
 import contextlib
 import itertools
+import math
 import threading
+import time
 
 from benchmarks.calm.endings import Submitted, events_of
 from benchmarks.calm.events import BEFORE_START
@@ -50,6 +52,7 @@ class Site:
         self.network, self.hooks = network, hooks
         self.submitted = []
         self.forgotten_claims = []
+        self._stopped_until = {}
         self.over = threading.Event()
         self._numbers = itertools.count(1)
         self._restarting = {name: threading.RLock() for name in ("ap1", "ap2")}
@@ -83,6 +86,18 @@ class Site:
 
     def wait_for(self, condition, what):
         return wait_for(lambda: self.sleep(0.6) or condition(), what, 600)
+
+    @contextlib.contextmanager
+    def stopping(self, host):
+        """An admin stops some of a host's daemons inside this, and has them back by its end."""
+        self._stopped_until[host.name] = math.inf
+        try:
+            yield
+        finally:
+            self._stopped_until[host.name] = time.time()
+
+    def stopped_since(self, moment):
+        return {name for name, until in list(self._stopped_until.items()) if until >= moment}
 
     def schedd_to_itself(self, ap):
         """Users' commands wait for this, so that none of them meets a schedd that is restarting."""

@@ -21,15 +21,16 @@ def add_hosts(site):
 def clean_shutdown(site, chance):
     """A host is shut down for longer than the grace"""
     desktop = site["desktop"]
-    desktop.run("condor_off", "-master", chance.choice(("-graceful", "-fast")))
-    site.wait_for(lambda: not desktop.processes(), "the desktop to shut down")
-    site.sleep(_LONG_ENOUGH)
-    desktop.start()
+    with site.stopping(desktop):
+        desktop.run("condor_off", "-master", chance.choice(("-graceful", "-fast")))
+        site.wait_for(lambda: not desktop.processes(), "the desktop to shut down")
+        site.sleep(_LONG_ENOUGH)
+        desktop.start()
 
 
 @by_admin
 def pilot_is_killed(site, chance):
-    """A pilot is killed without a goodbye"""
+    """A pilot is killed, and leaves its ad in the collector"""
     outages.power_off(site["pilot"])
     site.sleep(_LONG_ENOUGH)
     outages.power_on(site["pilot"])
