@@ -44,7 +44,9 @@ class Answers:
             if diagnosis in FAULTS:
                 is_false = not self._is_true(diagnosis, any(name in one["reason"] for name in stopped), stopped)
             elif diagnosis in _CAN_NEVER_RUN:
-                is_false = any(each.status == COMPLETED for each in must)
+                # While a job's only host is off, it is true that no machine seen now fits, if waiting may yet help.
+                is_true_for_now = stopped and one["waiting_helps"] is None
+                is_false = not is_true_for_now and any(each.status == COMPLETED for each in must)
             else:
                 is_false = diagnosis == "Restarting" and RUNS_ONCE in must
             if is_false:
