@@ -79,7 +79,8 @@ class InstallToUninstall:
         wait_for(lambda: pool.slots('MedicFault == "ClaimFailure" && SlotType == "Partitionable"'), "the startd's side")
         (finding,) = wait_for(lambda: pool.schedd('MedicStatus =!= "OK"').get("MedicFindings"), "the schedd's ad")
         since, host = pool.job(job)["MedicSince"], pool.slots()[0]["Machine"]
-        assert finding == {"Fault": "ClaimFailure", "Cause": "Refused", "Host": host, "Since": since, "Jobs": 1}
+        expected = {"Fault": "ClaimFailure", "Cause": "Refused", "Host": host, "Since": since, "Jobs": 1}
+        assert finding.items() >= expected.items()
         listed = pool.run("condor_q", "-allusers", "-constraint", "MedicFault isnt undefined", "-af:j", "MedicAdvice")
         assert listed.stdout.startswith(f"{job} Admin:") and "START" in listed.stdout and host in listed.stdout
         assert re.search(

@@ -114,4 +114,5 @@ class TestTwoOwners:
         (outcome,) = wait_for(lambda: journal(lacking, "outcome"), "the host to open", 90)
         assert outcome["worked"]
         wait_for(lambda: not lacking.own_slots(CLOSED), "the collector to know")
-        assert {one["fault"] for one in journal(ap, "opened")} == {"BlackHole"}, "a closed host is right to refuse jobs"
+        found = [*report(ap, "diagnose", ap.folder / "log/ShadowLog")["findings"], *journal(ap, "opened")]
+        assert {one["fault"] for one in found} == {"BlackHole"}, "a closed host is right to refuse jobs"

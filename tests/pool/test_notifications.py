@@ -41,6 +41,7 @@ class TestAFullDisk:
         with outages.filled(cm, "state", leave=0):
             outages.power_off(ep)
             await_notification(cm, "Warning: HostGone", began)
+            await_notification(cm, "Unknown: could not check", began)
             watcher_passes(cm, 2)
         watcher_passes(cm, 3)
         outages.power_on(ep)
@@ -102,6 +103,16 @@ class TestTwoCentralManagers:
         watcher_passes(leader, 3)
         sent = [one.partition(" (")[0] for cm in (other, leader) for one in subjects(cm, began)]
         assert sent == ["Warning: NodeUnhealthy", "Cleared: NodeUnhealthy"]
+
+    @pytest.mark.ends_pool
+    def test_the_loss_of_the_first_is_blamed_on_it_and_not_on_an_execute_point(self, network, began):
+        first, second, ep = network["cm"], network["cm2"], network["ep"]
+        first.kill()
+        wait_for(lambda: watcher_ad(second).get("MedicLeads"), "the second to lead", 90)
+        wait_for(lambda: subjects(second, began), "a notification", 90)
+        watcher_passes(second, 3)
+        assert all(first.name in one and ep.name not in one for one in subjects(second, began))
+        assert {one["blame"]["name"] for one in report(second, "pool")["findings"]} == {first.name}
 
 
 class TestACollectorWithoutStatistics:
