@@ -11,7 +11,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import daemon_account
 from htcondor_medic.errors import MedicError
 from htcondor_medic.install import drop_in
-from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART, WATCHER_LEFT_OUT
+from htcondor_medic.install.selfcheck import SCHEDD_NEEDS_RESTART
 
 _directory_option = click.option(
     "--config-dir",
@@ -60,16 +60,20 @@ def install(config_dir: Path | None, only_print: bool, release_policy: bool, qua
         click.echo("\n".join(drop_in.shipped(f"optional/{name}") for name in policies) or drop_in.drop_in(), nl=False)
         return
     config = _config(config_dir)
+    has_changed = False
     for line in drop_in.install(config, config_dir or drop_in.config_directory(config), policies):
         click.echo(line)
+        has_changed |= line.startswith(drop_in.WROTE)
     account = daemon_account(config)
     if account and os.geteuid() not in (0, account.pw_uid):
         click.echo(f"Only root can try the hooks as {account.pw_name}: run condor_medic check as root to be sure.")
-    click.echo("Now run condor_reconfig.")
-    if drop_in.leaves_out_watcher(config):
-        click.echo(f"The watcher will not start: {WATCHER_LEFT_OUT}.")
+    click.echo("Now run condor_reconfig." if has_changed else "Nothing has changed.")
+    for sentence in drop_in.left_out(config):
+        click.echo(sentence)
     for schedd in drop_in.schedds_to_restart(config):
-        click.echo(f"Then run condor_restart -daemon {schedd}, once: {SCHEDD_NEEDS_RESTART}.")
+        click.echo(
+            f"{'Then run' if has_changed else 'Run'} condor_restart -daemon {schedd}, once: {SCHEDD_NEEDS_RESTART}."
+        )
 
 
 @click.command()

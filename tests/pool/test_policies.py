@@ -61,12 +61,23 @@ class Policies:
 class TestOn25(Policies):
     version = "25"
 
+    def test_install_says_when_it_has_changed_nothing_and_names_a_list_that_a_later_file_replaces(self, pool):
+        install(pool)
+        before = (pool.folder / "config.d/50-medic.conf").stat().st_ino
+        assert install(pool).stdout.endswith("is up to date\nNothing has changed.\n")
+        assert (pool.folder / "config.d/50-medic.conf").stat().st_ino == before
+        pool.configure("70-test", "STARTD_CRON_JOBLIST = SITE")
+        said = install(pool).stdout
+        pool.configure("70-test", "")
+        assert "a later file sets STARTD_CRON_JOBLIST" in said
+
     def test_install_keeps_a_packages_drop_in_with_the_sites_knobs(self, pool):
         hooks = pool.write("50-medic.conf", install(pool, "--print").stdout)
         text = f"include ifexist : {hooks}\nMEDIC_HEAL_LIMIT = 3\n"
         drop_in = pool.write("config.d/50-medic.conf", text)
         install(pool)
         assert drop_in.read_text() == text
+        drop_in.write_text(hooks.read_text())
 
     def test_a_packages_upgrade_replaces_only_the_copies_that_were_not_edited(self, tmp_path):
         for name, text in EARLIER.items():

@@ -26,7 +26,7 @@ from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.files import make_directory, write_atomically
-from htcondor_medic.install.selfcheck import why_hooks_cannot_run
+from htcondor_medic.install.selfcheck import WATCHER_LEFT_OUT, replaced_lists, why_hooks_cannot_run
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import ran_recently, recent_pass
@@ -36,6 +36,7 @@ DROP_IN = "50-medic.conf"
 RELEASE_POLICY = "99-medic-release.conf"
 QUARANTINE_POLICY = "99-medic-quarantine.conf"
 POLICIES = (RELEASE_POLICY, QUARANTINE_POLICY)
+WROTE = "Wrote"
 _RETIRING = "zz-medic-retiring.conf"
 
 
@@ -60,8 +61,9 @@ def config_directory(config: Config) -> Path:
 
 
 def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> Iterator[str]:
-    """Writes the drop-in, these policies and those that are there already. Yields a line for each thing done.
+    """Writes the drop-in, these policies and those that are there already. Yields a line for each file.
 
+    The line of a file that has changed starts with `WROTE`, and a file that would not change is not touched.
     Nothing is written unless the hooks could run.
     """
     if why := why_hooks_cannot_run(config, sys.executable):
@@ -73,10 +75,13 @@ def install(config: Config, directory: Path, policies: Sequence[str] = ()) -> It
         yield f"Kept {directory / DROP_IN}, which includes the package's hooks and may hold this site's knobs"
     for name, text in files.items():
         path = directory / name
-        if path.exists() and path.read_bytes() != text.encode():
+        if path.exists() and path.read_bytes() == text.encode():
+            yield f"{path} is up to date"
+            continue
+        if path.exists():
             yield _keep_copy(path)
         write_atomically(path, text)
-        yield f"Wrote {path}"
+        yield f"{WROTE} {path}"
     state, account = state_directory(config), daemon_account(config)
     if account and os.geteuid() == 0 and config.get("MEDIC_STATE_DIR") and not state.exists():
         make_directory(state)
@@ -106,15 +111,21 @@ def schedds_to_restart(config: Config) -> list[str]:
     return [view.local_name.lower() or "schedd" for view in schedds if not runs_ours(view)]
 
 
-def leaves_out_watcher(config: Config) -> bool:
-    """Whether this is a central manager whose configuration, read again, has the drop-in and not the watcher."""
-    anew = attempt(10, partial(_leaves_out_watcher, config)) if is_listed(config, "COLLECTOR") else False
-    return anew is True
+def left_out(config: Config) -> list[str]:
+    """What later files take out of the drop-in's lists again, by the configuration as it is now."""
+    sentences = attempt(10, partial(_left_out, config))
+    return [] if isinstance(sentences, MedicError) else sentences
 
 
-def _leaves_out_watcher(config: Config) -> bool:
+def _left_out(config: Config) -> list[str]:
     bindings().reload_config()
-    return bool(config.get(WATCHER_IN_DAEMON_LIST)) and not has_watcher(config)
+    if not config.get(WATCHER_IN_DAEMON_LIST):
+        return []  # HTCondor does not read this directory
+    gaps = [gap for daemon in daemons_with_hooks(config) for gap in replaced_lists(daemon)]
+    sentences = [f"Trouble with {gap.what}: {gap.why}." for gap in gaps]
+    if is_listed(config, "COLLECTOR") and not has_watcher(config):
+        sentences.append(f"The watcher will not start: {WATCHER_LEFT_OUT}.")
+    return sentences
 
 
 def uninstall(config: Config, directory: Path, *, keep_files: bool = False) -> Iterator[str]:

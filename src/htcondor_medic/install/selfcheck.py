@@ -49,19 +49,24 @@ def problems(config: Config, daemons: Sequence[Config]) -> Iterator[Unchecked]:
         too_old = "the drop-in is from a release that had none; run condor_medic install, and then condor_reconfig"
         yield Unchecked("the watcher", WATCHER_LEFT_OUT if config.get(WATCHER_IN_DAEMON_LIST) else too_old)
     for daemon in daemons:
-        lists = {f"{daemon.subsystem}_CRON_JOBLIST": (f"the {daemon.subsystem.lower()}'s hook", "it does not run")}
-        if daemon.subsystem == "SCHEDD":
-            lists.update(dict.fromkeys(_GUARDS, ("the jobs' Medic attributes", "users can forge them")))
-        for knob, (what, effect) in lists.items():
-            if not {"MEDIC", "MEDICFAULT"} & {word.upper() for word in daemon.words(knob)}:
-                why = f"{effect}, because a later file sets {knob} without $({knob}); see condor_config_val -v {knob}"
-                yield Unchecked(what, why)
+        yield from replaced_lists(daemon)
         if daemon.subsystem == "STARTD":
             yield from _outdated_policies(daemon)
     if reason := why_hooks_cannot_run(config, python):
         yield Unchecked("the hooks", reason)
     if reason := _why_unwritable(config):
         yield Unchecked("the state directory", reason)
+
+
+def replaced_lists(daemon: Config) -> Iterator[Unchecked]:
+    """The lists that the drop-in has added to, and that a later file has set again."""
+    lists = {f"{daemon.subsystem}_CRON_JOBLIST": (f"the {daemon.subsystem.lower()}'s hook", "it does not run")}
+    if daemon.subsystem == "SCHEDD":
+        lists.update(dict.fromkeys(_GUARDS, ("the jobs' Medic attributes", "users can forge them")))
+    for knob, (what, effect) in lists.items():
+        if not {"MEDIC", "MEDICFAULT"} & {word.upper() for word in daemon.words(knob)}:
+            why = f"{effect}, because a later file sets {knob} without $({knob}); see condor_config_val -v {knob}"
+            yield Unchecked(what, why)
 
 
 def _outdated_policies(startd: Config) -> Iterator[Unchecked]:
