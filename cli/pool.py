@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import time
@@ -102,7 +103,8 @@ def pool(
 
     problems: list[str] = []
     if metrics:
-        problems += _failure(lambda: prometheus.write(metrics, view.report, view.now, "pool", shown.gauges(view)))
+        more = [*shown.gauges(view), *_counters(_watchers_directory(config, collector), problems)]
+        problems += _failure(lambda: prometheus.write(metrics, view.report, view.now, "pool", more))
     if page:
         problems += _failure(lambda: write_atomically(page, _page(view, config, collector, refresh)))
     if command:
@@ -124,14 +126,32 @@ def _survey(collector: str | None, expect: str, group_by: str | None, timeout: i
     return survey(config, PoolQuery(collector, _expected(expect), group_by, timeout)), config
 
 
-def _page(view: View, config: Config | None, collector: str | None, refresh: int | None) -> str:
+def _watchers_directory(config: Config | None, collector: str | None) -> Path | None:
     """This host's history is of its own pool, which need not be that of another collector."""
+    return HookDirectory(config.of(WATCHER)).path if config and not collector else None
+
+
+def _counters(directory: Path | None, problems: list[str]) -> list[prometheus.Metric]:
+    """None on a host without a history. If it cannot be read, that is added to `problems`."""
+    from htcondor_medic.publish.history import counters
+    from htcondor_medic.store import history, history_queries
+
+    if not (directory and os.path.exists(path := directory / history.FILE_NAME)):
+        return []
+    try:
+        totals = history_queries.totals(path)
+    except MedicError as error:
+        problems.append(f"the counters are left out: {error}")
+        return []
+    return [] if totals is None else counters(totals)
+
+
+def _page(view: View, config: Config | None, collector: str | None, refresh: int | None) -> str:
     from htcondor_medic.publish.page import to_page
     from htcondor_medic.publish.week import read_week
 
-    directory = HookDirectory(config.of(WATCHER)).path if config and not collector else None
     name = collector or (config.get("COLLECTOR_HOST") if config else "")
-    return to_page(view, name, read_week(directory, view.now), refresh)
+    return to_page(view, name, read_week(_watchers_directory(config, collector), view.now), refresh)
 
 
 def _expected(text: str) -> str:

@@ -40,7 +40,7 @@ def _host(_context: click.Context, _argument: click.Parameter, name: str | None)
 def silence(
     host: str | None, fault: str | None, length: str | None, reason: str | None, only_list: bool, as_json: bool
 ) -> None:
-    """On the central manager: keep a host's findings out of the status and the news for a while.
+    """On the central manager: keep a host's findings out of the status and the notifications for a while.
 
     They stay listed, and the jobs keep their attributes. HOST may lack its domain, or be a pattern such as 'rack7-*'.
     It need not have a finding yet, so maintenance can be announced beforehand.
@@ -53,8 +53,11 @@ def silence(
     if not (host and length and reason) or as_json:
         raise click.UsageError("give HOST, --for and --reason, or else --list")
     override = new_override(Kind.SILENCE, reason, length_in(length))._replace(host=host, fault=fault or "")
-    publish(Config.load(), [override])
+    config = Config.load()
+    publish(config, [override])
     click.echo(f"Silenced {_subject(override)} until {date_and_time(override.until or 0)}.")
+    if (known := overrides.known_hosts(config)) is not None and not any(map(override.names, known)):
+        click.echo(f"The watcher knows of no host {host} yet. If that is a typo, unsilence it.", err=True)
 
 
 @click.command()

@@ -3,22 +3,25 @@
 groups:
   - name: htcondor-medic
     rules:
-      # These two cover every fault, and name it in the label "fault". Silenced findings are not in the metric.
+      # These two cover every fault. Each host has an alert of its own, with the labels fault, cause, host and schedd.
+      # Silenced findings are not in the metric.
       - alert: HTCondorFaultCritical
-        expr: htcondor_medic_findings{severity="Critical"} > 0
+        expr: htcondor_medic_host_findings{severity="Critical"} > 0
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.fault }} ({{ $labels.cause }}) stops a daemon, a host or the pool"
+          summary: '{{ $labels.fault }} ({{ $labels.cause }}) on {{ or $labels.schedd $labels.host "further hosts" }}'
           description: 'Run condor_medic {{ if eq $labels.scope "pool" }}pool{{ else }}check{{ end }} for the next step.'
 
+      # The 10 minutes count from the start of the fault, so the time that it took to find is not added to them.
       - alert: HTCondorFault
-        expr: htcondor_medic_findings{severity="Warning"} > 0
-        for: 10m
+        expr: >
+          htcondor_medic_host_findings{severity="Warning"} > 0
+          unless time() - htcondor_medic_host_finding_start_timestamp_seconds < 10 * 60
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.fault }} ({{ $labels.cause }}) has stood for 10 minutes"
+          summary: '{{ $labels.fault }} ({{ $labels.cause }}) on {{ or $labels.schedd $labels.host "further hosts" }}'
           description: 'Run condor_medic {{ if eq $labels.scope "pool" }}pool{{ else }}check{{ end }} for the next step.'
 
       - alert: HTCondorUnchecked

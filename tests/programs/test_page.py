@@ -10,8 +10,9 @@ import threading
 
 import pytest
 
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.publish.page import to_page
-from htcondor_medic.publish.week import read_week
+from htcondor_medic.publish.week import Lane, read_week
 from htcondor_medic.run.history_stage import record
 from htcondor_medic.store.history import FILE_NAME
 from tests.unit.pool_ads import NOW, failing, orphan, silence, slot, view_of, watcher
@@ -36,6 +37,7 @@ PROBE = """<script>addEventListener("load", () => {
     ticks: all(".axis span").map(tick => tick.textContent),
     totals: all("#totals .card").map(card => card.innerText.split(String.fromCharCode(10)).join(" ").trim()),
     columns: all(".columns > div").map(day => [...day.querySelectorAll("div")].map(part => part.offsetHeight)),
+    sections: all("section").map(section => [section.id, section.offsetTop]),
     overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
   });
 });</script>"""
@@ -105,6 +107,15 @@ def test_the_figures_at_the_top_are_the_whole_pools(seen):
 
 def test_a_days_column_is_as_high_as_its_loss(seen):
     assert seen["columns"] == [[], [], [], [112], [], [56], []]
+
+
+def test_the_findings_come_first_and_then_what_is_not_checked(seen):
+    assert [name for name, _ in sorted(seen["sections"], key=lambda one: one[1])][:2] == ["findings", "unchecked"]
+
+
+def test_each_fault_has_a_colour_of_its_own_whatever_it_has_cost():
+    colours = [{Lane(fault, count, [count], []).colour for count in (1, 9)} for fault in FAULTS]
+    assert len(set.union(*colours)) == len(FAULTS)
 
 
 def test_every_link_leads_to_a_finding_on_the_page(seen):

@@ -5,12 +5,14 @@ import json
 import os
 import signal
 import sqlite3
+from dataclasses import replace
 
 import pytest
 
 from htcondor_medic.errors import MedicError
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.history import to_text
+from htcondor_medic.run import history_stage
 from htcondor_medic.run.history_stage import record
 from htcondor_medic.store import history, history_queries
 from tests.unit.pool_ads import HOUR_AGO, NOW, failing, orphan, schedd, silence, slot, view_of, watched, watcher
@@ -102,11 +104,83 @@ def test_an_action_is_listed_once_with_the_outcome_that_comes_after_the_end(path
     assert [one["actions"] for one in incidents(path)] == [[action]]
 
 
-def test_an_action_goes_only_to_what_that_hook_can_heal_and_says_when_that_is_in_doubt(path):
+def test_an_earlier_hooks_action_counts_once_under_what_it_can_heal_and_says_when_that_is_in_doubt(path):
     findings = ("ClaimFailure", "Dropped", "ep1"), ("StuckRemoval", "ShadowHung", None), ("GhostJob", "Unknown", None)
     record(path, view_of([schedd("ap1", *findings, MedicLastAction="steer", MedicLastActionTime=NOW)], HEALTHY), GAP)
-    certainty = {one["fault"]: [action["certain"] for action in one["actions"]] for one in incidents(path)}
-    assert certainty == {"ClaimFailure": [False], "StuckRemoval": [False], "GhostJob": []}
+    ((fault, action),) = [(one["fault"], action) for one in incidents(path) for action in one["actions"]]
+    assert fault != "GhostJob" and not action["certain"]
+
+
+def action(fault, host, text, time=NOW):
+    return {"Time": time, "Fault": fault, "Host": host, "Text": text}
+
+
+def test_each_action_counts_once_under_its_own_incident_however_many_come_at_once(path, monkeypatch):
+    monkeypatch.setattr(history_stage, "MAX_ACTIONS", 2)
+    findings = ("ClaimFailure", "Dropped", "ep1"), ("ClaimFailure", "Dropped", "ep2"), ("StuckRemoval", "Hung", None)
+    actions = [action("ClaimFailure", "ep2", "steer"), *(action("StuckRemoval", None, f"remove {n}") for n in range(3))]
+    with_outcomes = [{**one, "Text": one["Text"] + ": done"} for one in actions]
+    for number, published in enumerate((actions, actions, with_outcomes)):
+        ads = [schedd("ap1", *findings, MedicActions=published)], [slot(f"ep{number}") for number in range(9)]
+        record(path, view_of(*ads, now=NOW + number), GAP)
+    assert {one["host"]: (one["action_count"], [a["text"] for a in one["actions"]]) for one in incidents(path)} == {
+        "ep1": (0, []),
+        "ep2": (1, ["steer: done"]),
+        "ap1": (3, ["remove 0: done", "remove 1: done"]),
+    }
+    assert "4 actions by healing" in text(path, 0, NOW)
+
+
+def gone(path, now, *silences, cores=0):
+    ads = [watcher(watched("HostGone", "Unreachable", "ep2"), now=now, MedicSwitches=list(silences))]
+    record(path, view_of(slots=HEALTHY, watchers=ads, now=now), 3600, cores)
+
+
+def test_planned_work_stands_apart_until_it_outlasts_its_silence(path):
+    for now in (NOW, NOW + 450):
+        gone(path, now, silence("ep2"))
+    assert ": no incident was recorded." in text(path, 0, NOW + 450)
+    gone(path, NOW + 900, silence("ep2"))
+    assert [(one["planned"], one["until"], one["lost"]["core_hours"]) for one in incidents(path)] == [
+        (True, NOW + 900, 9),
+        (False, None, 1),
+    ]
+    said = text(path, 0, NOW + 900)
+    assert ": 1 incident (1 open), 1.0 core-hours" in said and "not counted: 1 incident, 9.0 core-hours" in said
+
+
+def test_a_fault_that_is_silenced_after_it_began_is_not_planned_work(path):
+    gone(path, NOW)
+    gone(path, NOW + 60, silence("ep2"))
+    assert [(one["planned"], one["silenced"]) for one in incidents(path)] == [(False, True)]
+
+
+def test_the_loss_is_given_as_a_share_of_the_pools_core_time(path):
+    for now in range(NOW, NOW + 3601, 1800):
+        gone(path, now, cores=800)
+    assert "That is 2.00% of the 800 core-hours that the pool had" in text(path, 0, NOW + 3600)
+
+
+def test_no_share_is_given_for_a_time_of_which_the_capacity_is_partly_unknown(path):
+    for now in range(NOW, NOW + 4 * 3600, 1800):
+        gone(path, now, cores=800 * (now > NOW + 2 * 3600))
+    assert "That is" not in text(path, 0, now) and "That is" in text(path, NOW + 3 * 3600, now)
+
+
+def test_the_totals_keep_what_has_been_dropped_for_its_age(path):
+    passes(path, BROKEN, BROKEN, HEALTHY)
+    before = history_queries.totals(path)
+    assert before == [("BlackHole", False, 1, pytest.approx(4.2), pytest.approx(1.05), 0)]
+    passes(path, HEALTHY, start=NOW + history.KEPT_FOR + DAY)
+    assert not incidents(path) and history_queries.totals(path) == before
+
+
+def test_an_incident_says_if_it_ended_without_a_retest(path):
+    passes(path, BROKEN)
+    ended = replace(view_of(slots=HEALTHY, now=NOW + 60), not_retested={("BlackHole", "ep1"): "no job has run there"})
+    record(path, ended, GAP)
+    assert incidents(path)[0]["not_retested"] == "no job has run there"
+    assert "It was not retested: no job has run there." in text(path, 0, NOW + 60)
 
 
 def test_the_text_sums_up_by_cause_and_host_and_leaves_out_what_ended_earlier(path):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from htcondor_medic.store import history, notifications, overrides, pause, state
+from htcondor_medic.store import history, history_queries, notifications, overrides, pause, state
 from htcondor_medic.store.conditions import StoredConditions
 from htcondor_medic.store.last_pass import LastPass
 from tests.unit.builders import moment
@@ -101,9 +101,13 @@ def test_the_history(tmp_path):
         before = [json.loads(text) for (text,) in old.execute("SELECT json FROM records ORDER BY number")]
     assert {one["resolved"] for one in before} == {True, False}
     assert not lost(before, printed(tmp_path, "cm", "history", "--since", "9999w")["incidents"])
-    with history.recording(tmp_path / "state/watcher/history.sqlite") as recorder:
+    path = tmp_path / "state/watcher/history.sqlite"
+    unmigrated = history_queries.summary(path, 0, places=10, worst=10)
+    with history.recording(path) as recorder:
         followed = [incident.to_record() for incident in recorder.followed(0) if not incident.until]
     assert not lost([one for one in before if not one["resolved"]], followed)
+    assert history_queries.summary(path, 0, places=10, worst=10) == unmigrated
+    assert sum(one.incidents for one in history_queries.totals(path)) == unmigrated.total.incidents == len(before)
 
 
 def test_what_has_been_announced():

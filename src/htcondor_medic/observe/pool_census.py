@@ -14,15 +14,18 @@ from htcondor_medic.observe.pool_slots import read_slots_with_start
 from htcondor_medic.observe.probe import Observations, Probe
 
 # A backfill slot offers the same cores as the host's other slots.
-_OWN_RESOURCES = "DynamicSlot isnt true && BackfillSlot isnt true"
+OWN_RESOURCES = "DynamicSlot isnt true && BackfillSlot isnt true"
 _LACKS_A_DAEMON = "STARTD_StartTime is 0 || SCHEDD_StartTime is 0"
 
 
 JOB_COUNTS = ("TotalRunningJobs", "TotalIdleJobs", "TotalHeldJobs")
 _OF_HOOKS = ("MedicVersion", "MedicHealing")
-SLOT_ATTRIBUTES = ("Machine", "PartitionableSlot", "Cpus", "GPUs", "TotalSlotCpus", "TotalSlotGPUs", *_OF_HOOKS)
+SLOT_ATTRIBUTES = (
+    *("Name", "Machine", "PartitionableSlot"),
+    *("Cpus", "GPUs", "TotalSlotCpus", "TotalSlotGPUs", "OfflineGPUs", *_OF_HOOKS),
+)
 _SCHEDD = ("Name", "Machine", "MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicFault", "MedicConditions")
-_MANAGER = ("Name", "Machine", "DaemonStartTime", "LastNegotiationCycleEnd0")
+_MANAGER = ("Name", "Machine", "DaemonStartTime", "LastNegotiationCycleEnd0", "LastHeardFrom")
 _MASTER = ("Machine", "STARTD_StartTime", "SCHEDD_StartTime")
 
 
@@ -41,7 +44,7 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
 
     def ask() -> CensusAds:
         return CensusAds(
-            read_slots_with_start(client, SLOT_ATTRIBUTES, _OWN_RESOURCES, at),
+            read_slots_with_start(client, SLOT_ATTRIBUTES, OWN_RESOURCES, at),
             client.ads("Schedd", (*_SCHEDD, *JOB_COUNTS, *_OF_HOOKS), at=at),
             client.ads("Master", _MASTER, f"({_LACKS_A_DAEMON}) && {query.expected}", at),
             client.ads("Collector", _MANAGER, at=at),

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from htcondor_medic.attributes import Ad, count_in, host_in, text_in
+from htcondor_medic.attributes import Ad, count_in, host_in, string, text_in
 from htcondor_medic.facts.slots import Closure, why_closed
 from htcondor_medic.faults.catalog import names_with
 from htcondor_medic.model import Reach
@@ -17,6 +17,7 @@ from htcondor_medic.reports.in_queue import is_stale
 from htcondor_medic.text import safe
 
 HEALING_STATES = ("On", "DryRun", "Paused", "Off", "Unknown")
+_MANAGERS_TIMES = ("DaemonStartTime", "LastNegotiationCycleEnd0", "LastHeardFrom")
 _IN_USE = ("Claimed", "Preempting")
 
 
@@ -56,6 +57,8 @@ class Manager(NamedTuple):
     host: str
     started_at: int | None
     last_cycle: int | None
+    updated_at: int | None = None
+    """When it sent the ad that says so."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,12 @@ def census_of(
     now: float,
     off: Mapping[str, int] | None = None,
     down: Collection[str] = (),
+    lost: Collection[str] = (),
 ) -> Census:
     """All slots count toward the capacity. Only `watched` hosts are listed, since pilots close whenever they retire.
 
     A watcher knows since when a startd has been `off` on purpose, and on which hosts a daemon is `down` instead.
+    The slots of a `lost` host are not in use, whatever their last ads say.
     """
     slots_by_host: dict[str, list[Ad]] = {}
     for slot in ads.slots:
@@ -99,7 +104,7 @@ def census_of(
     conditions, without_conditions = _conditions(ads.schedds)
     healing = _hosts_by([(host, _healing(ad)) for host, ad in hooks])
     return Census(
-        _capacity([slot for slot in ads.slots if slot.get("Offline") is not True]),
+        _capacity([slot for slot in ads.slots if slot.get("Offline") is not True and host_in(slot) not in lost]),
         JobCounts(*(sum(count_in(schedd, name) or 0 for schedd in ads.schedds) for name in JOB_COUNTS)),
         conditions,
         without_conditions,
@@ -107,7 +112,7 @@ def census_of(
         _hosts_by([(host, text_in(ad, "MedicVersion", 40)) for host, ad in hooks]),
         {state: healing[state] for state in HEALING_STATES if state in healing},
         [
-            Manager(daemon, host_in(ad), count_in(ad, "DaemonStartTime"), count_in(ad, "LastNegotiationCycleEnd0"))
+            Manager(daemon, host_in(ad), *(count_in(ad, name) for name in _MANAGERS_TIMES))
             for daemon, found in (("collector", ads.collectors), ("negotiator", ads.negotiators))
             for ad in found
         ],
@@ -123,7 +128,8 @@ def _amount(slot: Ad, resource: str) -> tuple[int, int]:
     """How much it has, and how much of that is claimed. A partitionable slot's own figure is what it has left."""
     own = count_in(slot, resource) or 0
     if slot.get("PartitionableSlot") is True:
-        total = max(own, count_in(slot, f"TotalSlot{resource}") or 0)
+        offline = len(string(slot, f"Offline{resource}").replace(",", " ").split())
+        total = max(own, (count_in(slot, f"TotalSlot{resource}") or 0) - offline)
         return total, total - own
     return own, own if slot.get("State") in _IN_USE else 0
 

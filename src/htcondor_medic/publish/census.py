@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from htcondor_medic.pool.census import HEALING_STATES, Capacity, Census, Manager, Node, NodeState
-from htcondor_medic.publish.prometheus import MAX_KINDS, Gauge, token
+from htcondor_medic.publish.prometheus import MAX_KINDS, Metric, token
 from htcondor_medic.publish.report import since_phrase, wrap
 from htcondor_medic.text import counted, duration, some
 
@@ -94,8 +94,9 @@ def _manager_phrase(manager: Manager, now: float) -> str:
     phrase = manager.host
     if manager.started_at:
         phrase += f", up {duration(now - manager.started_at)}"
-    if manager.last_cycle:
-        phrase += f", last reported cycle {duration(now - manager.last_cycle)} ago"
+    if manager.last_cycle and manager.updated_at:  # its ad may be minutes old, and later cycles are not in it
+        before = duration(max(0, manager.updated_at - manager.last_cycle))
+        phrase += f", last update {duration(max(0, now - manager.updated_at))} ago, {before} after a cycle"
     return phrase
 
 
@@ -126,23 +127,23 @@ def measures(census: Census) -> dict[str, int]:
     return {**census.capacity._asdict(), **jobs, "hosts_taking_no_jobs": len(census.nodes)}
 
 
-def gauges(census: Census) -> list[Gauge]:
+def gauges(census: Census) -> list[Metric]:
     capacity, nodes = census.capacity, Counter(node.state for node in census.nodes)
     conditions: Counter[str] = Counter()
     for rank, (name, count) in enumerate(census.conditions.items()):
         conditions[token(name) if rank < MAX_KINDS else "Other"] += count
     return [
-        Gauge("cores", "Cores in the pool.", [({}, capacity.cores)]),
-        Gauge("cores_in_use", "Cores that are claimed.", [({}, capacity.cores_in_use)]),
-        Gauge("gpus", "GPUs in the pool.", [({}, capacity.gpus)]),
-        Gauge("gpus_in_use", "GPUs that are claimed.", [({}, capacity.gpus_in_use)]),
-        Gauge("jobs", "Jobs in each state.", [({"state": state}, n) for state, n in census.jobs._asdict().items()]),
-        Gauge("diagnosed_jobs", "Jobs with each diagnosis.", [({"diagnosis": k}, n) for k, n in conditions.items()]),
-        Gauge("nodes", "Hosts that take no jobs.", [({"state": state.value}, nodes[state]) for state in NodeState]),
-        Gauge(
+        Metric("cores", "Cores in the pool.", [({}, capacity.cores)]),
+        Metric("cores_in_use", "Cores that are claimed.", [({}, capacity.cores_in_use)]),
+        Metric("gpus", "GPUs in the pool.", [({}, capacity.gpus)]),
+        Metric("gpus_in_use", "GPUs that are claimed.", [({}, capacity.gpus_in_use)]),
+        Metric("jobs", "Jobs in each state.", [({"state": state}, n) for state, n in census.jobs._asdict().items()]),
+        Metric("diagnosed_jobs", "Jobs with each diagnosis.", [({"diagnosis": k}, n) for k, n in conditions.items()]),
+        Metric("nodes", "Hosts that take no jobs.", [({"state": state.value}, nodes[state]) for state in NodeState]),
+        Metric(
             "healing_hosts",
             "Hosts in each state of healing.",
             [({"state": state}, len(census.healing.get(state, ()))) for state in HEALING_STATES],
         ),
-        Gauge("versions", "Versions of the hooks that are running.", [({}, len(census.versions))]),
+        Metric("versions", "Versions of the hooks that are running.", [({}, len(census.versions))]),
     ]

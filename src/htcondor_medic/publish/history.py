@@ -1,13 +1,15 @@
-"""A summary of the history as text."""
+"""A summary of the history as text, and its totals as metrics."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from htcondor_medic.faults.catalog import FAULTS
+from htcondor_medic.publish.prometheus import Metric
 from htcondor_medic.publish.report import wrap
 from htcondor_medic.publish.table import table
-from htcondor_medic.store.history_queries import HistorySummary, Sums
+from htcondor_medic.store.history_queries import HistorySummary, Sums, Totals
 from htcondor_medic.text import counted, date_and_time, duration
 
 _MAX_ACTIONS = 3
@@ -18,6 +20,13 @@ _UNWATCHED_AT_LEAST = 600
 def to_text(summary: HistorySummary, now: float, width: int) -> str:
     total = summary.total
     blocks = [wrap(f"Since {_minute(summary.since)}: {total_phrase(total)}.", width, "")]
+    if total.core_hours and summary.capacity:
+        share = f"{total.core_hours / summary.capacity:.2%} of the {summary.capacity:,.0f} core-hours"
+        blocks.append(wrap(f"That is {share} that the pool had while it was watched.", width, ""))
+    if (planned := summary.planned).incidents:
+        cost = _cost(planned.core_hours, planned.gpu_hours, planned.jobs)
+        phrase = ", ".join([counted(planned.incidents, "incident"), *cost])
+        blocks.append(wrap(f"Planned work, which was silenced from its start and is not counted: {phrase}.", width, ""))
     if gap := unwatched_sentence(summary, now):
         blocks.append(wrap(gap, width, ""))
     if total.incidents:
@@ -34,6 +43,23 @@ def total_phrase(total: Sums) -> str:
     parts = [counted(total.incidents, "incident") + (f" ({total.open:,} open)" if total.open else "")]
     parts += _cost(total.core_hours, total.gpu_hours, total.jobs)
     return ", ".join([*parts, f"{counted(int(total.actions), 'action')} by healing"])
+
+
+def counters(totals: Sequence[Totals]) -> list[Metric]:
+    """Each known fault has series from the start, since Prometheus sees no increase in a series that is new."""
+    rows = {(fault, planned): Totals(fault, planned) for fault in FAULTS for planned in (False, True)}
+    rows.update({(one.fault, one.planned): one for one in totals if one.fault in FAULTS})
+
+    def counter(name: str, meaning: str, value: Callable[[Totals], float]) -> Metric:
+        samples = [({"fault": one.fault, "planned": str(one.planned).lower()}, value(one)) for one in rows.values()]
+        return Metric(name, meaning, samples)
+
+    return [
+        counter("incidents_total", "Incidents in the history.", lambda one: one.incidents),
+        counter("incident_core_seconds_total", "Core time lost to incidents.", lambda one: one.core_hours * 3600),
+        counter("incident_gpu_seconds_total", "GPU time lost to incidents.", lambda one: one.gpu_hours * 3600),
+        counter("healing_actions_total", "Actions that healing has taken.", lambda one: one.actions),
+    ]
 
 
 def unwatched_sentence(summary: HistorySummary, now: float) -> str:
@@ -68,11 +94,13 @@ def _incident(record: Mapping[str, Any], width: int) -> str:
     lines.append(wrap(record["reason"], width))
     if cost := _cost(lost["core_hours"], lost["gpu_hours"], lost["jobs"]):
         lines.append(wrap(f"Cost: {', '.join(cost)}.", width))
+    if why := record.get("not_retested"):
+        lines.append(wrap(f"It was not retested: {why}.", width))
     for action in record["actions"][-_MAX_ACTIONS:]:
         doubt = "" if action["certain"] else ", for this or another finding"
         lines.append(wrap(f"Healing on {action['host']} at {_minute(action['time'])}{doubt}: {action['text']}", width))
-    if (earlier := len(record["actions"]) - _MAX_ACTIONS) > 0:
-        lines.append(f"  and {counted(earlier, 'earlier action')}, which --json lists")
+    if (others := record.get("action_count", len(record["actions"])) - _MAX_ACTIONS) > 0:
+        lines.append(f"  and {counted(others, 'other action')}")
     return "\n".join(lines)
 
 

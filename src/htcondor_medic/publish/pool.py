@@ -8,9 +8,9 @@ from typing import Any
 
 from htcondor_medic.pool.problems import Loss, Problem, by_cause, loss_of
 from htcondor_medic.pool.view import HOST_STATES, Host, HostGroup, View
-from htcondor_medic.publish import census, report, watchers
+from htcondor_medic.publish import census, prometheus, report, watchers
 from htcondor_medic.publish.census import Fact
-from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.publish.prometheus import Metric
 from htcondor_medic.publish.table import table
 from htcondor_medic.reports.hooks import Coverage
 from htcondor_medic.store import report_json
@@ -202,19 +202,30 @@ def to_dict(view: View) -> dict[str, Any]:
     return data
 
 
-def gauges(view: View) -> list[Gauge]:
+def gauges(view: View) -> list[Metric]:
     """What the pool has beyond a host's metrics. Where the collector gave nothing, zeros would look like health."""
     if not view.hosts:
         return []
     return [
-        Gauge(
+        Metric(
             "hosts", "Hosts in each state.", [({"state": state}, n) for state, n in count_states(view.hosts).items()]
         ),
-        Gauge("lost_slots", "Slots that the open findings keep idle.", [({}, view.loss.slots)]),
-        Gauge("lost_cores", "Cores that the open findings keep idle.", [({}, view.loss.cores)]),
-        Gauge("lost_core_seconds", "Core time lost to the open findings so far.", [({}, view.loss.core_hours * 3600)]),
-        Gauge("lost_gpus", "GPUs that the open findings keep idle.", [({}, view.loss.gpus)]),
-        Gauge("lost_gpu_seconds", "GPU time lost to the open findings so far.", [({}, view.loss.gpu_hours * 3600)]),
+        Metric("lost_slots", "Slots that the open findings keep idle.", [({}, view.loss.slots)]),
+        Metric("lost_cores", "Cores that the open findings keep idle.", [({}, view.loss.cores)]),
+        Metric("lost_core_seconds", "Core time lost to the open findings so far.", [({}, view.loss.core_hours * 3600)]),
+        Metric("lost_gpus", "GPUs that the open findings keep idle.", [({}, view.loss.gpus)]),
+        Metric("lost_gpu_seconds", "GPU time lost to the open findings so far.", [({}, view.loss.gpu_hours * 3600)]),
+        Metric("host_lost_cores", "Cores that the open findings keep idle, by host.", _lost_cores_by_host(view)),
         *(census.gauges(view.census) if view.census else ()),
         *watchers.gauges(view),
     ]
+
+
+def _lost_cores_by_host(view: View) -> list[tuple[dict[str, str], int]]:
+    by_host: Counter[str] = Counter()
+    for slot in {slot.name: slot for problem in view.problems for slot, _ in problem.wasted}.values():
+        by_host[prometheus.place(slot.host)] += slot.cores
+    named: Counter[str] = Counter()
+    for rank, (host, cores) in enumerate(by_host.most_common()):
+        named[host if rank < prometheus.MAX_PLACES else ""] += cores
+    return [({"host": host}, cores) for host, cores in sorted(named.items())]

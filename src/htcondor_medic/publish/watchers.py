@@ -8,7 +8,7 @@ from typing import Any
 from htcondor_medic.overrides import Override
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.census import Fact
-from htcondor_medic.publish.prometheus import Gauge
+from htcondor_medic.publish.prometheus import Metric
 from htcondor_medic.reports.watchers import WITHOUT_A_WATCHER, Watcher
 from htcondor_medic.text import counted, date_and_time, duration
 
@@ -75,17 +75,17 @@ def _switch_to_dict(override: Override) -> dict[str, Any]:
     return {"by": override.by, "reason": override.reason, "since": int(override.at), "until": override.until}
 
 
-def gauges(view: View) -> list[Gauge]:
+def gauges(view: View) -> list[Metric]:
     if not view.watchers:
         return []
     running = sum(watcher.is_fresh for watcher in view.watchers.all)
     watchers = [({"state": "running"}, running), ({"state": "stopped"}, len(view.watchers.all) - running)]
     return [
-        Gauge("watchers", "Watchers in each state.", watchers),
-        Gauge(
+        Metric("watchers", "Watchers in each state.", watchers),
+        Metric(
             "silenced_findings",
             "Open findings that are silenced.",
             [({}, sum(g.finding.silenced for g in view.problems))],
         ),
-        Gauge("healing_paused", "1 while healing is paused in the whole pool.", [({}, int(bool(view.pause)))]),
+        Metric("healing_paused", "1 while healing is paused in the whole pool.", [({}, int(bool(view.pause)))]),
     ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.store import history_queries
 from htcondor_medic.store.history import FILE_NAME
 from htcondor_medic.store.history_queries import IncidentSpan
@@ -35,6 +36,14 @@ class Lane(NamedTuple):
     """On each day."""
     stretches: list[Stretch]
     """When it had an open incident."""
+
+    @property
+    def colour(self) -> str:
+        """A fault always has the same one. Turning by the golden angle keeps the hues apart."""
+        if self.fault not in FAULTS:
+            return "#c3c8cf" if self.fault == history_queries.PLANNED_WORK else "#79828d"
+        number = list(FAULTS).index(self.fault)
+        return f"hsl({(200 + number * 137.5) % 360:.0f} 65% {(40, 52, 64)[number % 3]}%)"
 
 
 class Week(NamedTuple):

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import Status
+from htcondor_medic.observe.roster import ROSTER
 from htcondor_medic.pool.changes import Announced, Mark, announced, changes_in
 from htcondor_medic.pool.problems import Problem
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish.pool import problem_to_dict
-from htcondor_medic.reports.hooks import Reporter, Slot
+from htcondor_medic.reports.hooks import PublishedAction, Reporter, Slot
 from htcondor_medic.run.loop import PassResult, Stage
 from htcondor_medic.store.history import FILE_NAME, Incident, RecordedAction, recording
 
@@ -23,13 +24,15 @@ _FOLLOWED_FOR = 1800
 
 def keep_history(result: PassResult) -> None:
     if result.view:
-        record(result.storage.directory.path / FILE_NAME, result.view, result.context.settings.stale_after)
+        roster = result.probes.value(ROSTER)
+        cores = sum(one.cores for daemons in roster.by_host.values() for one in daemons) if roster else 0
+        record(result.storage.directory.path / FILE_NAME, result.view, result.context.settings.stale_after, cores)
 
 
 HISTORY = Stage("the history", keep_history)
 
 
-def record(path: Path, view: View, longest_gap: float) -> None:
+def record(path: Path, view: View, longest_gap: float, cores: int = 0) -> None:
     """Passes that are more than `longest_gap` seconds apart leave the time between them unwatched."""
     with recording(path) as history:
         followed = history.followed(ended_after=view.now - _FOLLOWED_FOR)
@@ -40,7 +43,7 @@ def record(path: Path, view: View, longest_gap: float) -> None:
         for incident in dict.fromkeys([*was_open, *current, *acted_on]):
             history.save(incident)
         if any(reporter.daemon != "watcher" for reporter in view.reporters.values()):
-            history.note_watched(view.now, longest_gap)
+            history.note_watched(view.now, longest_gap, cores)
         history.prune(view.now)
 
 
@@ -54,21 +57,33 @@ def _follow(was_open: Sequence[Incident], ended: Sequence[Incident], view: View,
             _remember(incident, changes.memory[name])
         if name in changes.cleared or name not in changes.memory:
             incident.until = int(view.now if view.now - incident.seen_at <= longest_gap else incident.seen_at)
+            incident.not_retested = changes.not_retested.get(name)
             del by_id[name]
     latest = {incident.finding["id"]: incident for incident in ended}
     for problem in changes.new:
         since = int(min(problem.finding.since or view.now, view.now))
-        incident = latest.get(problem.id) or Incident({}, since, view.now)
-        if incident.until is not None and since > incident.seen_at:
-            incident = Incident({}, since, view.now)
-        incident.until = None
+        incident = Incident({}, since, view.now, planned=problem.finding.silenced)
+        if problem.id in latest and since <= latest[problem.id].seen_at:  # it never stopped
+            incident = latest[problem.id]
+        incident.until = incident.not_retested = None
         _remember(incident, announced(problem, view.now))
         by_id[problem.id] = incident
+    overrun = _split_overrun(by_id, view)
     shown = [(by_id[problem.id], problem) for problem in view.problems if problem.id in by_id]
     for incident, problem in shown:
         _update(incident, problem)
     _add_hours(shown, counted_until, view.now)
-    return [incident for incident, _ in shown]
+    return [*overrun, *(incident for incident, _ in shown)]
+
+
+def _split_overrun(by_id: dict[str, Incident], view: View) -> list[Incident]:
+    """Ends the planned work that has outlasted its silence, and gives it. What follows is an incident of its own."""
+    unsilenced = [problem.id for problem in view.problems if not problem.finding.silenced]
+    overrun = {name: by_id[name] for name in unsilenced if name in by_id and by_id[name].planned}
+    for name, incident in overrun.items():
+        incident.until = int(view.now)
+        by_id[name] = Incident({}, int(view.now), view.now, incident.marks)
+    return list(overrun.values())
 
 
 def _update(incident: Incident, problem: Problem) -> None:
@@ -95,36 +110,60 @@ def _add_hours(shown: Sequence[tuple[Incident, Problem]], counted_until: Mapping
 
 
 def _note_actions(incidents: Sequence[Incident], view: View) -> list[Incident]:
-    """An ad has its hook's last action, and later its outcome too. Gives the incidents that have changed."""
-    healable: dict[str, list[Incident]] = {}
+    """An ad has its hook's recent actions, and later their outcomes too. Gives the incidents that have changed."""
+    by_reporter: dict[str, list[Incident]] = {}
     for incident in incidents:
-        fault = FAULTS.get(incident.finding["fault"])
-        roles = {role.value for role in fault.remedies} if fault else set()
-        for key in {mark[0] for mark in incident.marks}:
-            if key in view.reporters and view.reporters[key].daemon in roles:
-                healable.setdefault(key, []).append(incident)
-    return [one for key, found in healable.items() for one in _note_action(view.reporters[key], found)]
-
-
-def _note_action(reporter: Reporter, incidents: Sequence[Incident]) -> list[Incident]:
-    if not reporter.last_action:
-        return []
-    time, text = reporter.last_action
-    candidates = [one for one in incidents if one.since <= time <= (one.until or time)]
-    action = RecordedAction(
-        time=time, daemon=reporter.daemon, host=reporter.host, text=text, certain=len(candidates) == 1
-    )
+        for key in {mark[0] for mark in incident.marks} & view.reporters.keys():
+            by_reporter.setdefault(key, []).append(incident)
     changed = []
-    for incident in candidates:
-        others = [one for one in incident.actions if _key(one) != _key(action)]
-        if action not in incident.actions and len(others) < MAX_ACTIONS:
-            incident.actions = sorted([*others, action], key=_key)
-            changed.append(incident)
+    for key, own in by_reporter.items():
+        reporter = view.reporters[key]
+        counted_until = max(one.acted_at.get(key, 0) for one in own)
+        for action in reporter.actions or _last_action(reporter):
+            changed += _note_action(reporter, action, own, is_new=action.time > counted_until)
     return changed
 
 
-def _key(action: RecordedAction) -> tuple[int, str, str]:
-    return action["time"], action["host"], action["daemon"]
+def _last_action(reporter: Reporter) -> list[PublishedAction]:
+    """The hook of a release before 0.3.0 gives only that, and does not say which finding it was for."""
+    return [PublishedAction(last[0], "", "", None, last[1])] if (last := reporter.last_action) else []
+
+
+def _note_action(
+    reporter: Reporter, action: PublishedAction, incidents: Sequence[Incident], *, is_new: bool
+) -> list[Incident]:
+    """Lists it under one of the incidents, or brings its text up to date there."""
+    recorded = RecordedAction(
+        time=action.time, daemon=reporter.daemon, host=reporter.host, text=action.text, certain=bool(action.fault)
+    )
+    for incident in incidents:
+        if listed := next((one for one in incident.actions if _key(one) == _key(recorded)), None):
+            before, listed["text"] = listed["text"], action.text
+            return [incident] if before != action.text else []
+    possible = [one for one in incidents if _may_be_for(one, reporter, action)]
+    if not (is_new and possible):
+        return []
+    incident = max(possible, key=lambda one: (any(mark[2] == action.host for mark in one.marks), one.since))
+    recorded["certain"] |= len(possible) == 1
+    incident.acted_at[reporter.key] = max(action.time, incident.acted_at.get(reporter.key, 0))
+    if len(incident.actions) < MAX_ACTIONS:
+        incident.actions = sorted([*incident.actions, recorded], key=_key)
+    else:
+        incident.unlisted_actions += 1
+    return [incident]
+
+
+def _may_be_for(incident: Incident, reporter: Reporter, action: PublishedAction) -> bool:
+    name = incident.finding["fault"]
+    if action.fault:  # an incident that ended unwatched may seem to have ended before it
+        return name == action.fault and incident.since <= action.time
+    can_heal = name in FAULTS and reporter.daemon in {role.value for role in FAULTS[name].remedies}
+    return can_heal and incident.since <= action.time <= (incident.until or action.time)
+
+
+def _key(action: RecordedAction) -> tuple[int, str, str, str]:
+    """Its text gains the outcome, after a colon."""
+    return action["time"], action["host"], action["daemon"], action["text"].partition(": ")[0]
 
 
 def _seen_at(incident: Incident) -> float:

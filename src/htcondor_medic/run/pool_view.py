@@ -19,6 +19,7 @@ from htcondor_medic.observe.pool_census import POOL_CENSUS, CensusAds
 from htcondor_medic.observe.probe import Probe, ProbeRunner
 from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.pool.census import census_of
+from htcondor_medic.pool.costs import is_lost_host, with_costs
 from htcondor_medic.pool.view import View, view_of
 from htcondor_medic.reports.watchers import Watchers
 from htcondor_medic.run.loop import new_context
@@ -73,7 +74,8 @@ def _with_census(view: View, ads: CensusAds) -> View:
         negotiators=[ad for ad in ads.negotiators if host_in(ad) not in lost],
     )
     down = {host.name for host in view.hosts if host.is_down}
-    census = census_of(ads, {host.name for host in view.hosts}, view.now, off=off, down=down)
+    gone = {host for problem in view.problems if is_lost_host(problem) for host in problem.hosts}
+    census = census_of(ads, {host.name for host in view.hosts}, view.now, off=off, down=down, lost=gone)
     without_finding = [name for name in census.conditions if name in FAULTS.keys() - {one.fault for one, _ in findings}]
     gaps = [
         Unchecked(
@@ -82,7 +84,7 @@ def _with_census(view: View, ads: CensusAds) -> View:
         )
         for name in without_finding
     ]
-    return replace(view, census=census, unchecked=(*view.unchecked, *gaps))
+    return replace(with_costs(view, ads.slots), census=census, unchecked=(*view.unchecked, *gaps))
 
 
 def _found_on_this_host(config: Config) -> Sequence[Finding]:

@@ -22,6 +22,16 @@ MAX_BYTES = 256 << 20
 _BUSY_TIMEOUT = 5
 _DROPPED_AT_ONCE = 100
 
+TABLES_OF_VERSION_2 = (
+    # The incidents that are planned work.
+    "planned (number INTEGER PRIMARY KEY REFERENCES incidents ON DELETE CASCADE)",
+    # Sums over all the incidents that there have ever been, so they only grow.
+    """totals (
+        fault TEXT NOT NULL, planned INTEGER NOT NULL, incidents INTEGER NOT NULL, core_hours REAL NOT NULL,
+        gpu_hours REAL NOT NULL, actions INTEGER NOT NULL, PRIMARY KEY (fault, planned))""",
+    # The core time that the pool had while the watcher saw it, by the start of each hour.
+    "capacity (hour INTEGER PRIMARY KEY, core_hours REAL NOT NULL)",
+)
 _MIGRATIONS = [
     [
         # The figures, in narrow rows that a year's summary can scan.
@@ -38,6 +48,11 @@ _MIGRATIONS = [
         "CREATE TABLE followed (number INTEGER PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, json TEXT NOT NULL)",
         # When the watcher saw the pool. The lack of incidents at other times means nothing.
         "CREATE TABLE watched (since INTEGER NOT NULL, until INTEGER NOT NULL)",
+    ],
+    [
+        *(f"CREATE TABLE {table}" for table in TABLES_OF_VERSION_2),
+        "INSERT INTO totals SELECT fault, 0, count(*), total(core_hours), total(gpu_hours), total(actions)"
+        " FROM incidents GROUP BY fault",
     ],
 ]
 """The statements that lead to each version from the one before. The file's `user_version` says how many it has had."""
@@ -65,7 +80,7 @@ class RecordedAction(TypedDict):
     host: str
     text: str
     certain: bool
-    """False if the daemon had several findings that the action may have been for."""
+    """False if a hook of a release before 0.3.0 had several findings that the action may have been for."""
 
 
 def _nothing_lost() -> Lost:
@@ -87,12 +102,25 @@ class Incident:
     actions: list[RecordedAction] = field(default_factory=list)
     number: int | None = None
     """None until it is stored."""
+    planned: bool = False
+    """It has been silenced from its start."""
+    unlisted_actions: int = 0
+    acted_at: dict[str, int] = field(default_factory=dict)
+    """The time of the last action that has been counted, for each hook."""
+    not_retested: str | None = None
+    """Why it has ended, if nothing was seen to work."""
+
+    @property
+    def action_count(self) -> int:
+        return len(self.actions) + self.unlisted_actions
 
     def to_record(self) -> dict[str, Any]:
         hours = {"core_hours": round(self.lost["core_hours"], 3), "gpu_hours": round(self.lost["gpu_hours"], 3)}
         lost = {**self.lost, **hours}
         times = {"since": self.since, "until": self.until, "last_seen": int(self.seen_at)}
-        return {**self.finding, **times, "resolved": self.until is not None, "lost": lost, "actions": self.actions}
+        kind = {"resolved": self.until is not None, "not_retested": self.not_retested, "planned": self.planned}
+        actions = {"actions": self.actions, "action_count": self.action_count}
+        return {**self.finding, **times, **kind, "lost": lost, **actions}
 
 
 class Recorder:
@@ -114,19 +142,43 @@ class Recorder:
     def save(self, incident: Incident) -> None:
         finding, lost, database = incident.finding, incident.lost, self._database
         seconds = max(0, int(incident.until or incident.seen_at) - incident.since)
+        self._add_to_totals(incident)
         incident.number = database.execute(
             "REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
                 *(incident.number, finding["fault"], finding["cause"], finding["blame"]["name"]),
                 *(incident.since, incident.until, seconds),
-                *(lost["core_hours"], lost["gpu_hours"], lost["jobs"], len(incident.actions)),
+                *(lost["core_hours"], lost["gpu_hours"], lost["jobs"], incident.action_count),
             ],
         ).lastrowid
         state = {"seen_at": incident.seen_at, "marks": incident.marks, "not_shown": incident.not_shown, "lost": lost}
+        state["acted_at"] = incident.acted_at
+        if incident.planned:
+            database.execute("REPLACE INTO planned VALUES (?)", [incident.number])
         for table, data in (("records", incident.to_record()), ("followed", state)):
             database.execute(f"REPLACE INTO {table} VALUES (?, ?)", [incident.number, _to_json(data)])
 
-    def note_watched(self, now: float, longest_gap: float) -> None:
+    def _add_to_totals(self, incident: Incident) -> None:
+        """Adds what it has gained since it was last saved."""
+        figures = (1, incident.lost["core_hours"], incident.lost["gpu_hours"], incident.action_count)
+        query = "SELECT 1, core_hours, gpu_hours, actions FROM incidents WHERE number = ?"
+        saved = self._database.execute(query, [incident.number]).fetchone() or (0, 0, 0, 0)
+        self._database.execute(
+            "INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (fault, planned) DO UPDATE SET"
+            " incidents = incidents + excluded.incidents, core_hours = core_hours + excluded.core_hours,"
+            " gpu_hours = gpu_hours + excluded.gpu_hours, actions = actions + excluded.actions",
+            [incident.finding["fault"], incident.planned, *(now - before for now, before in zip(figures, saved))],
+        )
+
+    def note_watched(self, now: float, longest_gap: float, cores: int = 0) -> None:
+        """`cores` are all that the pool has, or should have."""
+        [(last,)] = self._database.execute("SELECT max(until) FROM watched").fetchall()
+        if cores and last is not None and 0 < int(now) - last <= longest_gap:
+            self._database.execute(
+                "INSERT INTO capacity VALUES (?, ?)"
+                " ON CONFLICT (hour) DO UPDATE SET core_hours = core_hours + excluded.core_hours",
+                [int(now) // 3600 * 3600, cores * (int(now) - last) / 3600],
+            )
         extended = self._database.execute(
             "UPDATE watched SET until = max(until, :now) WHERE until = (SELECT max(until) FROM watched)"
             " AND until >= :now - :gap",
@@ -151,6 +203,7 @@ class Recorder:
         if ends:
             self._database.execute("DELETE FROM incidents WHERE until <= ?", ends[-1])
             self._database.execute("DELETE FROM watched WHERE until <= ?", ends[-1])
+            self._database.execute("DELETE FROM capacity WHERE hour + 3600 <= ?", ends[-1])
             self._database.execute("UPDATE watched SET since = max(since, ?)", ends[-1])
         return bool(ends)
 
@@ -211,4 +264,8 @@ def _pragma(database: sqlite3.Connection, name: str) -> int:
 
 def _incident(number: int, state: dict[str, Any], record: dict[str, Any]) -> Incident:
     seen = state["seen_at"], state["marks"], state["not_shown"]
-    return Incident(record, record["since"], *seen, record["until"], state["lost"], record["actions"], number)
+    incident = Incident(record, record["since"], *seen, record["until"], state["lost"], record["actions"], number)
+    incident.planned, incident.not_retested = record.get("planned", False), record.get("not_retested")
+    incident.unlisted_actions = record.get("action_count", len(incident.actions)) - len(incident.actions)
+    incident.acted_at = state.get("acted_at", {})
+    return incident

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from htcondor_medic.errors import MedicError
-from htcondor_medic.store.history import opened, version_of
+from htcondor_medic.store.history import TABLES_OF_VERSION_2, opened, version_of
 
 _IN_PERIOD = "(until IS NULL OR until >= :since)"
+_UNPLANNED = f"{_IN_PERIOD} AND number NOT IN planned"
+PLANNED_WORK = "Planned work"
 _SUMS = (
     "count(*), count(*) - count(until), total(seconds), total(core_hours), total(gpu_hours), total(jobs),"
     " total(actions)"
@@ -32,7 +34,10 @@ class Sums(NamedTuple):
 
 
 class HistorySummary(NamedTuple):
-    """Of the incidents that were open at some time in a period. Each counts in full. The costliest come first."""
+    """Of the incidents that were open at some time in a period. Each counts in full. The costliest come first.
+
+    Planned work is only in `planned`.
+    """
 
     since: float
     watched: float
@@ -41,10 +46,24 @@ class HistorySummary(NamedTuple):
     by_cause: list[Sums]
     by_place: list[Sums]
     worst: list[dict[str, Any]]
+    planned: Sums
+    capacity: float
+    """The core-hours that the pool had while it was watched. 0 unless they are known for all of that time."""
 
     @property
     def total(self) -> Sums:
         return Sums._make(["", *(sum(getattr(row, name) for row in self.by_cause) for name in Sums._fields[1:])])
+
+
+class Totals(NamedTuple):
+    """Of all the incidents of one fault that the history has ever had."""
+
+    fault: str
+    planned: bool
+    incidents: int = 0
+    core_hours: float = 0
+    gpu_hours: float = 0
+    actions: int = 0
 
 
 class IncidentSpan(NamedTuple):
@@ -59,26 +78,44 @@ def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySumm
     values = {"since": since, "places": places, "worst": worst}
     queries = (
         "SELECT total(until - max(since, :since)), (SELECT max(until) FROM watched) FROM watched WHERE until >= :since",
-        f"SELECT fault || ' (' || cause || ')', {_SUMS} FROM incidents INDEXED BY by_cause WHERE {_IN_PERIOD}"
+        f"SELECT fault || ' (' || cause || ')', {_SUMS} FROM incidents INDEXED BY by_cause WHERE {_UNPLANNED}"
         f" GROUP BY fault, cause ORDER BY {_COSTLIEST}",
-        f"SELECT place, {_SUMS} FROM incidents INDEXED BY by_place WHERE {_IN_PERIOD}"
+        f"SELECT place, {_SUMS} FROM incidents INDEXED BY by_place WHERE {_UNPLANNED}"
         f" GROUP BY place ORDER BY {_COSTLIEST} LIMIT :places",
-        f"SELECT json FROM (SELECT * FROM incidents NOT INDEXED WHERE {_IN_PERIOD}"
+        f"SELECT json FROM (SELECT * FROM incidents NOT INDEXED WHERE {_UNPLANNED}"
         " ORDER BY core_hours DESC, jobs DESC, seconds DESC LIMIT :worst) CROSS JOIN records USING (number)"
         " ORDER BY core_hours DESC, jobs DESC, seconds DESC",
+        f"SELECT '{PLANNED_WORK}', {_SUMS} FROM planned CROSS JOIN incidents USING (number) WHERE {_IN_PERIOD}",
+        # A history that an earlier release began has no capacity for its earlier time.
+        "SELECT total(core_hours * min(1, (hour + 3600 - :since) / 3600.0)) FROM capacity WHERE hour + 3600 > :since"
+        " AND (SELECT min(hour) FROM capacity) <= (SELECT max(:since, min(since)) + 3600 FROM watched)",
     )
     with opened(path) as database:
         _begin(database, path)
-        watched, by_cause, by_place, records = (database.execute(query, values).fetchall() for query in queries)
-    seconds, last = watched[0]
+        results = [database.execute(query, values).fetchall() for query in queries]
+    [(seconds, last)], by_cause, by_place, records, [planned], [(capacity,)] = results
     causes, hosts = list(map(Sums._make, by_cause)), list(map(Sums._make, by_place))
-    return HistorySummary(since, seconds, last, causes, hosts, [json.loads(text) for (text,) in records])
+    incidents = [json.loads(text) for (text,) in records]
+    return HistorySummary(since, seconds, last, causes, hosts, incidents, Sums._make(planned), capacity)
+
+
+def totals(path: Path) -> list[Totals] | None:
+    """None until the watcher of this release has recorded a pass."""
+    with opened(path) as database:
+        if version_of(database) < 2:
+            return None
+        rows = database.execute("SELECT * FROM totals").fetchall()
+    return [Totals(fault, bool(planned), *figures) for fault, planned, *figures in rows]
 
 
 def spans(path: Path, since: float) -> list[IncidentSpan]:
+    """Planned work has `PLANNED_WORK` as its fault, and no cost."""
     with opened(path) as database:
         _begin(database, path)
-        query = f"SELECT fault, since, seconds, core_hours FROM incidents WHERE {_IN_PERIOD}"
+        query = (
+            f"SELECT fault, since, seconds, core_hours FROM incidents WHERE {_UNPLANNED} UNION ALL SELECT"
+            f" '{PLANNED_WORK}', since, seconds, 0 FROM planned CROSS JOIN incidents USING (number) WHERE {_IN_PERIOD}"
+        )
         return list(map(IncidentSpan._make, database.execute(query, {"since": since})))
 
 
@@ -111,3 +148,7 @@ def _begin(database: sqlite3.Connection, path: Path) -> None:
     database.execute("BEGIN")
     if not version_of(database):
         raise MedicError(f"{path} is empty: the watcher has not recorded a pass yet")
+    if version_of(database) == 1:  # a reader may not be able to migrate the file
+        database.execute("PRAGMA temp_store = MEMORY")
+        for table in TABLES_OF_VERSION_2:
+            database.execute(f"CREATE TEMP TABLE {table}")

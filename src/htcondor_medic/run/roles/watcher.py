@@ -26,6 +26,7 @@ from htcondor_medic.pool.missed import MISSED
 from htcondor_medic.pool.view import view_of
 from htcondor_medic.publish import ads, watcher_ad
 from htcondor_medic.reports.watchers import Watcher, Watchers, findings_to_ad, overrides_to_ad
+from htcondor_medic.run.costs_stage import COSTS
 from htcondor_medic.run.history_stage import HISTORY
 from htcondor_medic.run.loop import SAVING, PassResult, Stage, Storage
 from htcondor_medic.run.notification_stage import NOTIFICATIONS
@@ -117,5 +118,6 @@ def _advertise(result: PassResult) -> None:
 
 
 PLAN = Plan(
-    [Stage("the pool", _view_the_pool), HISTORY, NOTIFICATIONS, SAVING, Stage("the watcher's ad", _advertise)], _given
+    [Stage("the pool", _view_the_pool), COSTS, HISTORY, NOTIFICATIONS, SAVING, Stage("the watcher's ad", _advertise)],
+    _given,
 )
