@@ -36,6 +36,7 @@ CONDOR_FSYNC = false
 CLASSAD_LIFETIME = 36000
 MEDIC_PERIOD = 36000
 NEGOTIATOR_SLOT_CONSTRAINT = DynamicSlot isnt true
+NEGOTIATOR_USE_SLOT_WEIGHTS = false
 NEGOTIATOR_CYCLE_DELAY = 1
 """
 _TIMERS = "SCHEDD_INTERVAL SCHEDD_MIN_INTERVAL NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL PERIODIC_EXPR_INTERVAL"
@@ -179,3 +180,6 @@ def _negotiate_once(site):
     before = len(cm.log("NegotiatorLog"))
     cm.run("condor_on", "-daemon", "negotiator")
     wait_for(lambda: "Finished Negotiation" in cm.log("NegotiatorLog")[before:], "a negotiation cycle", 3600)
+    assert not ap.run(
+        "condor_q", "-allusers", "-idle", "-constraint", "AutoClusterId is undefined", "-af", "ProcId"
+    ).stdout
