@@ -133,7 +133,7 @@ def _watchers_directory(config: Config | None, collector: str | None) -> Path | 
 
 def _counters(directory: Path | None, problems: list[str]) -> list[prometheus.Metric]:
     """None on a host without a history. If it cannot be read, that is added to `problems`."""
-    from htcondor_medic.publish.history import counters
+    from htcondor_medic.publish.counters import counters
     from htcondor_medic.store import history, history_queries
 
     if not (directory and os.path.exists(path := directory / history.FILE_NAME)):

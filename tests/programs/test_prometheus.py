@@ -7,7 +7,7 @@ from pathlib import Path
 from htcondor_medic.model import Finding, Report, Status, Unchecked
 from htcondor_medic.pool.view import View
 from htcondor_medic.publish import prometheus
-from htcondor_medic.publish.history import counters
+from htcondor_medic.publish.counters import counters
 from htcondor_medic.publish.pool import gauges
 from htcondor_medic.store.history_queries import Totals
 from tests.unit.pool_ads import HOUR_AGO, NOW, orphan, schedd, silence, slot, view_of, watched, watcher
