@@ -136,6 +136,8 @@ class Life:
         system.run(
             "condor_off -fast -master; dpkg -i /tmp/medic.deb; condor_medic install --release-policy --quarantine"
         )
+        assert system.path(DROP_IN).read_text().endswith(EDIT)
+        system.run(f"condor_medic install --print > {DROP_IN}")  # as install did before 0.3.0
         await_output(system, "pgrep -c condor_master", "0")
         system.run("dpkg -r htcondor-medic")
         assert "htcondor_medic" not in system.run("condor_config_val -dump")
