@@ -85,7 +85,7 @@ class TestTwoOwners:
     def build(self):
         with Network() as network:
             install(network.central_manager())
-            network.access_point()
+            network.access_point(config="MEDIC_PERIOD = 10")  # a failing job that outlasts a period counts as good
             lacking = network.execute_point("lacking", "MEDIC_HEAL = BlackHole\nNUM_CPUS = 2", hooks=True)
             install(lacking, "--quarantine")
             network.execute_point("good", "NUM_CPUS = 8")
