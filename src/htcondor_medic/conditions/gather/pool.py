@@ -76,8 +76,9 @@ def read_central_manager(source: Source) -> CentralManager:
 
 def _by_name(accounting: Sequence[Ad]) -> dict[str, Ad]:
     """Of several negotiators, each keeps its own accounts. Which of them holds a job back is not known."""
-    counts = Counter(string(ad, "Name").lower() for ad in accounting)
-    return {name: ad for ad in accounting if counts[name := string(ad, "Name").lower()] == 1}
+    names = [string(ad, "Name").lower() for ad in accounting]
+    counts = Counter(names)
+    return {name: ad for name, ad in zip(names, accounting) if counts[name] == 1}
 
 
 def read_turned_off(source: Source) -> list[str]:
