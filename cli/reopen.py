@@ -14,7 +14,7 @@ from htcondor_medic.text import safe_name
 @click.command()
 @click.argument("host", required=False)
 def reopen(host: str | None) -> None:
-    """End a host's BlackHole, ClaimFailure or LostStarter finding and its quarantine, once it is fixed.
+    """End the findings of jobs and claims that fail on a host, and its quarantine, once it is fixed.
 
     The access points follow by themselves. For a host that has no hooks, run this on each access point, with the full
     name of the HOST.

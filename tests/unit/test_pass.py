@@ -1,5 +1,8 @@
 """Whole passes, from recorded ads and logs to findings, the journal and the hook's output."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from htcondor_medic.detect.fault import Cause, Fault
@@ -80,6 +83,14 @@ def test_a_finding_is_not_healed_while_a_probe_of_its_fault_is_incomplete(host, 
     assert decided(host.run(**eager)) == {Reason.TOO_YOUNG}
     monkeypatch.setattr("htcondor_medic.observe.removed_jobs.MAX_JOBS", 1)
     assert decided(host.run(**eager)) == {Reason.UNKNOWN}
+
+
+def test_a_job_that_is_not_tried_again_keeps_its_finding(host, monkeypatch):
+    assert LOST in found(host.run())
+    later = time.time() + 3600
+    monkeypatch.setattr("htcondor_medic.observe.daemon_logs.time", SimpleNamespace(time=lambda: later))
+    assert LOST in found(host.run())
+    assert LOST not in found(host.run(MEDIC_DISABLE="LostStarter")) | found(host.run()), "it was no longer awaited"
 
 
 def test_quick_exits_on_thousands_of_hosts_leave_a_real_finding_and_nothing_unchecked(host):

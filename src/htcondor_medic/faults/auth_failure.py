@@ -54,6 +54,7 @@ FAULT = Fault(
     },
 )
 
+_NO_SUCCESS_IS_LOGGED = "the refusals have stopped, and HTCondor logs no success"
 _ADMIN_LEVELS = ("ADMINISTRATOR", "CONFIG", "OWNER")
 _DAEMON_IDENTITY = re.compile(r"condor(?:_pool)?@")
 _ADMIN_COMMAND = re.compile(r"\(\d+ (?:DC_|DAEMON|RESTART|VACATE|DRAIN|CANCEL_DRAIN)|\((?:DC_NOP|DC_SEC_QUERY)")
@@ -64,11 +65,13 @@ _GETS_ONLY_ADMIN_COMMANDS = ("master", "startd")
 @FAULT.rule(Role.STARTD, needs=OWN_LOGS[Role.STARTD])
 @FAULT.rule(Role.MASTER, needs=OWN_LOGS[Role.MASTER])
 def _refused_repeatedly(seen: Observations) -> Iterator[Symptom]:
+    seen.not_retested(FAULT.name, None, _NO_SUCCESS_IS_LOGGED)
     return (one.symptom() for one in live_failures(seen, seen[MASTER_LOG], FAULT) if one.bursts >= 3)
 
 
 @FAULT.rule(Role.SCHEDD, needs=[*OWN_LOGS[Role.SCHEDD], SCHEDD_STATUS])
 def _refused_at_the_schedd(seen: Observations) -> Iterator[Symptom]:
+    seen.not_retested(FAULT.name, None, _NO_SUCCESS_IS_LOGGED)
     found = live_failures(seen, seen[MASTER_LOG], FAULT)
     return (one.symptom(seen_by=seen[SCHEDD_STATUS]) for one in found if one.bursts >= 3)
 

@@ -14,6 +14,7 @@ from htcondor_medic.detect.host_failures import HostFailures, live_failures, sav
 from htcondor_medic.facts.bad_host import Standing
 from htcondor_medic.facts.evictions import restarts_on_errors
 from htcondor_medic.logs.attempts import Attempts
+from htcondor_medic.logs.failures import subject_of_cluster
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.suspects import suspects
 from htcondor_medic.model import Advice, Finding, Role, Symptom, Who
@@ -43,6 +44,8 @@ def add_rules(
     def _jobs_keep_restarting(seen: Observations) -> Iterator[Symptom]:
         found = live_failures(seen, seen[SHADOW_LOG], fault, seen[EXECUTE_POINTS])
         broken = _broken_clusters(seen[SHADOW_LOG].attempts, found, never_the_job)
+        for failures in (one for one in found if not seen[FAILING_JOBS].keys() >= one.open_jobs.keys()):
+            seen.not_retested(fault.name, failures.host, "its jobs have left the queue")
         everywhere = sum((Counter(failures.open_jobs) for failures in found), Counter[str]())
 
         def restarts(failures: HostFailures, job: str) -> bool:
@@ -128,7 +131,7 @@ def _by_cluster(
                 blamed.update(jobs)
             cause, error, count = EVERYWHERE if by_job else None, own.jobs[jobs[0]].error, 0 if at else own.count
             symptom = own.symptom(cause=cause, seen_by=schedd, error=error, jobs=tuple(jobs), count=count)
-            yield symptom._replace(subject=f"{own.host} {cluster}")
+            yield symptom._replace(subject=subject_of_cluster(own.host, cluster))
 
 
 def _met_by(failures: HostFailures, jobs: list[str]) -> HostFailures:

@@ -30,6 +30,7 @@ FAULT = Fault(
     means="The job goes from Running back to Idle again and again, on an error from its shadow or its starter.",
     quiet_for="an error that puts the job on hold, also when a policy releases it each time",
     blames=Blame.SCHEDD,
+    ends_on_success=True,
     details="The job's log shows 007 or 021, and the reason quotes the error. It takes two errors of one job on one"
     " host, and the job's ad must show the restarts.",
     causes={

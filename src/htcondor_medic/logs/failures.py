@@ -106,6 +106,11 @@ def subject_of_series(host: str | None, daemon: str | None) -> str:
     return f"{host} {daemon}"
 
 
+def subject_of_cluster(host: str | None, cluster: str) -> str:
+    """The same, for a fault that has a finding for each cluster."""
+    return f"{host} {cluster}"
+
+
 class Failures:
     def __init__(self, *, keep_ended: bool) -> None:
         self.series: dict[str, FailureSeries] = {}
@@ -215,8 +220,9 @@ class Failures:
             lifetime = series.lifetime(period)
             series.last = min(series.last or now, now)  # the clock may have been set back
             series.first = min(series.first or now, now)
-            if now - series.last > lifetime and not keep(series):
-                self.drop(series)
+            if now - series.last > lifetime:
+                if not keep(series):
+                    self.drop(series)
                 continue
             for job, failures in list(series.jobs.items()):
                 if now - (failures.last or now) > max(lifetime, LONE_FAILURE):

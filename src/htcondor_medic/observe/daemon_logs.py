@@ -7,11 +7,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from htcondor_medic.attributes import number
+from htcondor_medic.attributes import cluster_of, number
 from htcondor_medic.condor.deadline import Budget
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs import routine, tail
-from htcondor_medic.logs.failures import LONE_FAILURE, MAX_JOBS, MAX_SERIES, FailureSeries, subject_of_series
+from htcondor_medic.logs.failures import (
+    LONE_FAILURE,
+    MAX_JOBS,
+    MAX_SERIES,
+    FailureSeries,
+    subject_of_cluster,
+    subject_of_series,
+)
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.scanner import Scanner
 from htcondor_medic.model import Role
@@ -49,11 +56,15 @@ def _read(writer: str, context: PassContext, _: Observations, *, may_be_missing:
 
 def _still_needed(context: PassContext) -> Callable[[FailureSeries], bool]:
     """Gives whether a series awaits a success, or has a job whose eviction may yet prove to be its next failure."""
-    evicted = {eviction.line.job for eviction in context.memory.history.evictions}
+    history, awaited = context.memory.history, context.awaiting_success
+    evicted = {eviction.line.job for eviction in history.evictions}
 
     def is_needed(series: FailureSeries) -> bool:
-        subject = subject_of_series(series.host or context.host, series.daemon)
-        return (series.fault, subject) in context.awaiting_success or not evicted.isdisjoint(series.jobs)
+        subjects = [subject_of_series(series.host or context.host, series.daemon)]
+        record = history.attempts.hosts.get(series.host or "")
+        if not (record and (record.good_start or 0) > (series.last or 0)):
+            subjects += (subject_of_cluster(series.host, cluster_of(job)) for job in series.open_jobs)
+        return any((series.fault, subject) in awaited for subject in subjects) or not evicted.isdisjoint(series.jobs)
 
     return is_needed
 
