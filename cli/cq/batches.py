@@ -62,7 +62,7 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
 
 
 def _dag_rows(roots: list[Job], by_name: dict[str, list[_Row]]) -> dict[int, _Row]:
-    """DAGs that look alike have a row each, in order of id."""
+    """Finds each outermost DAG's row, by its cluster id. DAGs that look alike have a row each, in order of id."""
     alike: dict[tuple[_Row, ...], list[Job]] = {}
     for root in roots:
         alike.setdefault(tuple(_named(root, by_name)), []).append(root)

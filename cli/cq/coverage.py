@@ -88,7 +88,7 @@ class HookStatus:
         return stored
 
     def remarks(self, listing: bytes, deadline: float) -> list[str]:
-        """At most one."""
+        """The remark for stderr on where marks may be missing, if one is needed."""
         if self._request.has("jobads"):
             return []
         try:
@@ -103,7 +103,10 @@ class HookStatus:
         return _remark(states)
 
     def _remote_states(self, listing: str, deadline: float) -> list[State]:
-        """A listing of only the marked jobs may show neither its schedds nor their idle jobs."""
+        """The states of the listed schedds, by their ads.
+
+        A listing of only the marked jobs may show neither its schedds nor their idle jobs.
+        """
         ads = decode(self._programs.finish(self._ads or self._ask_collector(), deadline))
         schedds, is_stuck = [name or host for name, host in TITLE.findall(listing)], "--stuck" in self._request.own
         if self.is_one_remote_schedd():
@@ -126,7 +129,7 @@ class HookStatus:
             return [(ABSENT, "this schedd")]
 
     def _state_directory(self, deadline: float) -> str | None:
-        """None if the listing is not of this host's own schedd."""
+        """The directory of the schedd's hook. None if the listing is not of this host's own schedd."""
         if self._request.is_remote or self._request.has("jobads"):
             return None
         self._programs.finish(self._config, deadline)
@@ -138,7 +141,7 @@ class HookStatus:
         return os.path.join(chosen or f"{log}/medic", "schedd")
 
     def knob_of_schedd(self, name: str) -> str:
-        """Empty for another host's schedd."""
+        """A knob's value for the listed schedd. Empty if that is another host's."""
         knobs = {} if self._request.is_remote else self._knobs()
         return knobs.get(f"SCHEDD.{name.upper()}") or knobs.get(name.upper(), "")
 

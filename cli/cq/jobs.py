@@ -56,7 +56,10 @@ def judge_jobs(
 
 
 def paused_factories(stored: StoredConditions, request: Request) -> list[Job]:
-    """condor_q has no row for a factory whose jobs have all left, so the selection is repeated here."""
+    """The listed factories that the hook has marked.
+
+    condor_q has no row for a factory whose jobs have all left, so the selection is repeated here.
+    """
     if request.has("constraint", "run", "idle", "hold", "held", "io", "grid", "jobads") or "--problems" in request.own:
         return []
     jobs = []

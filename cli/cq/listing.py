@@ -34,7 +34,7 @@ class Listing:
         self.status = 0
 
     def print(self) -> bool:
-        """False if nobody reads the output any more."""
+        """Writes the listing and the remarks. False if nobody reads the output any more."""
         wanted = write(1, self.output)
         write(2, self.errors)
         for text in self.remarks if wanted else ():

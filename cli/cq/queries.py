@@ -88,7 +88,10 @@ class Queries:
             self._error = error
 
     def finish(self, deadline: float, *, tolerate_failure: bool = False) -> Ads:
-        """With `tolerate_failure`, a query that failed for one schedd of several gives the others' jobs."""
+        """Waits for the last query, and gives its ads.
+
+        With `tolerate_failure`, a query that failed for one schedd of several gives the others' jobs.
+        """
         while self.ads is None:
             if self._error:
                 raise self._error

@@ -31,7 +31,10 @@ def constraint_for(jobs: Sequence[Job], *, by_schedd: bool) -> str:
 
 
 def _is_one_of(jobs: Sequence[Job]) -> str:
-    """Whole clusters and single jobs are looked up in tables. Only long runs of a cluster's jobs get a term each."""
+    """A constraint for just these jobs.
+
+    Whole clusters and single jobs are looked up in tables. Only long runs of a cluster's jobs get a term each.
+    """
     sizes = {job.id[0]: integer(job.ad, "TotalSubmitProcs") for job in jobs}
     clusters, runs, singles = set(), [], list[str]()
     for span in joined(job.group.span for job in jobs):

@@ -23,7 +23,10 @@ _LEAST_COMMAND = 12
 def annotate(
     listing: str, jobs: list[Job], request: Request, style: Style, now: float, *, only_rows: bool = False
 ) -> str:
-    """With `only_rows`, some of the jobs are not listed at all, so only those that are found on a row get a note."""
+    """The listing with its marks and notes.
+
+    With `only_rows`, some of the jobs are not listed at all, so only those that are found on a row get a note.
+    """
 
     def with_notes(text: str, listed: Sequence[Job], schedd: str = "") -> str:
         if not listed:
@@ -110,7 +113,10 @@ def _label(jobs: Sequence[Job]) -> str:
 
 
 def _add_marks(lines: list[str], labels: dict[int, str], command: int | None, style: Style) -> None:
-    """A label goes at its row's end. If it does not fit, the command makes room, or the label takes the next line."""
+    """Puts each label on its line.
+
+    A label goes at its row's end. If it does not fit, the command makes room, or the label takes the next line.
+    """
     rows = {number: lines[number].rstrip() for number in labels}
     column = min(100, max(map(len, rows.values()), default=0))
     shown = {label: style.alert(label) for label in set(labels.values())}

@@ -57,7 +57,7 @@ class Answer(NamedTuple):
 
 
 def answers_for(judged: Iterable[tuple[Group, Verdict]], target: Target = HERE) -> list[Answer]:
-    """Worst first."""
+    """Joins the jobs of one owner that share a verdict. The worst answer is first."""
     alike: dict[object, list[tuple[Group, Verdict]]] = {}
     for group, verdict in judged:
         same = (verdict.diagnosis, verdict.cause, verdict.who, verdict.waiting_helps, verdict.advice.commands)

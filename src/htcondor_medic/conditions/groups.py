@@ -59,13 +59,13 @@ class Group(NamedTuple):
 
 
 def span_of(aggregate: Ad) -> Span:
-    """Of one of the ads that a schedd gives when it is asked to group its jobs."""
+    """The jobs of one of the ads that a schedd gives when it is asked to group its jobs."""
     ids = string(aggregate, "JobIds").split()
     return Span(job_order(ids[0]), job_order(ids[-1]), integer(aggregate, "JobCount"))
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
-    """In order, with neighbours made one."""
+    """The spans in order, with neighbours made one."""
     result: list[Span] = []
     for span in sorted(spans):
         before = result[-1] if result else None
@@ -77,7 +77,7 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def is_one_of(jobs: Sequence[JobId]) -> str:
-    """A constraint. Testing a few values of ProcId first costs a schedd half as much as looking up every id."""
+    """A constraint for these jobs. Testing a few values of ProcId first halves its cost to the schedd."""
     procs = sorted({proc for _, proc in jobs})
     by_id = is_job(f"{cluster}.{proc}" for cluster, proc in jobs)
     if len(procs) == 1:

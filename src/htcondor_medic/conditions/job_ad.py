@@ -92,7 +92,10 @@ def submitter_of(job: Ad) -> str:
 
 
 def kind_of(job: Ad) -> tuple[str, int] | None:
-    """Jobs of one user and autocluster match the same slots, and the first of them gets each match."""
+    """The job's user and autocluster.
+
+    Jobs of one user and autocluster match the same slots, and the first of them gets each match.
+    """
     return (string(job, "User"), integer(job, "AutoClusterId")) if "AutoClusterId" in job else None
 
 
@@ -102,7 +105,10 @@ def has_failed(job: Ad) -> bool:
 
 
 def times_held(job: Ad) -> int:
-    """The schedd counts a hold that ends a run up to three times, so each run that has ended counts for one at most."""
+    """How often the job has been held.
+
+    The schedd counts a hold that ends a run up to three times, so each run that has ended counts for one at most.
+    """
     ended_runs = integer(job, "NumShadowStarts") - is_active(job)
     return min(integer(job, "NumHolds"), ended_runs) if ended_runs > 0 else integer(job, "NumHolds")
 

@@ -113,7 +113,7 @@ def requirement(unmet: Unmet) -> str:
 
 
 def offers(unmet: Unmet) -> str:
-    """'OpSys: "LINUX"; Rack: 1, 2 and 38 more'."""
+    """The machines' values, as in 'OpSys: "LINUX"; Rack: 1, 2 and 38 more'."""
     known = (f"{name}: {some(list(map(clause, values)), 5)}" for name, values in unmet.offered.items() if values)
     return safe("; ".join(known), 400)
 

@@ -16,7 +16,9 @@ MAX_LENGTH = 30_000
 
 
 def selection(groups: Sequence[Group]) -> list[str] | None:
-    """None if the jobs' ids are not all known, or are too scattered.
+    """The arguments that select these jobs.
+
+    None if the jobs' ids are not all known, or are too scattered.
 
     Only ids select, since any other attribute may be that of a further job by the time that the command is pasted.
     """
@@ -37,7 +39,7 @@ def selection(groups: Sequence[Group]) -> list[str] | None:
 
 
 def _cluster_sizes(groups: Iterable[Group]) -> dict[int, int]:
-    """Without factories, whose cluster ids would select the factory too."""
+    """The number of jobs in each cluster, but for factories, whose ids would select the factory too."""
     ads = (group.ad for group in groups if "JobMaterializeNextProcId" not in group.ad)
     return {integer(ad, "ClusterId"): integer(ad, "TotalSubmitProcs") for ad in ads}
 

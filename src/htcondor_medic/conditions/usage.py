@@ -56,12 +56,12 @@ def last_request(job: Ad, resource: str) -> float:
 
 
 def memory_used(job: Ad) -> float:
-    """In MB. 0 if it is not known."""
+    """The most memory that the job has used, in MB. 0 if it is not known."""
     return number(job, "MemoryUsage") or math.ceil(number(job, "ResidentSetSize") / 1024)
 
 
 def _cores_used(job: Ad) -> float | None:
-    """On average, in its last run."""
+    """The cores that the job used on average in its last run."""
     started, ended = number(job, "JobCurrentStartExecutingDate"), number(job, "CompletionDate")
     if started and ended > started and not is_active(job):
         return (number(job, "RemoteUserCpu") + number(job, "RemoteSysCpu")) / (ended - started)

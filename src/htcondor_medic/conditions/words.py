@@ -23,12 +23,12 @@ def until(moment: float, now: float) -> str:
 
 
 def figure(value: float) -> str:
-    """With at most one decimal."""
+    """A number with at most one decimal."""
     return f"{value:,.1f}".removesuffix(".0")
 
 
 def size(kibibytes: float) -> str:
-    """In the units of a submit file, where 1 GB is 1024 MB."""
+    """A size in the units of a submit file, where 1 GB is 1024 MB."""
     for unit in ("KB", "MB", "GB"):
         if kibibytes < 1024:
             return f"{figure(kibibytes)} {unit}"

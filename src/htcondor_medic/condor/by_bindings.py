@@ -53,9 +53,6 @@ class ByBindings(Client):
         constraint = f"ProcId is undefined && JobMaterializeDigestFile isnt undefined && ({constraint})"
         return self._query(schedd, attributes, constraint, self._htcondor.QueryOpt.IncludeClusterAd)
 
-    def autoclusters(self, schedd: Daemon) -> list[Any]:
-        return self._query(schedd, (), "true", self._htcondor.QueryOpt.AutoCluster)
-
     def total(self, schedd: Daemon, of: Literal["Jobs", "Removed"]) -> int | None:
         summary = self._query(schedd, (), "true", self._htcondor.QueryOpt.SummaryOnly, limit=0)
         totals = summary[0] if summary else {}

@@ -54,10 +54,6 @@ class Client(abc.ABC):
     def factory_classads(self, schedd: Daemon, attributes: Sequence[str], constraint: str) -> list[Any]:
         """The cluster ads of job factories."""
 
-    def autoclusters(self, schedd: Daemon) -> list[Any]:
-        """As `group_classads`, for the groups that the schedd keeps anyway. A client need not give any."""
-        return []
-
     def total(self, schedd: Daemon, of: Literal["Jobs", "Removed"]) -> int | None:
         """From the counts that the schedd keeps up to date, so it searches nothing. A client need not give it."""
         return None

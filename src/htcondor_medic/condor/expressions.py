@@ -6,13 +6,11 @@ import re
 from typing import Any
 
 from htcondor_medic.attributes import Ad
+from htcondor_medic.condor.clauses import names_in, new_ad, parse
 from htcondor_medic.condor.config import Config, evaluate
 from htcondor_medic.errors import MedicError
 from htcondor_medic.text import safe
 
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_NAME = re.compile(r"(?<![\w.])(?:(?:MY|TARGET)\.)?([A-Za-z_]\w*)(\s*\()?", re.IGNORECASE)
-_LITERALS = ("true", "false", "undefined", "error", "is", "isnt")
 _CHANGING_FUNCTIONS = ("time", "random", "eval", "formattime", "evalineachcontext")
 _CHANGING_ATTRIBUTES = re.compile(
     r"State|Activity|JobStatus|JobStart\w*|CurrentTime|MyCurrentTime|ServerTime|Clock\w+|ImageSize\w*|\w*SetSize\w*"
@@ -52,10 +50,8 @@ def lasting_number(name: str, ad: Any, target: Any) -> float | None:
 
 def is_true_of(values: Ad, expression: str) -> bool:
     """Whether an expression is true of an ad that has these plain values. False if it does not parse."""
-    import classad2
-
-    ad = classad2.ClassAd({name: value for name, value in values.items() if type(value) in (bool, int, float, str)})
-    return (term := as_one_term(expression)) is not None and classad2.ExprTree(term).eval(ad) is True
+    ad = new_ad({name: value for name, value in values.items() if type(value) in (bool, int, float, str)})
+    return (term := as_one_term(expression)) is not None and parse(term).eval(ad) is True
 
 
 def as_one_term(text: str) -> str | None:
@@ -79,5 +75,4 @@ def expression_in(config: Config, knob: str) -> str | None:
 
 def _names(expression: str) -> list[tuple[str, bool]]:
     """The attributes and functions that it names, in lower case, and whether each is a function."""
-    found = _NAME.findall(_STRING.sub("", expression))
-    return [(name.lower(), bool(bracket)) for name, bracket in found if name.lower() not in _LITERALS]
+    return [(name.lower(), scope == "function") for scope, name in names_in(expression)]

@@ -22,7 +22,7 @@ def find_reporters(client: Client, pool: str | None, fault: str) -> list[Ad]:
 
 
 def describe_fault(fault: Fault, reporters: Sequence[Ad] | MedicError, width: int = 80) -> str:
-    """`reporters` may be the reason why they are not known."""
+    """The text that describes a fault. `reporters` may be the reason why they are not known."""
     if isinstance(reporters, MedicError):
         now = f"not checked: {reporters}"
     elif reporters:

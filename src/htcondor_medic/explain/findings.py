@@ -25,7 +25,7 @@ _DEADLINE = 10
 
 
 def who_acts(fault: str, cause: str) -> Who:
-    """The table of faults is slow to import, and most jobs have no fault."""
+    """Who must act on a fault's cause. The table of faults is slow to import, and seldom needed."""
     from htcondor_medic.faults import catalog
 
     return catalog.who_acts(fault, cause)

@@ -56,7 +56,9 @@ class Inquiry:
 
 
 def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquiry:
-    """About the jobs with these ids or owners; with neither, all. An id is "12" or "12.3".
+    """Judges jobs for someone who asked.
+
+    About the jobs with these ids or owners; with neither, all. An id is "12" or "12.3".
 
     Raises `schedd.ScheddFailure` if the schedd is down or silent.
     """
@@ -147,7 +149,7 @@ def _one_by_one(source: Source, constraint: str, judged: Judged, facts: Facts) -
 
 
 def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts: set[str]) -> Jobs:
-    """With the nodes of the DAGs among them, and the jobs that their factories have not made yet."""
+    """Reads these jobs, the nodes of the DAGs among them, and the jobs that their factories have yet to make."""
     of_owners = [f"Owner == {quote(owner)}" for owner in owners]
     terms = [*map(_has_id, ids), *of_owners] or ["true"]
     clusters = [*(_has_id(cluster_of(name)) for name in ids), *of_owners] or ["true"]
@@ -213,7 +215,10 @@ def _read_ended(source: Source, ids: Sequence[str], queued: Sequence[Group]) -> 
 
 
 def _read_failures(source: Source, owners: Sequence[str]) -> tuple[list[Group], list[Unchecked]]:
-    """A job that fails leaves the queue at once, so its owner may never have seen its id."""
+    """Reads the owners' recent failures.
+
+    A job that fails leaves the queue at once, so its owner may never have seen its id.
+    """
     result = attempt(_DEADLINE, partial(read_recent_failures, source, owners))
     if isinstance(result, MedicError):
         return [], [Unchecked("the jobs that have lately failed", str(result))]
@@ -221,7 +226,10 @@ def _read_failures(source: Source, owners: Sequence[str]) -> tuple[list[Group], 
 
 
 def _read_history(source: Source, name: str, submitted: float) -> list[Ad]:
-    """The history is searched only back to when the cluster was submitted, which its last job tells."""
+    """Reads a job or a cluster from the history.
+
+    The history is searched only back to when the cluster was submitted, which its last job tells.
+    """
     if "." in name or not submitted:
         last = read_history(source, _has_id(name), 1)
         if "." in name or not last or integer(last[0], "TotalSubmitProcs") == 1:

@@ -26,7 +26,7 @@ _DEADLINE = 5
 
 
 def own_name() -> str:
-    """Empty if the account has none."""
+    """The name of the caller's account. Empty if it has none."""
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:
@@ -70,7 +70,7 @@ def _of_job(job: Ad) -> Files:
 
 
 def _error_output(job: Ad) -> Files:
-    """Not a file that was written before the job was submitted or after it ended, which is another job's."""
+    """Reads the end of a failed job's error file, unless its date shows that another job wrote it."""
     path = path_of(job, "Err")
     status = _status(path) if has_failed(job) else None
     ended = number(job, "CompletionDate") or math.inf
@@ -125,7 +125,7 @@ def _last_lines(path: str, size: int) -> list[str]:
 
 
 def _read(path: str, size: int, *, from_end: bool) -> bytes:
-    """Nothing, unless it is a regular file that may be read."""
+    """Reads one end of a file. Gives nothing unless it is a regular file that may be read."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return b""

@@ -41,7 +41,7 @@ def checked(source: Source, judged: Sequence[tuple[Group, Verdict]], facts: Fact
 
 
 def _match(source: Source, edits: dict[str, tuple[str, int]], facts: Facts) -> dict[str, Fit]:
-    """Empty where other machines may yet come."""
+    """Matches the edited jobs. Gives nothing where other machines may yet come."""
     ads = {job_id(ad): ad for ad in source.client.job_classads(source.schedd, (), is_job(edits), len(edits))}
     edited = [(repr(Job(repr(ad), dict([edits[job]])).ad), [job]) for job, ad in ads.items()]
     machines = match_jobs(source, edited, in_full=False)

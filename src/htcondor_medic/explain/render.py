@@ -57,7 +57,7 @@ def to_text(explanation: Explanation, now: float, width: int = 80) -> str:
 
 
 def paragraph(text: str, width: int, first: str = "", rest: str = "  ") -> str:
-    """Made safe for a terminal, and wrapped so that addresses, paths and options stay whole."""
+    """The text made safe for a terminal, and wrapped so that addresses, paths and options stay whole."""
     return textwrap.fill(
         safe(text, 2500),
         max(40, width - 1),

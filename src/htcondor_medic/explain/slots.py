@@ -85,7 +85,7 @@ def local_findings(config: Config, slots: Sequence[Ad]) -> Sequence[Finding]:
 
 
 def explain_slots(slots: Sequence[Ad], findings: Sequence[Finding], of_hosts: Sequence[Section] = ()) -> Explanation:
-    """Slots with the same fault, or in the same state with none, share a section."""
+    """Explains the slots. Slots with the same fault, or in the same state with none, share a section."""
     groups: dict[str, list[Ad]] = {}
     for slot in sorted(slots, key=lambda slot: string(slot, "Name")):
         traits = ("MedicFault", "MedicCause") if "MedicFault" in slot else ("State", "Activity", "MedicStatus")

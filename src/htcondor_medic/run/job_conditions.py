@@ -48,13 +48,12 @@ def count_jobs(result: PassResult) -> dict[str, int] | None:
     daemons, period = context.daemons, context.settings.period
     source = Source(daemons.client, context.config, daemons.own._replace(name=schedd.name))
     seconds = daemons.budget.up_to(max(period / 2, _LEAST_SECONDS))
-    has_faults = bool(result.unknown.faults) or any(finding.jobs for finding in result.findings)
     directory = HookDirectory(context.config).path
-    return _update(source, result.report.findings, directory, period=period, seconds=seconds, has_faults=has_faults)
+    return _update(source, result.report.findings, directory, period=period, seconds=seconds)
 
 
 def _update(
-    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float, has_faults: bool
+    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float
 ) -> dict[str, int] | None:
     """Judges the queue if that is due, and stores the result. Raises nothing."""
     path, now, last = directory / FILE_NAME, time.time(), last_conditions(directory)
@@ -67,7 +66,7 @@ def _update(
         stored.passes_to_skip -= 1
     else:
         try:
-            stored = _judge_queue(source, relevant, last, Budget(seconds), has_faults)
+            stored = _judge_queue(source, relevant, last, Budget(seconds))
         except Exception as error:
             stored = StoredConditions()
             stored.unchecked = [f"the jobs' conditions: {safe(describe(error))}"]
@@ -78,12 +77,12 @@ def _update(
 
 
 def _judge_queue(
-    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget, has_faults: bool
+    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget
 ) -> StoredConditions:
     of_hosts = [finding for finding in findings if faults.explains_by_host(finding) and finding.host]
     was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
     hosts = {str(finding.host) for finding in of_hosts}
-    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, was_long, has_faults))
+    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, was_long))
     result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
     judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
@@ -104,15 +103,18 @@ def _has_no_collector(findings: Sequence[Finding]) -> bool:
     return any(map(faults.has_no_collector, findings))
 
 
-def _read_queue(source: Source, hosts: set[str], was_long: bool, has_faults: bool) -> Jobs:
+def _read_queue(source: Source, hosts: set[str], was_long: bool) -> Jobs:
     jobs = None if was_long else job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
-    jobs = jobs or job_queries.read_in_groups(source, hosts=hosts, has_faults=has_faults)
+    jobs = jobs or job_queries.read_in_groups(source, hosts=hosts)
     may_have_factories = jobs.is_job_by_job or read_schedd(source).get("JobsUnmaterialized") != 0
     return jobs._replace(groups=[*jobs.groups, *(job_queries.read_factories(source) if may_have_factories else ())])
 
 
 def _counts(judged: Sequence[tuple[Group, Verdict]], unread: int) -> dict[str, int]:
-    """A DAG that only waits for a node counts as running, since the node is counted too."""
+    """Counts the jobs by diagnosis.
+
+    A DAG that only waits for a node counts as running, since the node is counted too.
+    """
     counts = Counter({Condition.UNEXPLAINED: unread})
     for group, verdict in judged:
         name = Condition.RUNNING if verdict.node else verdict.diagnosis

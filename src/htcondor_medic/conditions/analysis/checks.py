@@ -106,7 +106,9 @@ def _of_job(job: Job, slots: Slots, table: SlotTable) -> Iterator[Check]:
 
 
 def _with_enough(job: Job, resource: str, table: SlotTable) -> SlotSet:
-    """No two machines have the same free disk, so sizes are compared as numbers where they can be.
+    """The slots that have as much of a resource as the job asks for.
+
+    No two machines have the same free disk, so sizes are compared as numbers where they can be.
 
     A slot with a consumption policy takes what that says, which may be more than the request.
     """

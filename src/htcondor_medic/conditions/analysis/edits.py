@@ -39,7 +39,7 @@ Choices = Iterator[Sequence[Edit]]
 def edits_for(
     job: Job, part: Part, obstacles: Sequence[Obstacle], slots: Slots, transforms: Transforms
 ) -> Sequence[Edit]:
-    """Empty if none was found with which one of these slots takes the job."""
+    """The first set of edits with which one of these slots takes the job. Empty if none was found."""
     chooser = _Chooser(job, slots, transforms)
     for choice in itertools.islice(itertools.product(*map(chooser.choices, obstacles)), _MAX_TRIALS):
         edits = list({edit.attribute: edit for some in choice for edit in some}.values())
@@ -75,7 +75,10 @@ class _Chooser:
                 yield from self._by_way(way, obstacle.deadline is not None)
 
     def _smaller(self, short: Shortfall) -> Choices:
-        """Never less than the job is known to use. A consumption policy may round a request up, past the slot."""
+        """Gives smaller requests.
+
+        Never less than the job is known to use. A consumption policy may round a request up, past the slot.
+        """
         is_shared = short.resource in LEAST and (short.is_divisible or short.resource == "Disk")
         amounts = [int(short.largest * share) for share in (_SHARES if is_shared else (1,))]
         step = {"Memory": 1024, "Disk": 1024**2}.get(short.resource, 1)
@@ -107,7 +110,10 @@ class _Chooser:
                 yield [Edit(name, word)]
 
     def _setting(self, attribute: str, value: int) -> Choices:
-        """A value that the site computes is changed only through what it is computed from, in the submit file."""
+        """Gives the edits that set an attribute.
+
+        A value that the site computes is changed only through what it is computed from, in the submit file.
+        """
         origin, job = origin_of(attribute, self._job, self._transforms), self._job
         if not (origin and origin.transform) or (origin.is_default and not origin.inputs):
             yield [Edit(attribute, value)]
@@ -120,7 +126,10 @@ class _Chooser:
                     yield [Edit(name, scaled, is_for_queue=False), Edit(attribute, result, is_for_queue=False)]
 
     def _corrected(self, unmet: Unmet) -> Choices:
-        """A clause that the site added is never rewritten. Only the job's attribute that it compares may change."""
+        """Gives the edits that may make a clause of the job's requirements true.
+
+        A clause that the site added is never rewritten. Only the job's attribute that it compares may change.
+        """
         job = self._job
         for name, present in unmet.own_values.items():
             if (

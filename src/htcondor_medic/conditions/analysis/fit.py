@@ -38,7 +38,10 @@ def fit_of(
     *,
     in_full: bool = True,
 ) -> Fit:
-    """`ran_on` are hosts that have run jobs like it. Unless `in_full`, a job that some machine takes gets no groups."""
+    """Matches a job against the pool.
+
+    `ran_on` are hosts that have run jobs like it. Unless `in_full`, a job that some machine takes gets no groups.
+    """
     checks = checks_of(job, slots, slots.empty)
     wanted = slots.now.everything & ~failing(checks, Kind.SIZE, Kind.ABSENT, Kind.REQUIREMENT)
     fit = Fit(sleeping=len(slots.hosts(wanted & ~slots.awake)), fitting=len(slots.hosts(wanted & slots.awake)))
@@ -145,7 +148,7 @@ def _with_fault(part: Part, slots: Slots) -> Ad | None:
 def _groups(
     takers: Sequence[tuple[SlotSet, Machines]], parts: Sequence[Part], slots: Slots, familiar: SlotSet = 0
 ) -> list[Machines]:
-    """A host with several slots is in the first group that has one of them."""
+    """The groups of hosts for these slots. A host with several slots is in the first group that has one of them."""
     groups, placed = [], set[str]()
     for members, group in (*takers, *((part.slots, Machines((), 0, part.obstacles)) for part in parts)):
         if hosts := slots.hosts(members) - placed:

@@ -20,7 +20,10 @@ _SHOWN = ("DeviceName", "Capability", "GlobalMemoryMb")
 
 
 def gpu_mismatch(job: Job, among: SlotSet, slots: Slots) -> GpuMismatch | None:
-    """None if the job only asks for more GPUs than these slots have, whatever their properties."""
+    """Compares the GPUs of these slots with those that the job requires.
+
+    None if the job only asks for more GPUs than these slots have, whatever their properties.
+    """
     required = with_values(
         job.text("RequireGPUs") or "true", lambda name: quote(job.value(name)) if job.has(name) else None
     )
@@ -35,7 +38,7 @@ def _mismatch(required: str, asked: int, rows: Sequence[Row]) -> GpuMismatch | N
     results: dict[tuple[str, str], bool] = {}
 
     def meets(clause: str, gpu: Ad) -> bool:
-        """GPUs of one model differ only in their ids, for which few jobs ask."""
+        """Whether a GPU meets a clause. GPUs of one model differ only in their ids, for which few jobs ask."""
         key = clause, json.dumps([value for name, value in gpu.items() if name.lower() in clause.lower()])
         if key not in results:
             results[key] = is_true(clause, to_classad(gpu), to_classad({}))
@@ -83,6 +86,6 @@ def _nearest(wanted: object, operator: str, offered: Sequence[object]) -> object
 
 
 def _properties(row: Row, device: str) -> Ad:
-    """Empty for a GPU that was already offline when the startd started."""
+    """A GPU's ad. Empty for a GPU that was already offline when the startd started."""
     properties = row.get(device_attribute("GPUs", device))
     return properties if isinstance(properties, dict) else {}

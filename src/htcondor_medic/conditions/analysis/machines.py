@@ -94,7 +94,7 @@ def _least_distance(check: Check) -> float:
 
 
 def _obstacles(job: Job, part: Part, slots: Slots) -> list[Obstacle]:
-    """Of two limits on one attribute, only the stricter is kept."""
+    """Describes each check that the slots fail. Of two limits on one attribute, only the stricter is kept."""
     found = [_obstacle(job, check, part.slots, slots) for check in part.checks]
     limits = sorted((one for one in found if _limit_in(one)), key=lambda one: _limit_in(one) or ("", 0), reverse=True)
     strictest = {limit[0]: one for one in limits if (limit := _limit_in(one))}
@@ -122,7 +122,7 @@ def _obstacle(job: Job, check: Check, among: SlotSet, slots: Slots) -> Obstacle:
 
 
 def _commonest_closure(among: SlotSet, slots: Slots) -> Closed:
-    """They all have the same closure. A reason that only some of them have is said to be so."""
+    """The closure of these slots, with the commonest reason. It says so if only some have that reason."""
     closures: list[Closed] = list(slots.now.pick(slots.closures, among))
     reason, count = collections.Counter(one.reason for one in closures).most_common(1)[0]
     closed = next(one for one in closures if one.reason == reason)

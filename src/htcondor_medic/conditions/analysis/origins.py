@@ -19,7 +19,10 @@ _OF_EARLIER_RUNS = re.compile(r"(?i)\w+Usage|Num\w+|Last\w+|ResidentSetSize|\w+P
 
 
 def origin_of(attribute: str, job: Job, transforms: Transforms) -> Origin | None:
-    """A transform counts only if it applies to the job, and gives the value that the job has."""
+    """The retry or the transform that gave an attribute its value, if one did.
+
+    A transform counts only if it applies to the job, and gives the value that the job has.
+    """
     if _was_raised_for_a_retry(attribute, job):
         return Origin(attribute)
     value = job.value(attribute)

@@ -94,7 +94,7 @@ def corrections(found: Unmet, slots: Slots) -> Iterator[tuple[str, str]]:
 
 
 def most_similar(word: str, known: Iterable[str]) -> str:
-    """Empty if none is much like it."""
+    """The known word that is most like this one. Empty if none is much like it."""
     spellings = {other.lower(): other for other in known if other != word}
     return next((spellings[near] for near in difflib.get_close_matches(word.lower(), spellings, 1, 0.8)), "")
 

@@ -20,7 +20,10 @@ _MOSTLY_IN_USE = 0.25
 
 
 def free_slot(candidates: SlotSet, slots: Slots) -> FreeSlot | None:
-    """Only HTCondor 25 says when a partitionable slot last changed. A startd reports each change at once."""
+    """The candidate that has been free for longest.
+
+    Only HTCondor 25 says when a partitionable slot last changed. A startd reports each change at once.
+    """
     numbers = slots.now.numbers
 
     def is_full(index: int) -> bool:

@@ -55,7 +55,7 @@ class SlotTable:
         return to_classad({"CurrentTime": expression("time()"), **{name: row.get(name) for name in names}})
 
     def column(self, name: str) -> list[Any]:
-        """None where a slot lacks the attribute."""
+        """Each slot's value of an attribute, or None where it has none."""
         name = name.lower()
         if name not in self._columns:
             self._columns[name] = [row.get(name) for row in self.rows]

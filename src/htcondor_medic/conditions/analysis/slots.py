@@ -122,7 +122,7 @@ class Slots:
         return closures
 
     def _as_if_empty(self, row: Row) -> Row:
-        """A partitionable slot advertises only what is left of it."""
+        """The slot as it would be with no jobs. A partitionable slot advertises only what is left of it."""
         if not integer(row, "numdynamicslots"):
             return row
         empty = dict(row)

@@ -28,8 +28,9 @@ _KEY = (
     "NumShadowStarts",
     "HoldReasonCode",
     "HoldReasonSubCode",
+    "MedicFault",
 )
-"""Jobs in which these and `MedicFault` are equal are judged together."""
+"""Jobs in which these are equal are judged together."""
 _DIGEST = "JobMaterializeDigestFile"
 _REQUEST_VARIES = re.compile(r"(?im)^[\w.+]*(?:request|require|gpus_)[\w.]*(?:@=|=.*\$)")
 _UNUSUAL = (
@@ -51,7 +52,7 @@ class Jobs(NamedTuple):
 
 
 def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
-    """None if there are more jobs than the limit."""
+    """Reads each job that meets the constraint. None if there are more jobs than the limit."""
     ads = source.client.job_classads(source.schedd, (), constraint, limit + 1)
     if len(ads) > limit:
         return None
@@ -59,18 +60,15 @@ def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
 
 
-def read_in_groups(
-    source: Source, constraint: str = "true", hosts: Iterable[str] = (), *, has_faults: bool = True
-) -> Jobs:
-    """Jobs that run or last ran on `hosts` are read one by one. Only the hook can know that no job has a fault."""
-    names = (*_KEY, "MedicFault") if has_faults else _KEY
+def read_in_groups(source: Source, constraint: str = "true", hosts: Iterable[str] = ()) -> Jobs:
+    """Has the schedd group its jobs, and reads one of each group. Those that run or ran on `hosts` are all read."""
     # The schedd applies the constraint to the groups' own ads too.
     selected = constraint if constraint == "true" else f"ClusterId is undefined || ({constraint})"
-    found = source.client.group_classads(source.schedd, names, selected)
-    aggregates = [to_plain(ad, (*names, "JobCount", "JobIds")) for ad in found]
+    found = source.client.group_classads(source.schedd, _KEY, selected)
+    aggregates = [to_plain(ad, (*_KEY, "JobCount", "JobIds")) for ad in found]
 
     def key_of(ad: Ad) -> str:
-        return repr([ad.get(name) for name in names])
+        return repr([ad.get(name) for name in _KEY])
 
     spans = {key_of(aggregate): span_of(aggregate) for aggregate in aggregates}
     total = sum(span.size for span in spans.values())
@@ -102,7 +100,7 @@ def read_members(source: Source, group: Group, constraint: str, limit: int) -> l
 
     Jobs that are alike keep the group's ad, so only their ids are read.
     """
-    same = " && ".join(f"{name} =?= {quote(group.ad.get(name))}" for name in (*_KEY, "MedicFault"))
+    same = " && ".join(f"{name} =?= {quote(group.ad.get(name))}" for name in _KEY)
     names = ("ClusterId", "ProcId", "TotalSubmitProcs") if group.is_alike else ATTRIBUTES
     ads = source.client.job_classads(source.schedd, names, f"({constraint}) && {same}", limit + 1)
     if len(ads) > limit:
@@ -147,7 +145,10 @@ def read_factories(source: Source, constraint: str = "true") -> list[Group]:
 
 
 def _asks_the_same(source: Source, factory: Ad) -> bool:
-    """The schedd's copy of the submit file still has the macros that differ from job to job."""
+    """Whether all of a factory's jobs have the same requests.
+
+    The schedd's copy of the submit file still has the macros that differ from job to job.
+    """
     digest, spool = Path(string(factory, _DIGEST)), source.config.of("schedd").path("SPOOL")
     try:
         is_readable = source.is_local and spool and digest.resolve().is_relative_to(spool.resolve())
@@ -162,7 +163,10 @@ def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, An
 
 
 def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Iterable[str]) -> list[Any]:
-    """The queue is not searched if none of its groups can hold such a job."""
+    """Reads the jobs that their group's representative cannot stand for.
+
+    The queue is not searched if none of its groups can hold such a job.
+    """
     terms = []
     if any("AutoClusterId" not in ad and job_ad.status_of(ad) == JobStatus.IDLE for ad in aggregates):
         terms.append(f"JobStatus == {JobStatus.IDLE.value} && AutoClusterId is undefined")
@@ -184,7 +188,7 @@ def _to_match(read: Iterable[tuple[Group, Any]]) -> list[tuple[str, list[str]]]:
 
 
 def _kind(job: Ad) -> object:
-    """Equal for jobs that fit the same machines in the same way."""
+    """A key that is equal for jobs that fit the same machines in the same way."""
     if kind := job_ad.kind_of(job):
         return kind, string(job, "AccountingGroup"), integer(job, "JobUniverse"), integer(job, "MinHosts")
     return job_id(job)

@@ -47,7 +47,10 @@ class Machines(NamedTuple):
 
 
 def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], *, in_full: bool) -> Machines:
-    """Unless `in_full`, the machines are not sorted into groups for a job that some of them take."""
+    """Reads the slots, and matches each job against them.
+
+    Unless `in_full`, the machines are not sorted into groups for a job that some of them take.
+    """
     jobs, wanted = [], set[str]()
     for text, ids in to_match:
         with contextlib.suppress(*_UNREADABLE):
@@ -80,7 +83,7 @@ def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
 
 
 def slot_faults() -> SlotFaults:
-    """The table of faults is slow to import, and most of the time no slot has a fault."""
+    """The faults that close a slot or fill its disk. Their table is slow to import, and seldom needed."""
     from htcondor_medic.faults.catalog import names_with
 
     return SlotFaults(names_with(Reach.CLOSED_HOST), names_with(Reach.FULL_DISK))
@@ -115,7 +118,10 @@ def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
 
 
 def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
-    """Only the attributes that matter. A slot outside the sample may show that more of them do."""
+    """Reads the slots of a pool that is larger than the sample.
+
+    Only the attributes that matter. A slot outside the sample may show that more of them do.
+    """
     names = {name.lower() for name in (*STATE, *wanted, "Requirements", "Start", "SlotID", "SlotTypeID", "Memory")}
     names |= {"offlinegpus", "assignedgpus"}
     names |= _needed_by(sample, names)

@@ -47,7 +47,10 @@ class CentralManager(NamedTuple):
 
 
 def read_central_manager(source: Source) -> CentralManager:
-    """The collector's copy of a negotiator's ad is minutes old, but each cycle ends by sending the accounting ads."""
+    """Reads the state of matchmaking, and the accounts.
+
+    The collector's copy of a negotiator's ad is minutes old, but each cycle ends by sending the accounting ads.
+    """
     negotiators = sorted(_ads(source, "Negotiator", _NEGOTIATOR), key=lambda ad: -number(ad, _END))
     negotiator, failed = negotiators[0] if negotiators else {}, set()
     address, answers = string(negotiator, "MyAddress"), False
@@ -75,7 +78,7 @@ def read_central_manager(source: Source) -> CentralManager:
 
 
 def _by_name(accounting: Sequence[Ad]) -> dict[str, Ad]:
-    """Of several negotiators, each keeps its own accounts. Which of them holds a job back is not known."""
+    """The accounts by name, without those that several negotiators each keep, of which either may apply."""
     names = [string(ad, "Name").lower() for ad in accounting]
     counts = Counter(names)
     return {name: ad for name, ad in zip(names, accounting) if counts[name] == 1}
@@ -115,14 +118,20 @@ def read_rivals(source: Source, accounting: Mapping[str, Ad], submitter: str, ho
 
 
 def _only_here(source: Source, submitters: Sequence[str]) -> set[str]:
-    """The negotiator does not say at which schedd it failed, so a submitter who uses several proves nothing."""
+    """Those of these submitters that have idle jobs at no other schedd.
+
+    The negotiator does not say at which schedd it failed, so a submitter who uses several proves nothing.
+    """
     elsewhere = f"member(Name, {quote(submitters)}) && ScheddName != {quote(source.schedd.name)} && IdleJobs > 0"
     others = _ads(source, "Submitter", ["Name"], elsewhere) if submitters else []
     return set(submitters) - {string(ad, "Name") for ad in others}
 
 
 def read_concurrency(source: Source, negotiator_address: str, names: Collection[str]) -> dict[str, Usage]:
-    """The use is counted on the claimed slots, as the negotiator counts it."""
+    """Reads how much of each limit is used and allowed.
+
+    The use is counted on the claimed slots, as the negotiator counts it.
+    """
     used = dict.fromkeys(sorted(names)[:_MAX_LIMITS], 0.0)
     for slot in _ads(
         source, "Startd", ["ConcurrencyLimits"], 'ConcurrencyLimits isnt undefined && State != "Unclaimed"'

@@ -45,12 +45,15 @@ def read_schedd(source: Source) -> Ad:
 
 
 def age_of_schedd(schedd: Ad) -> float:
-    """Very old, if it is not known. After a reconfig, its ad has no DaemonStartTime until the next update."""
+    """The seconds since the schedd started.
+
+    Very old, if it is not known. After a reconfig, its ad has no DaemonStartTime until the next update.
+    """
     return number(schedd, "StatsLifetime") if "StatsLifetime" in schedd else math.inf
 
 
 def offers_per_cycle(source: Source, schedd: Ad) -> Offers | None:
-    """The defaults are taken for another host's schedd."""
+    """The lowest limit on the jobs that the schedd offers. The defaults are taken for another host's schedd."""
     config = source.config.of("schedd") if source.is_local else Config({})
     limits = [Offers(integer(schedd, "MaxJobsRunning") - integer(schedd, "ShadowsRunning"), "MAX_JOBS_RUNNING")]
     is_enabled = config.evaluate("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS") is not False
@@ -131,7 +134,10 @@ def history_options(source: Source) -> list[str]:
 
 
 def read_history(source: Source, constraint: str, limit: int, submitted_after: float = 0) -> list[Ad]:
-    """Newest first. The search ends at jobs that left the queue before `submitted_after`."""
+    """Reads jobs that have left the queue.
+
+    Newest first. The search ends at jobs that left the queue before `submitted_after`.
+    """
     options = history_options(source)
     if submitted_after:
         # Removed jobs, and those with leave_in_queue, can reach the history long after they ended.

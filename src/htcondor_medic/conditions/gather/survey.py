@@ -214,7 +214,10 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
 
 
 def _why_incomplete(source: Source, schedd: Ad, manager: pool.CentralManager, machines: Machines) -> str:
-    """After a collector restarts, each daemon is missing until its next update."""
+    """Why some of the pool's ads may be missing.
+
+    After a collector restarts, each daemon is missing until its next update.
+    """
     interval = max(source.config.number(knob, 300) for knob in ("UPDATE_INTERVAL", "SCHEDD_INTERVAL"))
     age, schedd_age = manager.collector_age, queue.age_of_schedd(schedd)
     has_restarted = schedd_age > age + 30
@@ -235,7 +238,10 @@ def why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> str:
 
 
 def _outage(source: Source, error: MedicError | None, negotiated: float) -> Outage | None:
-    """A collector that is only slow for us still serves the negotiator."""
+    """The collector's outage, if this error shows one.
+
+    A collector that is only slow for us still serves the negotiator.
+    """
     if error is None or isinstance(error, Denied):
         return None
     is_refused = bool(re.search("Failed to connect|[Cc]onnection refused", str(error)))
@@ -245,7 +251,10 @@ def _outage(source: Source, error: MedicError | None, negotiated: float) -> Outa
 
 
 def _members(ads: Sequence[Ad]) -> dict[int, list[Ad]]:
-    """A DAG is older than its nodes, so a forged DAGManJobId makes no loop."""
+    """The DAGs' nodes and the factories' jobs, by cluster id.
+
+    A DAG is older than its nodes, so a forged DAGManJobId makes no loop.
+    """
     jobs = [job for job in ads if not (job_ad.is_factory(job) or job_ad.has_left_queue(job))]
     nodes = (job for job in jobs if 0 < integer(job, "DAGManJobId") < integer(job, "ClusterId"))
     made = (job for job in jobs if "JobMaterializeNextProcId" in job and not job_ad.is_dagman(job))

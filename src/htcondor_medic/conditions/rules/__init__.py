@@ -103,7 +103,6 @@ RULES: tuple[Rule, ...] = (
     matchmaking.no_machines,
     faults.same_kind,
     faults.on_broken_machines,
-    faults.needs_lost_host,
     summarised.rejected,
     refused.machines_down,
     mismatch.too_big,

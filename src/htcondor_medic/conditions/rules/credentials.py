@@ -20,7 +20,10 @@ _RENEW = "Make a new one at that path, as with voms-proxy-init."
 
 
 def missing_proxy(job: Ad, facts: Facts) -> Verdict | None:
-    """A shadow that cannot read the proxy fails with an error that does not name it, and the job is matched again."""
+    """A job that never starts, and whose proxy file is gone.
+
+    A shadow that cannot read the proxy fails with an error that does not name it, and the job is matched again.
+    """
     tries = integer(job, "NumShadowStarts")
     has_run = integer(job, "NumJobStarts") or "JobCurrentStartExecutingDate" in job
     is_trying = (status_of(job) == JobStatus.IDLE or is_active(job)) and tries > 1 and not has_run

@@ -73,7 +73,10 @@ def ended(dag: Ad, facts: Facts) -> Verdict | None:
 
 
 def _after_failure(dag: Ad, files: Files) -> Advice:
-    """A rescue file stays when the DAG has since succeeded, and would then make finished nodes run again."""
+    """The advice for a DAG that has failed.
+
+    A rescue file stays when the DAG has since succeeded, and would then make finished nodes run again.
+    """
     if files.last_submission not in ("", job_id(dag)):
         return Advice(Who.NOBODY, f"It has been submitted again since, as job {files.last_submission}. Ask about that.")
     if not files.rescue_file:
@@ -167,7 +170,10 @@ def _cannot_submit(dag: Ad, facts: Facts) -> Verdict | None:
 
 
 def _retrying(dag: Ad, facts: Facts) -> Verdict | None:
-    """Only a node that is in the queue again, or that failed last of all, is known to be retried."""
+    """A DAG that retries one node again and again.
+
+    Only a node that is in the queue again, or that failed last of all, is known to be retried.
+    """
     queued = facts.queue.members.get(integer(dag, "ClusterId"), ()) if facts.queue else ()
     failures = _failures(dag, facts)
     names = [string(node, "DAGNodeName") for node in queued]
@@ -212,7 +218,7 @@ def _throttled(dag: Ad, nodes: Sequence[Ad], facts: Facts) -> Verdict | None:
 
 
 def _raise_throttle(dag: Ad, what: str, allowed: int, facts: Facts) -> Advice:
-    """Only a throttle that the owner has set is the owner's to raise."""
+    """The advice for a throttled DAG. Only a throttle that the owner has set is the owner's to raise."""
     release = release_in(string(facts.queue.schedd, "CondorVersion")) if facts.queue else ()
     if not (release and re.search(rf"(?i)-Max{what} {allowed}\b", string(dag, "Arguments"))):
         return WAIT

@@ -47,7 +47,10 @@ class Excess(NamedTuple):
 
 
 def memory(job: Ad, message: str) -> Excess:
-    """The starter's message has the figures at the moment of the kill. The ad's can be minutes older."""
+    """The memory that the job asked for and used.
+
+    The starter's message has the figures at the moment of the kill. The ad's can be minutes older.
+    """
     limit = re.search(r"memory limit of (\d{1,12})", message)
     measured = re.search(r"(?:measured|[Pp]eak) usage: (\d{1,12})", message)
     asked = float(limit[1]) if limit else last_request(job, "Memory")

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, JobStatus, host_in, job_id, number, string
-from htcondor_medic.conditions.analysis.results import Unmet
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed, has_left_queue, is_active, kind_of, needs_a_slot, status_of
 from htcondor_medic.conditions.verdict import Verdict
@@ -25,7 +24,7 @@ _CLOCKS_DIFFER = 5
 
 
 def reach_of(finding: Finding) -> Reach:
-    """The table of faults is slow to import, and most of the time there is no finding."""
+    """Which jobs a finding stops. The table of faults is slow to import, and seldom needed."""
     from htcondor_medic.faults import catalog
 
     return catalog.reach_of(finding.fault, finding.cause)
@@ -55,12 +54,15 @@ def _fails_starts(finding: Finding) -> bool:
 
 
 def has_no_collector(finding: Finding) -> bool:
-    """Such a finding is critical if none of the pool's own collectors answers."""
+    """Whether the finding is that none of the pool's own collectors answers, which makes it critical."""
     return finding.severity is Status.CRITICAL and reach_of(finding) is Reach.NO_COLLECTOR
 
 
 def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
-    """A job that has left the queue keeps its attributes, so there they tell only of its past."""
+    """A job whose ad names a fault.
+
+    A job that has left the queue keeps its attributes, so there they tell only of its past.
+    """
     fault, cause = safe(string(job, "MedicFault"), 40), safe(string(job, "MedicCause"), 40)
     if not fault or has_left_queue(job):
         return None
@@ -81,7 +83,10 @@ def named_in_ad(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def same_kind(job: Ad, facts: Facts) -> Verdict | None:
-    """The schedd offers the first job of a kind for each match, so a fault of that job stops those behind it."""
+    """A job behind one that has a fault.
+
+    The schedd offers the first job of a kind for each match, so a fault of that job stops those behind it.
+    """
     kind = kind_of(job)
     for other in facts.queue.same_kind.get(kind, ()) if facts.queue and kind and needs_a_slot(job) else ():
         if needs_a_slot(other) and (verdict := named_in_ad(other, facts)):
@@ -101,7 +106,10 @@ def stalled_matchmaking(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def all_closed(facts: Facts) -> Finding | None:
-    """The slots' own ads say more about this fault than its finding does."""
+    """The finding that every slot is closed, if it is open.
+
+    The slots' own ads say more about this fault than its finding does.
+    """
     return next(_open(facts, Reach.ALL_CLOSED), None)
 
 
@@ -129,7 +137,10 @@ def on_broken_machines(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def free_only_on_faulty_hosts(job: Ad, facts: Facts) -> Verdict | None:
-    """A host on which claims or starts fail goes on advertising free slots."""
+    """An overdue job for which only faulty hosts have room.
+
+    A host on which claims or starts fail goes on advertising free slots.
+    """
     fit = facts.fits.get(job_id(job))
     if not (fit and fit.free and fit.free.hosts):
         return None
@@ -145,18 +156,8 @@ def free_only_on_faulty_hosts(job: Ad, facts: Facts) -> Verdict | None:
     return verdict._replace(waiting_helps=None, evidence=_own_lines(finding, job))
 
 
-def needs_lost_host(job: Ad, facts: Facts) -> Verdict | None:
-    """A machine that is down has no ad to match, so only a job that names it is known to need it."""
-    fit = facts.fits.get(job_id(job))
-    clause = fit.mismatch.clause.lower() if fit and isinstance(fit.mismatch, Unmet) else ""
-    for finding in lost_hosts(facts) if clause else ():
-        if f'"{finding.host}"' in clause or f'@{finding.host}"' in clause:
-            return _as_verdict(finding, f"It must run on {finding.host}. ")
-    return None
-
-
 def lost_hosts(facts: Facts) -> Iterator[Finding]:
-    """Of execute points, as far as that is known."""
+    """The open findings of hosts that are lost, and are execute points as far as that is known."""
     return (one for one in _open(facts, *_LOST) if one.host and one.daemon in (None, "startd", "master"))
 
 

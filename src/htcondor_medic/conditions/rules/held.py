@@ -113,7 +113,7 @@ def why_held(job: Ad, facts: Facts) -> Verdict:
 
 
 def may_be_released(job: Ad) -> bool:
-    """Policies do not release a job that a person has held."""
+    """Whether a policy can release the job, which it cannot if a person has held it."""
     return _code(job) != Code.UserRequest
 
 

@@ -101,7 +101,7 @@ def of_user(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def uploads(job: Ad, facts: Facts) -> Verdict | None:
-    """A schedd asks for no match for a user who has as many input transfers as it allows."""
+    """A job whose owner has as many input transfers as the schedd allows, so that it asks for no match."""
     offers = facts.queue.offers if facts.queue and needs_a_slot(job) else None
     count = facts.queue.uploads.get(string(job, "User"), 0) if facts.queue else 0
     if not offers or offers.knob != UPLOADS_PER_USER or count < offers.jobs:

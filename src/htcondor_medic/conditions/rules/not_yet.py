@@ -12,7 +12,7 @@ READS = ("DeferralTime", "JobCoolDownExpiration", "VacateReason")
 
 
 def deferred(job: Ad, facts: Facts) -> Verdict | None:
-    """Shortly before its time, such a job gets a slot and counts as running."""
+    """A job whose DeferralTime has not come. Shortly before its time, such a job gets a slot and counts as running."""
     start = number(job, "DeferralTime")
     if start <= facts.now or not (status_of(job) == JobStatus.IDLE or is_active(job)):
         return None

@@ -29,15 +29,22 @@ _FITS = "Nothing is wrong with the job, but"
 
 
 def machines_down(job: Ad, facts: Facts) -> Verdict | None:
-    """A machine that is down has no ad. It counts if it ran the job's like, or if all the others serve other jobs."""
+    """A job that was meant for a machine that is down.
+
+    A machine that is down has no ad. It counts if it ran the job's like, or if all the others serve other jobs.
+    """
     fit = facts.fits.get(job_id(job))
-    if not (fit and fit.obstacle and facts.pool) or facts.pool.may_grow or facts.pool.incomplete:
+    if not (fit and fit.obstacle and facts.pool):
+        return None
+    if (facts.pool.may_grow or facts.pool.incomplete) and (fit.absent or not isinstance(fit.mismatch, Unmet)):
         return None
     down = fit.absent or _down_and_wanted(fit, facts)
     if not down or fit.groups[0].ran_there or isinstance(fit.obstacle, (Closed, NoResource)):
         return None
     hosts, is_one = machine_words.named(down, len(down)), len(down) == 1
-    if fit.absent:
+    if isinstance(fit.mismatch, Unmet) and not fit.absent:
+        reason = f"It must run on {hosts}, which {'is' if is_one else 'are'} down."
+    elif fit.absent:
         reason = f"Jobs like it ran on {hosts}, which {'is' if is_one else 'are'} down. No machine that is up takes it."
     else:
         reason = f"{hosts} {'is' if is_one else 'are'} down, and no machine that is up takes such a job."

@@ -139,7 +139,10 @@ def _fails_to_start(job: Ad, reason: str) -> Verdict:
 
 
 def _evictions(job: Ad) -> int:
-    """Before HTCondor 24.12 there is no NumVacates. NumShadowStarts counts reconnections too, so it is not used."""
+    """How often the job has been evicted.
+
+    Before HTCondor 24.12 there is no NumVacates. NumShadowStarts counts reconnections too, so it is not used.
+    """
     others = times_held(job) + integer(job, "NumJobCompletions")
     if "NumVacates" in job:
         return min(integer(job, "NumVacates"), _starts(job) - others)
@@ -151,7 +154,10 @@ def _starts(job: Ad) -> int:
 
 
 def _may_restart(job: Ad, facts: Facts) -> bool:
-    """Not if its present run has already lasted much longer than the earlier ones did."""
+    """Whether the job is likely to start again.
+
+    Not if its present run has already lasted much longer than the earlier ones did.
+    """
     if not is_active(job):
         return status_of(job) == JobStatus.IDLE
     average = number(job, "RemoteWallClockTime") / max(1, _starts(job) - 1)

@@ -117,7 +117,10 @@ def running(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def _long_transfer(verdict: Verdict, job: Ad, seconds: float) -> Verdict:
-    """HTCondor reports no bytes until a transfer ends. Its own plugins give up when none move; a job's need not."""
+    """Adds how long a transfer has taken.
+
+    HTCondor reports no bytes until a transfer ends. Its own plugins give up when none move; a job's need not.
+    """
     reason = f"{verdict.reason} That has taken {duration(seconds)} so far."
     if (plugins := string(job, "TransferPlugins")) and seconds > _PLUGIN_TAKES_LONG:
         reason += f" It brings its own plugin ({safe(plugins, 200)}), which has reported no progress."
@@ -131,7 +134,10 @@ def _long_transfer(verdict: Verdict, job: Ad, seconds: float) -> Verdict:
 
 
 def as_checked(verdict: Verdict, facts: Facts) -> Verdict:
-    """A job that has lost its slot still counts as running. Only the schedd's hook finds that."""
+    """Adds a doubt if faults were not checked.
+
+    A job that has lost its slot still counts as running. Only the schedd's hook finds that.
+    """
     if facts.faults_checked:
         return verdict
     reason = f"{verdict.reason} A fault of the pool could not be ruled out."

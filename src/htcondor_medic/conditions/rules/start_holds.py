@@ -38,7 +38,10 @@ def path_not_found(job: Ad) -> str:
 
 
 def missing_on_host(job: Ad, facts: Facts) -> Verdict | None:
-    """The shadow has entered the job's initialdir before the starter runs, so the access point surely had that."""
+    """A job held for a path that its execute point lacks.
+
+    The shadow has entered the job's initialdir before the starter runs, so the access point surely had that.
+    """
     if not (path := path_not_found(job)):
         return None
     was_here = path == string(job, "Iwd") or facts.files.get(job_id(job), Files()).had_path

@@ -6,15 +6,14 @@ import errno
 import os
 import re
 
-from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, integer, string
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.job_ad import has_failed
 from htcondor_medic.conditions.rules.ended import error_output
-from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.verdict import Verdict, held_for
 from htcondor_medic.conditions.words import ending, last_host, on_host, path_of, quoted, without_numbers
 from htcondor_medic.facts.holds import Code, file_error, is_of_input
-from htcondor_medic.model import Advice, Who
+from htcondor_medic.model import Who
 from htcondor_medic.text import safe
 
 READS = ("HoldReasonSubCode", "x509userproxy", "ExitCode", "HoldReason", "HoldReasonCode")
@@ -175,6 +174,4 @@ def _unreadable_output(job: Ad, facts: Facts, path: str, number: int, error: str
 
 
 def _held(cause: str, who: Who, reason: str, advice: str, topic: str) -> Verdict:
-    return Verdict(
-        Condition.HELD, cause, False, reason, Advice(who, advice, commands.RELEASE()), topic=without_numbers(topic)
-    )
+    return held_for(cause, who, reason, advice, topic=without_numbers(topic))

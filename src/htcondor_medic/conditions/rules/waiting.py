@@ -122,12 +122,12 @@ def new(job: Ad, facts: Facts) -> Verdict | None:
 
 
 def _has_just_come_free(fit: Fit, pool: PoolState, now: float) -> bool:
-    """In a full pool, some room is free between any two cycles."""
+    """Whether the room is new, on a busy machine. In a full pool, some room is free between any two cycles."""
     return bool(fit.free and fit.free.is_mostly_in_use and now - fit.free.since < pool.matchmaking.time_to_start)
 
 
 def _found_no_room(job: Ad, facts: Facts) -> bool:
-    """The negotiator has lately looked for a slot for it. Without that, room that comes free may not help it."""
+    """Whether the negotiator has lately looked for a slot for it. If not, new room may not help it."""
     return found_no_room(last_rejection(job, facts))
 
 
