@@ -14,7 +14,7 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool
-from htcondor_medic.publish.pool import group_to_dict
+from htcondor_medic.publish.pool import problem_to_dict
 from htcondor_medic.store.history import FILE_NAME, Incident, Lost, RecordedAction, recording
 from tests.unit.pool_ads import slot, view_of
 
@@ -55,8 +55,10 @@ def _fill(path: Path) -> None:
     findings = []
     for fault in FAULTS.values():
         for name, cause in fault.causes.items():
-            words = {"MedicReason": cause.outline().reason, "MedicAdvice": cause.outline().advice}
-            findings.append(json.dumps(group_to_dict(view_of(slots=[slot("@@", fault.name, name, **words)]).groups[0])))
+            words = dict(zip(("MedicReason", "MedicAdvice"), cause.outline()))
+            findings.append(
+                json.dumps(problem_to_dict(view_of(slots=[slot("@@", fault.name, name, **words)]).problems[0]))
+            )
     with recording(path) as history:
         for number in range(INCIDENTS):
             host, seconds = f"ep{chance.randrange(HOSTS)}.example.org", chance.randrange(300, 7200)

@@ -35,8 +35,7 @@ MAX_JOBS_PER_OWNER = 200000
 CONDOR_FSYNC = false
 CLASSAD_LIFETIME = 36000
 MEDIC_PERIOD = 36000
-NEGOTIATOR_SLOT_CONSTRAINT = DynamicSlot isnt true
-NEGOTIATOR_USE_SLOT_WEIGHTS = false
+NEGOTIATOR_CONSIDER_PREEMPTION = false
 NEGOTIATOR_CYCLE_DELAY = 1
 """
 _TIMERS = "SCHEDD_INTERVAL SCHEDD_MIN_INTERVAL NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL PERIODIC_EXPR_INTERVAL"
@@ -96,12 +95,17 @@ def submit_singly(ap, descriptions, user=BIO_USER):
     return f"{last.strip()}.0"
 
 
+def _size(number):
+    """Like jobs come in runs, so that the first job of each kind is not at the head of the queue."""
+    return number // 100 % MEMORY_SIZES
+
+
 def _memory(number):
-    return f"request_memory = {1000 + 100 * (number % MEMORY_SIZES)}"
+    return f"request_memory = {1000 + 100 * _size(number)}"
 
 
 def _workflow_job(number):
-    size = number % MEMORY_SIZES
+    size = _size(number)
     flavour, gpus = ("longlunch", "workday", "tomorrow")[size % 3], int(size % 25 == 0)
     return f'{_memory(number)}\n+JobFlavour = "{flavour}"\nrequest_gpus = {gpus}\n+WantGPULab = {bool(gpus)}'
 
