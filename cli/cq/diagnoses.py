@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 
 from .arguments import Request
@@ -27,6 +28,13 @@ class Diagnoses:
         if stored and stored.marks:
             from . import table  # noqa: F401  It will probably be needed, and the queries leave time to import it.
 
+    def advance(self) -> None:
+        """Starts the next query if that is due. After the last, judges the jobs while condor_q is still at work."""
+        self.queries.advance()
+        if self.queries.ads:
+            with contextlib.suppress(Exception):  # `jobs` raises it again when the listing is safe
+                self.jobs(time.monotonic())
+
     def jobs(self, deadline: float, *, tolerate_failure: bool = False) -> list[Job]:
         if self._jobs is None:
             ads, stored = self.queries.finish(deadline, tolerate_failure=tolerate_failure), self.queries.stored
@@ -39,6 +47,6 @@ class Diagnoses:
             facts = Facts(
                 time.time(), stored.findings() if stored else (), policy=ScheddPolicy.of(self.coverage.knob_of_schedd)
             )
-            self._jobs = judge_jobs(ads, stored, facts, holds_are_alike=self.queries.holds_are_alike)
-            self._jobs += paused_factories(stored, self._request) if stored else []
+            jobs = judge_jobs(ads, stored, facts, holds_are_alike=self.queries.holds_are_alike)
+            self._jobs = jobs + (paused_factories(stored, self._request) if stored else [])
         return self._jobs

@@ -102,7 +102,7 @@ def _wait_for(
             if not request.watch:
                 write(2, news)
         if diagnoses:
-            diagnoses.queries.advance()
+            diagnoses.advance()
             # Once a short query is answered, the schedd works and the listing is only long.
             if not (diagnoses.queries.has_answer or told) and now - table.started > SAY_WAITING_AFTER:
                 remark(f"still waiting for {diagnoses.coverage.awaited()} to answer; Ctrl-C stops")

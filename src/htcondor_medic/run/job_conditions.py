@@ -80,9 +80,8 @@ def _judge_queue(
     source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget
 ) -> StoredConditions:
     of_hosts = [finding for finding in findings if faults.explains_by_host(finding) and finding.host]
-    was_long = sum((last.counts or {}).values()) > MAX_JOB_BY_JOB
     hosts = {str(finding.host) for finding in of_hosts}
-    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, was_long))
+    jobs = within(budget.left / 2, partial(_read_queue, source, hosts))
     result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
     judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
@@ -103,8 +102,8 @@ def _has_no_collector(findings: Sequence[Finding]) -> bool:
     return any(map(faults.has_no_collector, findings))
 
 
-def _read_queue(source: Source, hosts: set[str], was_long: bool) -> Jobs:
-    jobs = None if was_long else job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
+def _read_queue(source: Source, hosts: set[str]) -> Jobs:
+    jobs = job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
     jobs = jobs or job_queries.read_in_groups(source, hosts=hosts)
     may_have_factories = jobs.is_job_by_job or read_schedd(source).get("JobsUnmaterialized") != 0
     return jobs._replace(groups=[*jobs.groups, *(job_queries.read_factories(source) if may_have_factories else ())])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +53,8 @@ class Jobs(NamedTuple):
 
 def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     """Reads each job that meets the constraint. None if there are more jobs than the limit."""
+    if constraint == "true" and source.client.job_classads(source.schedd, ["ClusterId"], constraint, limit + 1)[limit:]:
+        return None  # which has cost the schedd next to nothing
     ads = source.client.job_classads(source.schedd, (), constraint, limit + 1)
     if len(ads) > limit:
         return None
@@ -60,7 +62,7 @@ def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
 
 
-def read_in_groups(source: Source, constraint: str = "true", hosts: Iterable[str] = ()) -> Jobs:
+def read_in_groups(source: Source, constraint: str = "true", hosts: Collection[str] = ()) -> Jobs:
     """Has the schedd group its jobs, and reads one of each group. Those that run or ran on `hosts` are all read."""
     # The schedd applies the constraint to the groups' own ads too.
     selected = constraint if constraint == "true" else f"ClusterId is undefined || ({constraint})"
@@ -162,7 +164,7 @@ def _by_id(source: Source, jobs: Sequence[tuple[int, int]]) -> list[tuple[Ad, An
     return [(job_ad.from_classad(ad, ATTRIBUTES), ad) for ad in ads]
 
 
-def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Iterable[str]) -> list[Any]:
+def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: Collection[str]) -> list[Any]:
     """Reads the jobs that their group's representative cannot stand for.
 
     The queue is not searched if none of its groups can hold such a job.
@@ -171,9 +173,11 @@ def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: I
     if any("AutoClusterId" not in ad and job_ad.status_of(ad) == JobStatus.IDLE for ad in aggregates):
         terms.append(f"JobStatus == {JobStatus.IDLE.value} && AutoClusterId is undefined")
     if any("NumShadowStarts" in ad or job_ad.is_active(ad) for ad in aggregates):
-        terms.append(_UNUSUAL)
-        if names := sorted(hosts):
-            terms.append(f"member(splitSlotName(RemoteHost ?: LastRemoteHost)[1], {quote(names)})")
+        on_hosts = (
+            f" || member(splitSlotName(RemoteHost ?: LastRemoteHost)[1], {quote(sorted(hosts))})" if hosts else ""
+        )
+        # Most jobs have never started, and the first test spares the schedd the others for them.
+        terms.append(f"(NumShadowStarts isnt undefined || JobStatus == 2) && ({_UNUSUAL}{on_hosts})")
     if not terms:
         return []
     return source.client.job_classads(source.schedd, (), f"({constraint}) && ({' || '.join(terms)})", MAX_SINGLES)
