@@ -22,7 +22,7 @@ TRAITS = ("Rack", "Room", "Site")
 """Attributes by which sites say where a machine is."""
 
 _DAEMON = ("Name", "Machine", "MyAddress", "LastHeardFrom")
-_MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime")
+_MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime", "JOB_ROUTER_StartTime")
 SLOT_ATTRIBUTES = (*_DAEMON, "TotalCpus", "TotalGPUs", "Offline", *TRAITS)
 _SCHEDD = (*_DAEMON, "TotalIdleJobs", "TotalFlockedJobs")
 _LACKS_A_DAEMON = "(STARTD_StartTime is 0 || SCHEDD_StartTime is 0)"

@@ -12,6 +12,7 @@ from htcondor_medic.condor.clauses import parse
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Role
+from htcondor_medic.observe import visitors
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Judgement, Observations, Probe
 from htcondor_medic.observe.schedd_reports import read_newer_reports
@@ -41,8 +42,16 @@ class PoolQuery(NamedTuple):
 def _read_schedds(context: PassContext, seen: Observations) -> list[Ad]:
     query = seen[POOL_QUERY]
     attributes = [*hooks.SCHEDD_ATTRIBUTES, *filter(None, [query.group_by])]
-    return _ask(
-        context, query, partial(context.daemons.client.ads, "Schedd", attributes, _watched(query), query.collector)
+    return _ask(context, query, partial(own_schedds, context, query, attributes, _watched(query)))
+
+
+def own_schedds(context: PassContext, query: PoolQuery, attributes: Sequence[str], constraint: str) -> list[Ad]:
+    """The schedds' ads, without those of the schedds that flock here from another pool."""
+    client, at = context.daemons.client, query.collector
+    is_configured = not at or query.is_chosen or context.role is Role.WATCHER
+    schedds = client.ads("Schedd", [*attributes, *visitors.ATTRIBUTES], constraint, at)
+    return visitors.without_visitors(
+        client, schedds, context.config.get("COLLECTOR_HOST") if is_configured else at or "", at
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from htcondor_medic.attributes import Ad
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY
+from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, own_schedds
 from htcondor_medic.observe.pool_slots import read_slots_with_start
 from htcondor_medic.observe.probe import Observations, Probe
 
@@ -45,7 +45,7 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
     def ask() -> CensusAds:
         return CensusAds(
             read_slots_with_start(client, SLOT_ATTRIBUTES, OWN_RESOURCES, at),
-            client.ads("Schedd", (*_SCHEDD, *JOB_COUNTS, *_OF_HOOKS), at=at),
+            own_schedds(context, query, (*_SCHEDD, *JOB_COUNTS, *_OF_HOOKS), "true"),
             client.ads("Master", _MASTER, f"({_LACKS_A_DAEMON}) && {query.expected}", at),
             client.ads("Collector", _MANAGER, at=at),
             client.ads("Negotiator", _MANAGER, at=at),

@@ -84,6 +84,11 @@ def _by_name(accounting: Sequence[Ad]) -> dict[str, Ad]:
     return {name: ad for name, ad in zip(names, accounting) if counts[name] == 1}
 
 
+def read_has_only_pilots(source: Source) -> bool:
+    """Whether a watcher remembers that the pool's last machines were pilots."""
+    return bool(_ads(source, "Generic", ["Name"], "MedicHasOnlyPilots is true"))
+
+
 def read_turned_off(source: Source) -> list[str]:
     """The hosts whose master runs without its startd, and those that the watcher saw shut down."""
     masters = _ads(source, "Master", ["Machine"], "STARTD_StartTime is 0")

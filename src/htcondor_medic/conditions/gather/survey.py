@@ -91,6 +91,7 @@ def survey(
     return Survey(facts, gaps, machines.slots_read if machines else 0)
 
 
+_PILOTS = "whether pilots join the pool"
 _NEGOTIATED = ("LastRejMatchTime", "LastMatchTime")
 
 
@@ -144,6 +145,8 @@ def _second_round(
         calls[_STARTS] = partial(pool.read_last_starts, source, hosts, since)
     if any(fit.obstacle for fit in machines.fits.values()):
         calls[_OFF] = partial(pool.read_turned_off, source)
+    if not machines.total:
+        calls[_PILOTS] = partial(pool.read_has_only_pilots, source)
     overdue = (
         job for job, fit in wanted if fit.free and now - job_ad.waiting_since(job, now) > matchmaking.time_to_start
     )
@@ -204,7 +207,7 @@ def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, res
         manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,
         manager.negotiator_host or "the central manager",
         incomplete=_why_incomplete(source, schedd, manager, machines),
-        may_grow=why_it_may_grow(source, schedd, machines),
+        may_grow=why_it_may_grow(source, schedd, machines) or ("pilots join this pool" if results.get(_PILOTS) else ""),
         accounting=manager.accounting,
         concurrency=results.get(_CONCURRENCY, {}),
         last_starts=results.get(_STARTS, {}),

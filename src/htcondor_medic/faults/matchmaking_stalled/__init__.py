@@ -15,8 +15,9 @@ from htcondor_medic.faults.matchmaking_stalled.negotiation import (
     Waiting,
     closures,
 )
+from htcondor_medic.faults.matchmaking_stalled.pilots import COME_WITHIN, HAS_ONLY_PILOTS
 from htcondor_medic.model import Finding, Reach, Role, Status, Symptom
-from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.probe import Observations, ProbeRunner
 
 
 def _explains(stalled: Finding, other: Finding) -> bool:
@@ -27,9 +28,11 @@ FAULT = Fault(
     name="MatchmakingStalled",
     means="Jobs wait, and none of them can be matched.",
     quiet_for="a long negotiation cycle; a full pool; an empty queue; a standby negotiator; desktops that their owners"
-    " are using; jobs that flock; a pool with `MEDIC_ON_DEMAND`",
+    " are using; jobs that flock; a compute element; a pool of pilots that is empty for a while;"
+    " a pool with `MEDIC_ON_DEMAND`",
     details="The [watcher](watcher.md) finds it. A negotiator that does not answer is in a long cycle for as long as"
-    " it uses CPU or writes its log. One on a host with no watcher gets `NEGOTIATOR_MAX_TIME_PER_CYCLE`.",
+    " it uses CPU or writes its log. One on a host with no watcher gets `NEGOTIATOR_MAX_TIME_PER_CYCLE`."
+    " Where the last machines that the watcher saw were all pilots, jobs may wait 4 hours for the next.",
     reaches=Reach.ALL_IDLE_JOBS,
     explains=Explains(_explains),
     causes={
@@ -61,6 +64,11 @@ FAULT = Fault(
             "The collector lists no slots, so no job can be matched.",
             "Check that the execute points run and may advertise (ALLOW_ADVERTISE_STARTD). If this pool gets its"
             " machines on demand, set MEDIC_ON_DEMAND = true.",
+        ),
+        "NoPilots": Cause(
+            "Jobs have waited for hours, and no pilot that takes jobs has joined the pool.",
+            "Check that the factory sees the jobs and submits pilots, and that those may advertise"
+            " (ALLOW_ADVERTISE_STARTD). If such waits are usual here, set MEDIC_ON_DEMAND = true.",
         ),
     },
 )
@@ -98,7 +106,7 @@ def _no_cycles(seen: Observations) -> Iterator[Symptom]:
 def _schedd_left_out(seen: Observations) -> Iterator[Symptom]:
     left_out = seen[LEFT_OUT]
     for cause, schedds in (("ScheddNotListed", left_out.without_submitters), ("NegotiationFails", left_out.failing)):
-        for schedd, jobs, _ in schedds:
+        for schedd, jobs, *_ in schedds:
             finding = FAULT.finding(
                 cause,
                 schedd.host,
@@ -111,12 +119,20 @@ def _schedd_left_out(seen: Observations) -> Iterator[Symptom]:
             yield Symptom(finding)
 
 
-@FAULT.rule(Role.WATCHER, needs=[CLOSED])
+@FAULT.rule(Role.WATCHER, needs=[CLOSED, HAS_ONLY_PILOTS])
 def _nothing_open(seen: Observations) -> Iterator[Symptom]:
     if (closed := seen[CLOSED]) and (by_why := closures(closed.slots, seen.now)) is not None:
         counts = ", ".join(f"{count:,} {why}" for why, count in sorted(by_why.items()))
         cause, jobs = "AllClosed" if counts else "NoMachines", _jobs(closed.waiting)
-        yield Symptom(FAULT.finding(cause, seen.host, {"closed": counts}, severity=Status.CRITICAL, unlisted_jobs=jobs))
+        cause, patience = ("NoPilots", COME_WITHIN) if seen[HAS_ONLY_PILOTS] else (cause, 0)
+        finding = FAULT.finding(cause, seen.host, {"closed": counts}, severity=Status.CRITICAL, unlisted_jobs=jobs)
+        yield Symptom(finding, htcondor_timeout=patience)
+
+
+@FAULT.publishes(Role.WATCHER)
+def _for_the_schedds(probes: ProbeRunner) -> dict[str, object]:
+    """Tells the schedds' hooks that an empty pool is no fault of itself."""
+    return {"MedicHasOnlyPilots": probes.value(HAS_ONLY_PILOTS) or None}
 
 
 def _jobs(waiting: Sequence[Waiting]) -> int:

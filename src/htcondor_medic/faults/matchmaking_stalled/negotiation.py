@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from htcondor_medic.attributes import Ad, integer, string
+from htcondor_medic.attributes import Ad, host_in, integer, string
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
@@ -38,6 +38,8 @@ class Waiting(NamedTuple):
     schedd: KnownDaemon
     jobs: int
     flocks: bool = False
+    has_router: bool = False
+    """A job router on its host may send its jobs elsewhere. They then stay idle here while their copies wait."""
 
 
 class Negotiator(NamedTuple):
@@ -70,12 +72,18 @@ class _Asked(NamedTuple):
 
 
 def _waiting(seen: Observations, _: object) -> list[Waiting]:
+    """The schedds with idle jobs, but not a compute element's, which has a router and never had a negotiator."""
     schedds = {one.name: one for entries in seen[ROSTER].by_host.values() for one in entries if one.kind == SCHEDD}
-    return [
-        Waiting(schedd, integer(ad, "TotalIdleJobs"), integer(ad, "TotalFlockedJobs") > 0)
+    own = seen[OWN_DAEMONS].children
+    routers = {host_in(ad) for ad in seen[DAEMON_ADS].masters if "JOB_ROUTER_StartTime" in ad}
+    routers.update([seen.host or ""] if "JOB_ROUTER" in own else [])
+    waiting = [
+        Waiting(schedd, integer(ad, "TotalIdleJobs"), integer(ad, "TotalFlockedJobs") > 0, schedd.host in routers)
         for ad in seen[DAEMON_ADS].schedds
         if (schedd := schedds.get(string(ad, "Name"))) and not schedd.due and integer(ad, "TotalIdleJobs") > 0
     ]
+    matches_jobs = "NEGOTIATOR" in own or seen[KNOWN_NEGOTIATORS]
+    return [one for one in waiting if matches_jobs or not one.has_router]
 
 
 def _known(seen: Observations, memory: _Memory) -> dict[str, list[str | int]]:
@@ -219,7 +227,7 @@ class WithoutOpenSlots(NamedTuple):
 
 def _read_closed(context: PassContext, seen: Observations) -> WithoutOpenSlots | None:
     ads, daemons = seen[DAEMON_ADS], context.daemons
-    waiting = [one for one in seen[WAITING] if not one.flocks]
+    waiting = [one for one in seen[WAITING] if not (one.flocks or one.has_router)]
     heard_from_all = seen.now - ads.listening_since > context.config.of("startd").number("UPDATE_INTERVAL", 300)
     if context.settings.on_demand or not waiting or not heard_from_all:
         return None
@@ -255,8 +263,8 @@ def _may_flock(context: PassContext, schedd: KnownDaemon) -> bool:
 
 
 _SCHEDDS = "whether the negotiator reaches each schedd"
-WAITING = Judgement("the jobs that wait", _waiting, [DAEMON_ADS, ROSTER])
 KNOWN_NEGOTIATORS = Judgement("the negotiator", _known, [DAEMON_ADS, OWN_DAEMONS], _MEMORY)
+WAITING = Judgement("the jobs that wait", _waiting, [DAEMON_ADS, ROSTER, OWN_DAEMONS, KNOWN_NEGOTIATORS])
 ASKED = Probe("the negotiator", _ask_negotiators, [OWN_DAEMONS, WAITING, KNOWN_NEGOTIATORS])
 NEGOTIATOR = Judgement(
     "the negotiator", _negotiator, [DAEMON_ADS, OWN_DAEMONS, WAITING, KNOWN_NEGOTIATORS, ASKED], _MEMORY

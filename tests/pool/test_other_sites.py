@@ -1,0 +1,67 @@
+"""Healthy sites that are no plain pool are quiet with no knob: a compute element, a pool of pilots, and a visitor."""
+
+from htcondor_medic.lab.pool import wait_for
+from tests.pool import outages
+from tests.pool.harness import ALICE, install, journal, passes, report, running_pool
+from tests.pool.network import Network
+
+COMPUTE_ELEMENT = """
+DAEMON_LIST = MASTER COLLECTOR SCHEDD JOB_ROUTER
+JOB_ROUTER_SCHEDD2_NAME = {name}
+JOB_ROUTER_SCHEDD2_POOL = {collector}
+JOB_ROUTER_SCHEDD2_SPOOL = {spool}
+JOB_ROUTER_POLLING_PERIOD = 2
+JOB_ROUTER_ROUTE_NAMES = Batch
+JOB_ROUTER_ROUTE_Batch @=end
+  UNIVERSE VANILLA
+  REQUIREMENTS true
+@end
+"""
+BATCH = "DAEMON_LIST = MASTER COLLECTOR SCHEDD\nQUEUE_SUPER_USER_MAY_IMPERSONATE = .*\n"
+PILOT = "IS_GLIDEIN = true\nSTARTD_ATTRS = $(STARTD_ATTRS) IS_GLIDEIN\nMASTER_ATTRS = IS_GLIDEIN\n"
+
+
+def assert_quiet(cm):
+    """Waits for longer than the update intervals and the grace."""
+    passes(cm, 8, "watcher")
+    view = wait_for(lambda: (found := report(cm, "pool"))["status"] != "Unknown" and found, "a whole view", 90)
+    assert (view["status"], outages.watched(cm), journal(cm, "opened")) == ("OK", set(), [])
+    return view
+
+
+def test_a_compute_element_whose_routed_job_waits_is_ok():
+    with running_pool(BATCH, hooks=False) as batch:
+        name = wait_for(batch.schedd, "the batch schedd")["Name"]
+        collector, spool = (batch.run("condor_config_val", knob).stdout.strip() for knob in ("COLLECTOR_HOST", "SPOOL"))
+        with running_pool(outages.TIMERS + COMPUTE_ELEMENT.format(name=name, collector=collector, spool=spool)) as ce:
+            (job,) = ce.submit()
+            wait_for(lambda: "RoutedToJobId" in ce.job(job) and ce.schedd("TotalIdleJobs == 1"), "the routed copy", 120)
+            assert_quiet(ce)
+
+
+class TestPilotsAndVisitors:
+    def build(self):
+        with Network(outages.TIMERS) as network:
+            cm = network.central_manager()
+            ap = network.access_point()
+            network.execute_point("pilot", PILOT)
+            home = network.central_manager("home")
+            network.access_point("visitor", f"CONDOR_HOST = {home.name}\nFLOCK_TO = {cm.name}\n", hooks=False)
+            install(cm)
+            network.start()
+            outages.await_watcher(cm, ap)
+            yield network
+
+    def test_a_visitor_without_hooks_is_left_out_and_a_pool_whose_pilots_have_left_is_ok(self, network):
+        cm, ap, pilot, visitor = (network[name] for name in ("cm", "ap", "pilot", "visitor"))
+        wait_for(lambda: outages.watcher_ad(cm).get("MedicHasOnlyPilots"), "the watcher to see the pilot")
+        pilot.run("condor_off", "-daemon", "startd")
+        wait_for(lambda: not cm.slots(), "the pilot to leave")
+        visitor.submit(count=3)
+        (job,) = ap.submit()
+        schedds = ["condor_status", "-schedd", "-constraint", "TotalIdleJobs > 0", "-af", "Machine"]
+        wait_for(lambda: set(cm.run(*schedds).stdout.split()) == {ap.name, visitor.name}, "both schedds' jobs", 120)
+        view = assert_quiet(cm)
+        assert visitor.name not in str(view) and view["jobs"]["idle"] == 1
+        (answer,) = report(ap, "explain", job, user=ALICE)["answers"]
+        assert answer["diagnosis"] == "NoMatch" and "pilots join this pool" in answer["reason"]
