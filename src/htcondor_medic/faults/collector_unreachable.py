@@ -172,7 +172,10 @@ def _query_failed(history: LogHistory, line: Line, found: dict[str, str]) -> Non
 
 @FAULT.log.on(BY_ANY_DAEMON, "Error: Couldn't contact the condor_collector", rf"(?: on{_WHERE})?", saved_only=True)
 def _not_contacted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    """condor_status says this after the error itself, which may not name the collector."""
+    """Records a failed query, with the collector's name.
+
+    condor_status says this after the error itself, which may not name the collector.
+    """
     series, is_named = history.notes.forget(line.log, _QUERY) or (None, False)
     if not is_named:
         history.failures.retract(series)

@@ -77,7 +77,10 @@ def _running_nowhere(seen: Observations) -> Iterator[Symptom]:
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])
 def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
-    """The StartLog shows the slot left idle by a starter that died, and the ShadowLog has no end of that job."""
+    """Finds the ghost jobs in saved logs.
+
+    The StartLog shows the slot left idle by a starter that died, and the ShadowLog has no end of that job.
+    """
     history = seen[SAVED_LOGS]
     running = {job: (log, attempt) for (log, job), attempt in history.attempts.open.items()}
     schedd_ends = max((end for log, end in history.ends.items() if log.endswith(":schedd")), default=0)
@@ -106,7 +109,9 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
 
 
 def _may_rightly_wait(job: JobWithoutSlot) -> bool:
-    """Before it activates the claim, a shadow may run a prepare hook, check the input files and open the event log.
+    """Whether the job's shadow may be at work with no starter.
+
+    Before it activates the claim, a shadow may run a prepare hook, check the input files and open the event log.
 
     After the starter exits it may try to reconnect, write the event log and send mail.
     """

@@ -158,7 +158,10 @@ def _claim_lapsed(history: LogHistory, line: Line, found: dict[str, str]) -> Non
 
 @FAULT.log.on(BY_STARTD, "Changing state and activity: Claimed/Idle -> Preempting", saved_only=True)
 def _idle_claim_ended(history: LogHistory, line: Line, found: dict[str, str]) -> bool | None:
-    """Only this line tells that the claim whose lease ended was an idle one. The slot is free from here on."""
+    """Records an idle claim whose lease has ended.
+
+    Only this line tells that the claim whose lease ended was an idle one. The slot is free from here on.
+    """
     if not (lapsed := history.notes.recall(line, _LAPSED, within=1)):
         return True
     history.notes.forget(line.log, _LAPSED)

@@ -70,7 +70,7 @@ def _starter_ended(history: LogHistory, line: Line, found: dict[str, str]) -> bo
 
 @LOG.on(BY_STARTD, "Changing activity: Busy -> Idle", saved_only=True)
 def _became_idle(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
-    """Only this line says which slot the starter had."""
+    """Notes the slot that a starter's death has left idle. Only this line says which slot the starter had."""
     slot = found.get("slot_prefix", "")
     if death := history.notes.recall(line, _DEATH, within=1):
         history.notes.forget(line.log, _DEATH)

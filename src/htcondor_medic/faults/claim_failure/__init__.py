@@ -215,7 +215,10 @@ def _symptom(seen: Observations, failures: HostFailures, cause: str, jobs: tuple
 
 
 def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: FailedClaims, pending: bool) -> bool:
-    """A refusal or two can be a race, and a pilot that has gone leaves its ad in the collector for a while."""
+    """Whether the failures have repeated often enough to be a fault.
+
+    A refusal or two can be a race, and a pilot that has gone leaves its ad in the collector for a while.
+    """
     if cause in _REFUSALS:
         # Jobs that only the log speaks of do not count: their lines may be forged, or they may have left the queue.
         # A busy host whose ad lags refuses one job often too, but it grants other claims in between.
@@ -324,7 +327,10 @@ def _request_failed(history: LogHistory, line: Line, cause: str, found: dict[str
 
 
 def _succeed(history: LogHistory, line: Line, host: str | None, job: str | None) -> None:
-    """A claim on a host ends its series, but a job that it goes on refusing still cannot start there."""
+    """Records a claim that has succeeded.
+
+    A claim on a host ends its series, but a job that it goes on refusing still cannot start there.
+    """
     for series in history.failures.of_job(line.log, job) if job else ():
         if series.fault == FAULT.name:
             series.open_jobs.discard(job or "")
@@ -382,7 +388,10 @@ def _not_sent(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 @FAULT.log.on(BY_SCHEDD, "Match record (", rf"{PEER}.*?, (?P<cluster>\d{{1,10}})(?:\.|, )(?P<proc>\d{{1,10}})\) del")
 def _match_deleted(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
-    """This line names the job of the failure just before it. It also follows healthy exits."""
+    """Gives the last failure its job.
+
+    This line names the job of the failure just before it. It also follows healthy exits.
+    """
     last = history.notes.recall(line, _FAILED_REQUEST, within=2)
     series = last and not last["job_known"] and history.failures.series.get(last["series"])
     if last and series and last["host"] in (None, history.peer_host(found)):

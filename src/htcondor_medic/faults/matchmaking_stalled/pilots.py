@@ -26,7 +26,7 @@ def _read(context: PassContext, seen: Observations) -> bool:
 
 
 def _remember(seen: Observations, memory: _Memory) -> bool:
-    """An empty pool is of the kind that it last was."""
+    """Whether the pool has only pilots. An empty pool is of the kind that it last was."""
     lists_only_pilots = seen[_LISTS_ONLY_PILOTS]
     if lists_only_pilots or seen[DAEMON_ADS].slots:
         memory["has_only_pilots"] = lists_only_pilots

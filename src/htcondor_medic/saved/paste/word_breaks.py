@@ -58,7 +58,10 @@ class Cuts:
         return (self._vote(before, after) or sum(self._votes[column] for column in columns)) > 0
 
     def _vote(self, before: str, after: str) -> int:
-        """1 inside a word, -1 between two, and 0 if the cut itself does not tell."""
+        """Judges one cut by the words on both sides.
+
+        1 inside a word, -1 between two, and 0 if the cut itself does not tell.
+        """
         left, right = before[-_TOKEN:].rpartition(" ")[2], after[:_TOKEN].partition(" ")[0]
         if not left or not right:
             return 0
