@@ -320,6 +320,12 @@ def test_a_backslash_in_a_requirement_keeps_its_meaning():
     assert fit_for(r'Requirements = regexp("^ep\\d$", TARGET.Machine)').willing == 1
 
 
+def test_a_machine_that_retires_within_the_hour_says_when():
+    retiring = f"Start = time() + (TARGET.Hours ?: 1) * 3600 < RetiresAt; RetiresAt = {NOW + 3000}"
+    verdict = verdict_on(ep1=retiring)
+    assert "ep1 takes only jobs that end before its RetiresAt" in verdict.reason and not verdict.advice.commands
+
+
 def test_a_jobs_weight_follows_slot_weight():
     assert fit_for("RequestMemory = 8192", ep1="SlotWeight = Cpus + Memory / 2048").weight == 5
 

@@ -65,6 +65,7 @@ class Ahead(NamedTuple):
 
     jobs: int
     highest_priority: int
+    is_all: bool = True
 
 
 class Offers(NamedTuple):

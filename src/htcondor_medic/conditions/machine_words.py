@@ -100,6 +100,10 @@ def predicate(obstacle: Obstacle, is_one: bool) -> str:
         is_by_name = any(name.lower() in ("machine", "name") for name in obstacle.attributes)
         values = f" ({offers(obstacle)})" if any(obstacle.offered.values()) and not is_by_name else ""
         return f"{'does' if is_one else 'do'} not meet its requirement {requirement(obstacle)}{values}"
+    if obstacle.deadline and [way.relation for way in obstacle.ways] == [Relation.AT_MOST]:
+        name, date = obstacle.deadline
+        latest = f"{'its' if is_one else 'their'} {name}, {'at the latest ' * (not is_one)}{date_and_time(date)}"
+        return f"take{'s' * is_one} only jobs that end before {latest}"
     if obstacle.ways and not obstacle.unset:
         wanted = [safe(_wanted(way), 200) for way in obstacle.ways]
         return f"take{'s' * is_one} only jobs {', or '.join(wanted[:4])}{', or the like' * (len(wanted) > 4)}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from htcondor_medic.attributes import Ad, cluster_of, integer, job_id, job_order, number
+from htcondor_medic.attributes import CONDITIONS, Ad, cluster_of, integer, job_id, job_order, number
 from htcondor_medic.commands import Target, change_jobs
 from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
@@ -21,7 +21,7 @@ from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import has_left_queue, is_dagman, is_factory
 from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.conditions.rules.faults import explains_by_host
-from htcondor_medic.conditions.verdict import Condition, Verdict
+from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.deadline import Budget, attempt
 from htcondor_medic.errors import MedicError
@@ -104,10 +104,11 @@ def judge_queue(
     return judge_all(jobs.groups, facts), [*result.unchecked, *_unread(jobs)]
 
 
-def hook_finds_unexplained(source: Source) -> bool:
-    """Whether the schedd's ad counts any job as Unexplained."""
-    constraint = f"Name == {quote(source.schedd.name)} && MedicConditions.{Condition.UNEXPLAINED} > 0"
-    return bool(ask_collector(source.client, source.collector, "Schedd", ["Name"], constraint))
+def hooks_counts(source: Source) -> Ad | None:
+    """The jobs by diagnosis, as the schedd's ad counts them. None if the schedd has no hook."""
+    constraint = f"Name == {quote(source.schedd.name)} && MedicCheckedAt isnt undefined"
+    ads = ask_collector(source.client, source.collector, "Schedd", [CONDITIONS], constraint)
+    return None if not ads else counts if isinstance(counts := ads[0].get(CONDITIONS), dict) else {}
 
 
 def _unread(jobs: Jobs) -> list[Unchecked]:

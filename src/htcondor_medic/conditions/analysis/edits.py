@@ -93,7 +93,7 @@ class _Chooser:
         if way.relation is not Relation.AT_MOST:
             if not self._is_the_sites(way.attribute):
                 yield [Edit(way.attribute, way.value, is_for_queue=isinstance(way.value, bool))]
-        elif way.present is None:
+        elif way.present is None and way.value:
             yield [Edit(way.attribute, way.value, is_for_queue=False)]
         elif isinstance(way.value, int) and (most := int(way.value * (_TIME_MARGIN if depends_on_time else 1))):
             yield from self._by_choice(way.attribute, most)

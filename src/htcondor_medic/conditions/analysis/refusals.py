@@ -98,10 +98,15 @@ class _Trial:
                         middle = (passing + refused) // 2
                         passing, refused = (middle, refused) if self._passes(slot, middle) else (passing, middle)
                     limit, self.best = passing, slot
-            is_truth = limit in (0, 1) and self._present is None and not self._attribute.startswith("Request")
-            if limit is not None and not is_truth:
+            if limit is not None and not self._is_truth_value(limit, samples[0].ad):
                 return self._way(relation, limit)
         return None
+
+    def _is_truth_value(self, limit: int, slot: Any) -> bool:
+        """Whether this limit only means that the attribute must be true or false, which count as 1 and 0."""
+        text = " ".join(text_of(slot, name) for name in slot)
+        as_number = rf"(?i)[-+*/<>]=? \(?(?:TARGET\.)?{self._attribute}\b|\b{self._attribute}(?: \?: \w+\))? [-+*/<>]"
+        return limit in (0, 1) and self._present is None and not re.search(as_number, text)
 
     def _passes(self, slot: Any, value: object) -> bool:
         self._job.ad[self._attribute] = value

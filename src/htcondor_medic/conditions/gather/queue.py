@@ -14,11 +14,11 @@ from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.facts import UPLOADS_PER_USER, Offers, ScheddPolicy, Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import ATTRIBUTES
-from htcondor_medic.condor.classads import any_of, quote, to_plain
+from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 
-MAX_ENDED = 500
+MAX_ENDED, MAX_AHEAD = 500, 1000
 RECENT, _MAX_FAILURES, _SCANNED_FOR_FAILURES = 86400, 100, 5000
 
 _SCHEDD = (
@@ -101,15 +101,16 @@ def read_uploads(source: Source, users: Collection[str]) -> dict[str, int]:
 
 
 def read_jobs_ahead(source: Source, job: Ad) -> list[Ad]:
-    """The idle jobs that the schedd offers before this one, counted by AutoClusterId and JobPrio."""
+    """The idle jobs that the schedd offers before this one, up to `MAX_AHEAD`, and then any of a higher JobPrio."""
     cluster, proc, priority = (integer(job, name) for name in ("ClusterId", "ProcId", "JobPrio"))
     is_older = f"ClusterId < {cluster} || (ClusterId == {cluster} && ProcId < {proc})"
     same = " && ".join(f"{name} =?= {quote(job.get(name))}" for name in ("User", "AccountingGroup", "JobUniverse"))
     is_before = f"JobPrio > {priority} || (JobPrio == {priority} && ({is_older}))"
     ahead = f"JobStatus == {JobStatus.IDLE.value} && {same} && ({is_before})"
-    names = ("AutoClusterId", "JobPrio")
-    found = source.client.group_classads(source.schedd, names, f"ClusterId is undefined || ({ahead})")
-    return [to_plain(ad, (*names, "JobCount")) for ad in found]
+    read = partial(source.client.jobs, source.schedd, ("AutoClusterId", "JobPrio"), limit=MAX_AHEAD)
+    if len(jobs := read(ahead)) < MAX_AHEAD:
+        return jobs
+    return jobs + read(f"JobPrio > {max(integer(one, 'JobPrio') for one in jobs)} && {ahead}")
 
 
 def read_submitters(source: Source) -> dict[str, Ad]:

@@ -180,10 +180,9 @@ def _who_is_ahead(
             and len(theirs) < MAX_HOSTS > len(own)
             and not theirs & own
         }
-        groups = [one for one in queue.read_jobs_ahead(source, job) if one.get("AutoClusterId") not in elsewhere]
-        return Ahead(
-            sum(integer(one, "JobCount") for one in groups), max((integer(one, "JobPrio") for one in groups), default=0)
-        )
+        read = queue.read_jobs_ahead(source, job)
+        priorities = [integer(one, "JobPrio") for one in read if one.get("AutoClusterId") not in elsewhere]
+        return Ahead(len(priorities), max(priorities, default=0), len(read) < queue.MAX_AHEAD)
 
     def rivals(job: Ad) -> list[str]:
         return pool.read_rivals(source, manager.accounting, job_ad.submitter_of(job), sorted(hosts[job_id(job)]))

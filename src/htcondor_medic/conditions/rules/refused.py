@@ -151,6 +151,8 @@ def _advice(fit: Fit, refusal: Refusal) -> Advice:
         step = f"If it can do with {machine_words.quantity(limit.attribute, limit.value)} or less, ask for less."
         step += " If not, it must wait until that date is moved." if refusal.deadline else ""
         return advice_for(fit, step, f"That is set by {machine_words.submit_word(limit.attribute)}.")
+    if refusal.deadline:
+        return advice_for(fit, "If it needs less time, say so. If not, it must wait until that date is moved.")
     if fit.edits:
         return advice_for(fit, "Check that the site's rules allow the job there.")
     return advice_for(fit, "If the job should be allowed there, ask the admin. If not, make it fit other machines.")

@@ -158,7 +158,8 @@ def _who_is_ahead(job: Ad, facts: Facts, pool: PoolState) -> tuple[str, Advice]:
     ahead = facts.queue.ahead.get(job_id(job)) if facts.queue else None
     if ahead and ahead.jobs:
         first = commands.SET_PRIORITY(priority=ahead.highest_priority + 1)
-        words = f"{ahead.jobs:,} of its owner's own idle jobs {'is' if ahead.jobs == 1 else 'are'} ahead of it."
+        count = f"{ahead.jobs:,}" if ahead.is_all else f"At least {ahead.jobs:,}"
+        words = f"{count} of its owner's own idle jobs {'is' if ahead.jobs == 1 else 'are'} ahead of it."
         return words, Advice(
             Who.NOBODY, "Wait. Or put it before them, as condor_prio does (priority in a submit file):", first
         )
