@@ -60,7 +60,7 @@ class TestExplain:
         wait_for(lambda: pool.schedd("MedicConditions.TooBig == 1 && MedicConditions.Held >= 2"), "the counts")
 
         elsewhere = cq(pool, f"-nobatch -name ap@{pool.host}", BOB)
-        assert marked_ids(elsewhere.stdout) == held and "1 TooBig" in elsewhere.stderr
+        assert marked_ids(elsewhere.stdout) == [*held, *big] and not elsewhere.stderr
         assert "TooBig" in cq(pool, f"--why {big[0]} -name ap@{pool.host}", BOB).stdout
         pool.run("condor_rm", BOB)
 

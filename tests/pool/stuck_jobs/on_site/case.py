@@ -20,8 +20,8 @@ RIGHT, VAGUE, SILENT, WRONG = "right", "vague", "silent", "wrong"
 QUIET, FALSE_ALARM = "quiet", "false alarm"
 IDLE, RUNNING, HELD, ENDED = "JobStatus == 1", "JobStatus == 2", "JobStatus == 5", "JobStatus == 4"
 SLEEPS = "exec sleep 3000"
-WORKS = "while :; do timeout 0.1 sh -c 'while :; do :; done'; sleep 2; done"
-"""It uses enough of a core not to count as idle."""
+WORKS = "while :; do head -c 100M /dev/zero | sha1sum >/dev/null; sleep 2; done"
+"""It uses enough of a core not to count as idle, on a busy machine too."""
 
 _EVERY_HOST = "MEDIC_PERIOD = 15\nMEDIC_GRACE = 10\nFILESYSTEM_DOMAIN = example.org\nUPDATE_INTERVAL = 5\n"
 
@@ -54,6 +54,7 @@ class Healthy:
     diagnosis: str = "Running"
     who: str = "Nobody"
     marked: bool = False
+    false: tuple = ()
     after: int = 0
 
 
@@ -100,6 +101,7 @@ def _grade_healthy(case, answer, marked):
         return FALSE_ALARM, ["there is no answer"]
     amiss = [f"the diagnosis is {answer['diagnosis']}"] * (not re.fullmatch(case.diagnosis, answer["diagnosis"]))
     amiss += [f"who is {answer['who']}"] * (answer["who"] not in case.who.split())
+    amiss += [f"it says {found[0]!r}" for pattern in case.false if (found := re.search(pattern, answer["reason"]))]
     amiss += [f"cq marks it {label}" for _, label in marked if not case.marked]
     return (FALSE_ALARM if amiss else QUIET), amiss
 
@@ -214,9 +216,12 @@ def dask(options, host=None):
 
 
 def snakemake(shell, resources):
+    """Its job gets a copy of the Python program, which must be told where the packages are."""
+
     def make(site):
-        where = directory(site)
-        rule = f"rule one:\n    output: 'done'\n    resources: {resources}\n    shell: {shell + '; touch done'!r}\n"
+        where, packages = directory(site), next(_workflow_tools().parent.glob("lib/*/site-packages"))
+        rule = f"rule one:\n    output: 'done'\n    resources: {resources}, environment='PYTHONPATH={packages}'\n"
+        rule += f"    shell: {shell + '; touch done'!r}\n"
         (where / "Snakefile").write_text(rule)
         (where / "Snakefile").chmod(0o644)
         return started_by(site, where, f"HOME={where} {_workflow_tools()}/snakemake --executor htcondor --jobs 1")

@@ -9,7 +9,7 @@ from tests.pool.stuck_jobs.on_site.case import RIGHT, VAGUE, Trouble, await_that
 from tests.site import BIO_USER
 
 NOT_MADE = "not made"
-_RIPE_WITHIN = 600
+_RIPE_WITHIN = 300
 
 
 def play(scene):

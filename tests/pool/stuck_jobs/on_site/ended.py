@@ -21,7 +21,9 @@ def exited(code):
 def _runs_in_an_image_without_bash(site):
     image = directory(site)
     copy = "cp --parents -L /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') ."
-    site["ap"].run("env", "-C", image, "sh", "-ec", f"umask 022; {copy}; mkdir dev etc proc srv sys tmp")
+    directories = "mkdir -p dev etc proc srv sys tmp .singularity.d/actions"
+    passes_its_test = "echo '#!/bin/sh' | install /dev/stdin .singularity.d/actions/test"
+    site["ap"].run("env", "-C", image, "sh", "-ec", f"umask 022; {copy}; {directories}; {passes_its_test}")
     return submit(site, f"container_image = {image}/\ntransfer_container = false", first_line="#!/bin/bash\n")
 
 
@@ -82,7 +84,7 @@ SCENES = [
                 "A snakemake job has no PATH",
                 snakemake("true", "request_memory='1GB'"),
                 exited(1),
-                ("PATH", "getenv|environment"),
+                (r"\bPATH\b", "getenv|environment"),
             ),
             Trouble(
                 "A snakemake rule's tool is not installed",

@@ -46,7 +46,7 @@ SCENES = [
             Healthy(
                 "It checkpoints itself",
                 submits("checkpoint_exit_code = 85", f'timeout 30 sh -c "{WORKS}"; touch state; exit 85'),
-                f"{RUNNING} && JobCheckpointNumber > 2",
+                f"{RUNNING} && ExitCode == 85",
                 after=_LONG,
             ),
             Healthy(

@@ -7,6 +7,8 @@ from tests.site.policy import WANTS_GPU
 
 _MATLAB = "requirements = HasMatlab\n+WantFlocking = true"
 _PRIORITY = r"(?:has|have) a better priority"
+_AHEAD = "ahead of it"
+"""The owner's earlier jobs wait for other machines."""
 _WAITS = {"who": "Nobody Owner", "waiting_helps": True}
 _BY_PRIORITY = (
     "PREEMPTION_REQUIREMENTS = RemoteUserPrio > SubmitterUserPrio * 1.2\nNEGOTIATOR_CONSIDER_PREEMPTION = true"
@@ -60,7 +62,7 @@ SCENES = [
                 _behind(f"{WANTS_GPU}request_cpus = 2", f"{WANTS_GPU}request_cpus = 7"),
                 IDLE,
                 ("7 cores", r"\b6\b"),
-                false=(_PRIORITY,),
+                false=(_PRIORITY, _AHEAD),
                 **_WAITS,
             ),
             Trouble(
@@ -87,8 +89,15 @@ SCENES = [
                 _behind(*[f"{WANTS_GPU}gpus_minimum_memory = 30G"] * 2),
                 IDLE,
                 "Busy",
+                false=(_AHEAD, "free is 2"),
             ),
-            Healthy("The general machine is full", _behind("request_cpus = 36", "request_cpus = 12"), IDLE, "Busy"),
+            Healthy(
+                "The general machine is full",
+                _behind("request_cpus = 36", "request_cpus = 12"),
+                IDLE,
+                "Busy",
+                false=(_AHEAD,),
+            ),
         ],
         {"cm": _BY_PRIORITY, "ep3": "RANK = 0"},
     ),
