@@ -111,6 +111,12 @@ def test_a_slow_clock_is_not_taken_for_a_hook_that_has_stopped(behind, what):
     assert [gap.what for gap in view_of(slots=[ad]).unchecked] == [what]
 
 
+def test_a_finding_counts_although_its_own_slot_has_sent_no_update():
+    orphan = finding(host="ep1", schedd="ap", slots=("slot1_1@ep1",))
+    view = view_of(slots=[slot("ep1", MedicFindings=[to_entry(orphan)], MedicChangedAt=1)])
+    assert [(one.fault, one.schedd) for one in view.report.findings] == [("OrphanedClaim", "ap")]
+
+
 def test_a_startd_says_which_collector_it_misses_and_gives_its_lesser_fault_its_words():
     down = finding("CollectorUnreachable", "Down", host="cm1", daemon="collector", reason="No answer.")
     listed = {"MedicFindings": [to_entry(down)], "MedicChangedAt": 1}

@@ -55,7 +55,7 @@ def test_a_quiet_pass_gives_every_attribute_and_asks_for_no_update():
 
 def test_a_slots_finding_is_aimed_at_its_idle_spell_and_tags_no_longer_needed_are_retired():
     output = blocks(ads.for_startd(verdict(symptom(slots=("slot1_1@ep",), since=3)), [{**SLOT, "MedicTags": 3}]))
-    assert [ending for ending, _ in output] == ["-", "- slot0", "- slot1", "- slot2 update:true"]
+    assert [ending for ending, _ in output] == [f"-{tag} update:true" for tag in ("", " slot0", " slot1", " slot2")]
     aim = output[1][1].lookup("SlotMergeConstraint")
     spells = [{"Name": "slot1_1@ep", "Activity": "Idle", "EnteredCurrentActivity": at} for at in (5, 6)]
     assert [aim.eval(classad2.ClassAd(spell)) for spell in spells] == [True, False]

@@ -143,8 +143,8 @@ def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
     in_use = int(max((number(slot, "MedicTags") for slot in slots), default=0))
     tagged += [{"SlotMergeConstraint": False}] * (in_use - len(tagged))
     blocks = [("", base), *((f" slot{at}", ad) for at, ad in enumerate(tagged))]
-    update = " update:true" * changed
-    return "".join(_block(ad, tag + update * (at == len(blocks) - 1)) for at, (tag, ad) in enumerate(blocks))
+    # An ad updates only the slots that it is aimed at, so the first one covers those that have lost a tag.
+    return "".join(_block(ad, tag + " update:true" * changed) for tag, ad in blocks)
 
 
 def _aim_at(slots: Sequence[Ad]) -> Expression:

@@ -208,7 +208,9 @@ def read(ads: PoolAds, group_by: str | None = None) -> PoolReports:
         slots = [(reporter, ad) for reporter, ad in slots if not is_stale(ad)]
         first = next((ad for _, ad in slots if CHANGED_AT in ad), {})
         listed = list(map(from_entry, entries_in(first)))
-        pool.reports += [reported for reporter, ad in slots for reported in _on_slot(reporter, ad, listed)]
+        on_slots = [reported for reporter, ad in slots for reported in _on_slot(reporter, ad, listed)]
+        shown = {reported.finding.fault for reported in on_slots}  # a slot's own update may be late, or lost
+        pool.reports += [*on_slots, *(_from(pool.reporters[key], one) for one in listed if one.fault not in shown)]
         _note_changes(pool, pool.reporters[key], first)
     for slot in map(_slot, ads.idle_slots):
         pool.idle_slots.setdefault(slot.host, []).append(slot)
