@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 from benchmarks import cq
-from benchmarks.meters import cost, daemon_cpu, hook, typical
+from benchmarks.conditions import PASSES
+from benchmarks.meters import cost, daemon_cpu, hook
 from benchmarks.rows import Row
 from benchmarks.shapes import submit_singly
 from htcondor_medic.lab.pool import wait_for
@@ -66,7 +67,9 @@ def healthy(pool, size):
     hook(pool, "schedd")
     baseline = daemon_cpu(schedd, lambda: cost(pool, "condor_q", "-allusers", "-nobatch"), 3)
     before = queue_log(pool)
-    spent, run = daemon_cpu(schedd, lambda: hook(pool, "schedd")), typical(lambda: hook(pool, "schedd"))
+    runs = []
+    spent = daemon_cpu(schedd, lambda: runs.append(hook(pool, "schedd")), PASSES)
+    run = max(runs, key=lambda run: run.mebibytes)
     written = queue_log(pool) - before
     assert '? "OK"' in run.output, run.output
     work, against = f"Schedd pass, {size:,} healthy jobs", f"{baseline:.2f} s for `condor_q -allusers -nobatch`"
