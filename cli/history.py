@@ -51,7 +51,10 @@ def history(since: str, as_json: bool) -> int:
 
 
 def _path() -> Path:
-    """A child reads the configuration, as `Config.load` would try first anyway. That saves importing the bindings."""
+    """Gives the history's path.
+
+    A child reads the configuration, as `Config.load` would try first anyway. That saves importing the bindings.
+    """
 
     def in_config(*, try_first: bool) -> Path:
         return HookDirectory(Config.load(try_first=try_first).of(WATCHER)).path / FILE_NAME

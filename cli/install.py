@@ -21,7 +21,10 @@ _directory_option = click.option(
 
 
 def _config(directory: Path | None) -> Config:
-    """With the directory given, HTCondor need not be installed yet, as when an image is built."""
+    """Loads the configuration.
+
+    With the directory given, HTCondor need not be installed yet, as when an image is built.
+    """
     try:
         return Config.load()
     except MedicError:

@@ -23,7 +23,7 @@ _pool_option = click.option("--pool", "whole_pool", is_flag=True, help="On the c
 
 
 def _directories(config: Config) -> list[Path]:
-    """Two daemons share a state directory, unless one has a LOG of its own."""
+    """Gives this host's state directories. Two daemons share a state directory, unless one has a LOG of its own."""
     return list(dict.fromkeys(state_directory(view) for view in daemons_with_hooks(config) or [config]))
 
 

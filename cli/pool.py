@@ -118,7 +118,7 @@ def pool(
 
 
 def _survey(collector: str | None, expect: str, group_by: str | None, timeout: int) -> tuple[View, Config | None]:
-    """A pool that cannot be seen is a view too, so that monitoring hears of it."""
+    """Reads the pool. A pool that cannot be seen is a view too, so that monitoring hears of it."""
     try:
         config = Config.load()
     except MedicError as error:
@@ -127,12 +127,15 @@ def _survey(collector: str | None, expect: str, group_by: str | None, timeout: i
 
 
 def _watchers_directory(config: Config | None, collector: str | None) -> Path | None:
-    """This host's history is of its own pool, which need not be that of another collector."""
+    """Gives the directory that has the pool's history, if this host can have it.
+
+    This host's history is of its own pool, which need not be that of another collector.
+    """
     return HookDirectory(config.of(WATCHER)).path if config and not collector else None
 
 
 def _counters(directory: Path | None, problems: list[str]) -> list[prometheus.Metric]:
-    """None on a host without a history. If it cannot be read, that is added to `problems`."""
+    """Reads the history's counters, if this host has a history. A failure is added to `problems`."""
     from htcondor_medic.publish.counters import counters
     from htcondor_medic.store import history, history_queries
 

@@ -11,15 +11,15 @@ TRANSFERS = "should_transfer_files = yes\ntransfer_input_files = /etc/passwd\n"
 
 def break_starter(host):
     """Its starters take their jobs, and die on a signal while they prepare them. Gives the file that has them die."""
-    switch, ready = host.write("starters-die", ""), host.work / "preparing"
-    hook = host.write("prepare", f"#!/bin/sh\n[ ! -e {switch} ] || {{ touch {ready}; sleep 60; }}\n", 0o755)
-    killer = f"while [ -e {switch} ]; do sleep 0.5; rm {ready} 2>/dev/null && kill -SEGV $$ && break; done"
+    trigger, ready = host.write("starters-die", ""), host.work / "preparing"
+    hook = host.write("prepare", f"#!/bin/sh\n[ ! -e {trigger} ] || {{ touch {ready}; sleep 60; }}\n", 0o755)
+    killer = f"while [ -e {trigger} ]; do sleep 0.5; rm {ready} 2>/dev/null && kill -SEGV $$ && break; done"
     real = f'exec {host.release}/sbin/condor_starter "$@"'
     starter = host.write("starter", f'#!/bin/sh\n[ "$1" = -classad ] || ({killer}) &\n{real}\n', 0o755)
     host.configure(
         "60-starter", f"STARTER = {starter}\nSTARTER_JOB_HOOK_KEYWORD = SITE\nSITE_HOOK_PREPARE_JOB = {hook}"
     )
-    return switch
+    return trigger
 
 
 class Flapping:
@@ -27,7 +27,7 @@ class Flapping:
         with Network(version=self.version) as network:
             network.central_manager()
             ap = network.access_point()
-            network.switch = break_starter(network.execute_point("crashes", hooks=True))
+            network.trigger = break_starter(network.execute_point("crashes", hooks=True))
             blocked, healthy = network.execute_point("blocked"), network.execute_point("healthy", hooks=True)
             network.start()
             ap.firewall(f"ip saddr {blocked.ip} tcp flags & (syn|ack) == syn reject with tcp reset")
@@ -69,7 +69,7 @@ class Flapping:
         ap = network["ap"]
         wait_for(lambda: {fault for fault, _, _ in published(ap)} == {"LostStarter", "ShadowException"}, "both", 120)
         slot_diagnosis(network["crashes"], "LostStarter", "Crashed")
-        network.switch.unlink()
+        network.trigger.unlink()
         ap.firewall()
         network["crashes"].starter(network.lost)
         network["blocked"].starter(network.flapping)

@@ -87,7 +87,7 @@ class TestAdvertisedAds:
 
     @pytest.mark.parametrize("accounts", [("root", "condor"), ("condor", "root")], ids="-then-".join)
     def test_notify_makes_the_state_directory_on_a_host_that_has_none(self, pool, accounts):
-        inbox = pool.write("work/news", "", 0o666)
+        inbox = pool.write("work/inbox", "", 0o666)
         shutil.rmtree(pool.folder / "log/medic", ignore_errors=True)
         advertise(pool, slots=[orphan("ep1", "ap1")])
         for account in accounts:

@@ -46,7 +46,7 @@ def shipped(name: str) -> str:
 
 
 def drop_in() -> str:
-    """With this installation's Python."""
+    """Gives the drop-in's text, with this installation's Python."""
     if re.search("[$'\"\n]", sys.executable):
         raise MedicError(f"HTCondor's configuration cannot hold the path {sys.executable!r}; install elsewhere")
     text = shipped(f"condor_config.d/{DROP_IN}")
@@ -54,7 +54,7 @@ def drop_in() -> str:
 
 
 def config_directory(config: Config) -> Path:
-    """The last of LOCAL_CONFIG_DIR, since packages keep their own files in the earlier ones."""
+    """Gives the last of LOCAL_CONFIG_DIR, since packages keep their own files in the earlier ones."""
     if not config.words("LOCAL_CONFIG_DIR"):
         raise MedicError("LOCAL_CONFIG_DIR is not set; name a directory that HTCondor reads with --config-dir")
     return Path(config.words("LOCAL_CONFIG_DIR")[-1])
@@ -193,7 +193,7 @@ def _reconfig(config: Config) -> bool:
 
 
 def _keep_copy(path: Path) -> str:
-    """HTCondor does not read a file whose name ends in "~"."""
+    """Copies a file aside, and says so. HTCondor does not read a file whose name ends in "~"."""
     copy = path.with_name(f"{path.name}.{time.strftime('%Y%m%dT%H%M%S')}~")
     copy.write_bytes(path.read_bytes())
     return f"Kept the earlier {path.name}, which differs, as {copy}"

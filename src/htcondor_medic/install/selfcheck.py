@@ -91,7 +91,7 @@ def why_outdated(daemon: Config, python: str | None) -> str | None:
 
 
 def why_hooks_cannot_run(config: Config, python: str) -> str | None:
-    """Really tries, as the daemons' account where this one may become it."""
+    """Imports the hooks, as the daemons' account where this one may become it. Gives the error, if any."""
     account = _account_to_try(config)
     who = account.pw_name if account else pwd.getpwuid(os.geteuid()).pw_name
     failure = _run_as(account, python, "-I", "-c", _CAN_RUN)
@@ -122,7 +122,7 @@ def _account_to_try(config: Config) -> pwd.struct_passwd | None:
 
 
 def _run_as(account: pwd.struct_passwd | None, *command: str) -> str | None:
-    """None if the command succeeds, else the last line of its error."""
+    """Runs a command as that account. Gives None if it succeeds, and else the last line of its error."""
     try:
         done = subprocess.run(
             command,

@@ -45,14 +45,14 @@ def idle_claims(pool: Pool, count: int = 1, description: str = "") -> list[str]:
 
 
 def kill_schedd(pool: Pool) -> None:
-    """OrphanedClaim, for each idle claim: the master starts a new schedd, which knows nothing of them."""
+    """Kills the schedd. The new one knows nothing of its idle claims, so each becomes an OrphanedClaim."""
     old = pool.pid("schedd")
     os.kill(old, signal.SIGKILL)
     wait_for(lambda: pool.pid("schedd") != old and not pool.run("condor_q", check=False).returncode, "a new schedd")
 
 
 def hung_shadows(pool: Pool, count: int = 1, description: str = "") -> list[str]:
-    """Running jobs whose shadows are stopped."""
+    """Starts jobs, and stops their shadows."""
     jobs = pool.submit(description, count=count)
     for job in jobs:
         pool.starter(job)
@@ -67,20 +67,20 @@ def stuck_removals(pool: Pool, count: int = 1, description: str = "") -> list[st
 
 
 def ghost_job(pool: Pool, description: str = "") -> str:
-    """GhostJob on the schedd, and OrphanedClaim on the startd."""
+    """Makes a GhostJob on the schedd, and an OrphanedClaim on the startd."""
     (job,) = hung_shadows(pool, 1, description)
     os.kill(pool.starter(job), signal.SIGKILL)
     return job
 
 
 def delete_lock(pool: Pool) -> None:
-    """InstanceLock, as people make it when they take the file for a stale one."""
+    """Deletes the InstanceLock, as people do when they take the file for a stale one."""
     (pool.folder / "lock/InstanceLock").unlink()
 
 
 @contextlib.contextmanager
 def foreign_lock(pool: Pool) -> Iterator[int]:
-    """InstanceLock, while no master runs. Gives the holder's pid."""
+    """Holds the InstanceLock in another process, while no master runs. Gives the holder's pid."""
     hold = (
         "import fcntl, sys; lock = open(sys.argv[1], 'a'); fcntl.lockf(lock, fcntl.LOCK_EX); print(flush=True); input()"
     )

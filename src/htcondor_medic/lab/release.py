@@ -22,7 +22,10 @@ _NEEDED = re.compile(r"(condor|zlib|lib(?!perl|js-|date-)|patchelf)")
 
 
 def cache_folder() -> Path:
-    """Under root the daemons drop to another account, which cannot enter root's home."""
+    """Gives the directory for fetched releases.
+
+    Under root the daemons drop to another account, which cannot enter root's home.
+    """
     if os.geteuid() == 0:
         return Path("/var/cache/htcondor-medic")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "htcondor-medic"

@@ -135,7 +135,7 @@ def _amount(slot: Ad, resource: str) -> tuple[int, int]:
 
 
 def _node(host: str, slots: Sequence[Ad], now: float) -> Node | None:
-    """None if a slot of the host may take a job."""
+    """Says why a host takes no jobs. None if one of its slots may take one."""
     nodes = [_out_of_service(host, slot, now) for slot in slots]
     return nodes[0]._replace(cores=_capacity(slots).cores) if nodes[0] and all(nodes) else None
 
@@ -149,7 +149,10 @@ def _out_of_service(host: str, slot: Ad, now: float) -> Node | None:
 
 
 def _lacking_a_daemon(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:
-    """The ads do not say whether it was turned off or has failed, nor when."""
+    """Gives the host of a master whose startd or schedd does not run.
+
+    The ads do not say whether it was turned off or has failed, nor when.
+    """
     host = host_in(master)
     for daemon, advertised in (("startd", with_slots), ("schedd", with_schedds)):
         if master.get(f"{daemon.upper()}_StartTime") == 0 and host not in advertised:
@@ -177,7 +180,7 @@ def _healing(ad: Ad) -> str:
 
 
 def _hosts_by(hosts_and_values: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-    """The commonest value comes first."""
+    """Groups the hosts by their value, with the commonest first."""
     hosts: dict[str, set[str]] = {}
     for host, value in hosts_and_values:
         hosts.setdefault(value, set()).add(host)

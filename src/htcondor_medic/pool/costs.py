@@ -21,13 +21,16 @@ def is_lost_host(problem: Problem) -> bool:
 
 
 def is_stall(problem: Problem) -> bool:
-    """Of the whole pool. Where one schedd is left out, the others' jobs can use the cores."""
+    """Whether the whole pool's matchmaking has stopped. Where one schedd is left out, others can use the cores."""
     finding = problem.finding
     return reach_of(finding.fault, finding.cause) is Reach.ALL_IDLE_JOBS and not finding.schedd and not problem.wasted
 
 
 def with_costs(view: View, slots: Sequence[Ad]) -> View:
-    """`slots` are static and partitionable ones. A lost host's stay in the collector until they expire."""
+    """Adds these costs to the view's problems.
+
+    `slots` are static and partitionable ones. A lost host's stay in the collector until they expire.
+    """
 
     def costed(problem: Problem) -> Problem:
         if is_lost_host(problem):

@@ -42,7 +42,10 @@ class Problem:
 
     @property
     def id(self) -> str:
-        """Unlike its finding's, it stays the same when the most common cause, or the number of hosts, changes."""
+        """Identifies the problem from pass to pass.
+
+        Unlike its finding's, it stays the same when the most common cause, or the number of hosts, changes.
+        """
         kind, name = ("host", self.finding.host) if self.root.kind == "hosts" else (self.root.kind, self.root.name)
         return f"{self.root.fault}-{hashlib.sha256(f'{kind}|{name}|{self.root.cause}'.encode()).hexdigest()[:12]}"
 

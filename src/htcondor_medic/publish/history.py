@@ -44,7 +44,7 @@ def total_phrase(total: Sums) -> str:
 
 
 def unwatched_sentence(summary: HistorySummary, now: float) -> str:
-    """Empty if the watcher saw the pool throughout."""
+    """Says for how long the watcher did not see the pool. Empty if it saw it throughout."""
     if summary.last_watched is None:
         return "Not known: the watcher has never seen the pool."
     unwatched = now - summary.since - summary.watched

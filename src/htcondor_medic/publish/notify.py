@@ -47,8 +47,11 @@ class Notifications:
     def __init__(
         self, view: View, path: Path, unsaved: Unsaved | None = None, unknown_after: float | None = None
     ) -> None:
-        """With `unsaved`, a file that cannot be written stops no delivery. With `unknown_after`, what has not been
-        checked for that long is announced too."""
+        """Reads the memory, and works out which messages are due.
+
+        With `unsaved`, a file that cannot be written stops no delivery. With `unknown_after`, what has not been checked
+        for that long is announced too.
+        """
         self._now, self._path, self._unsaved = view.now, path, unsaved
         self.problems: list[str] = []
         try:
@@ -117,7 +120,10 @@ def notify(view: View, program: list[str], path: Path, seconds: float) -> list[s
 
 
 def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
-    """A silenced finding is not announced. One that was announced before its silence is still cleared."""
+    """Gives the messages that are due about findings.
+
+    A silenced finding is not announced. One that was announced before its silence is still cleared.
+    """
     changes = changes_in(view, memory.announced)
     memory.announced = changes.memory
     memory.findings.update((problem.id, problem_to_dict(problem)) for problem in view.problems)
@@ -148,7 +154,7 @@ def _of_findings(view: View, memory: Memory) -> Iterator[_Due]:
 
 
 def _is_explained(stored: Mapping[str, Any], view: View) -> bool:
-    """A finding that has become a part of another is not over."""
+    """Whether a finding has become a part of another, and so is not over."""
     host, daemon, schedd = map(stored.get, ("host", "daemon", "schedd"))
     finding = Finding(stored["fault"], stored["cause"], host, "", Advice(Who.UNKNOWN, ""), daemon=daemon, schedd=schedd)
     return finding.id in suppress([*view.report.findings, finding], FAULTS).explained_by
@@ -207,6 +213,9 @@ def _cleared(
 
 
 def _message(event: str, subject: str, text: str, findings: Sequence[Mapping[str, Any]], now: float) -> dict[str, Any]:
-    """No line of the text starts with an ad's words, since some mail programs run a line that starts with "~!"."""
+    """Builds a message.
+
+    No line of the text starts with an ad's words, since some mail programs run a line that starts with "~!".
+    """
     subject = safe(subject, 200)
     return {"schema": SCHEMA, "event": event, "time": int(now), "subject": subject, "text": text, "findings": findings}

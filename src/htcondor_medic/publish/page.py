@@ -93,10 +93,10 @@ def _short_name(host: str) -> str:
 
 
 def _in_natural_order(hosts: Iterable[Host]) -> list[Host]:
-    """ep9 before ep10, so that neighbours in a rack are neighbours on the map."""
+    """Sorts ep9 before ep10, so that neighbours in a rack are neighbours on the map."""
     return sorted(hosts, key=lambda host: re.sub(r"\d+", lambda digits: digits[0].zfill(12), host.name))
 
 
 def _moment(when: float) -> str:
-    """With its zone, since the page travels."""
+    """Formats a time with its zone, since the page may be read elsewhere."""
     return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(when))

@@ -90,7 +90,10 @@ def _starts(groups: Iterable[_Group]) -> list[tuple[dict[str, str], int]]:
 
 
 def _by_place(kinds: Iterable[_Group]) -> list[_Group]:
-    """A finding that blames several hosts counts for each. The worst keep their names, and then the oldest."""
+    """Groups the findings by kind, host and schedd.
+
+    A finding that blames several hosts counts for each. The worst keep their names, and then the oldest.
+    """
     findings = [(labels, finding) for labels, same_kind in kinds for finding in same_kind]
     groups: dict[tuple[tuple[str, str], ...], list[Finding]] = {}
     for kind, finding in sorted(findings, key=lambda one: (-one[1].severity.rank, one[1].since or 0)):

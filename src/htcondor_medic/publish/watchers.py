@@ -23,10 +23,10 @@ def facts(view: View) -> Iterator[Fact]:
 
 def override_facts(view: View) -> Iterator[Fact]:
     if view.pause:
-        yield "Pool-wide pause", _switch_phrase(view.pause)
+        yield "Pool-wide pause", _override_phrase(view.pause)
     silences = view.silences
     for silence in silences[:MAX_SILENCES]:
-        yield "Silenced", f"{silence.fault or 'every fault'} on {silence.host}, {_switch_phrase(silence)}"
+        yield "Silenced", f"{silence.fault or 'every fault'} on {silence.host}, {_override_phrase(silence)}"
     if rest := len(silences[MAX_SILENCES:]):
         yield "Silenced", f"{counted(rest, 'further silence')}, which condor_medic silence --list shows"
 
@@ -45,7 +45,7 @@ def _watcher_phrase(watcher: Watcher, view: View) -> str:
     return ", ".join(parts)
 
 
-def _switch_phrase(override: Override) -> str:
+def _override_phrase(override: Override) -> str:
     until = f"until {date_and_time(override.until)[:-3]}" if override.until else "with no end"
     return f"by {override.by}, {until}" + (f" ({override.reason})" if override.reason else "")
 
@@ -65,13 +65,13 @@ def to_dict(view: View) -> dict[str, Any]:
             }
             for one in view.watchers.all
         ],
-        "silences": [{"host": one.host, "fault": one.fault or None, **_switch_to_dict(one)} for one in view.silences],
-        "pause": _switch_to_dict(view.pause) if view.pause else None,
+        "silences": [{"host": one.host, "fault": one.fault or None, **_override_to_dict(one)} for one in view.silences],
+        "pause": _override_to_dict(view.pause) if view.pause else None,
         "not_known": limits(view),
     }
 
 
-def _switch_to_dict(override: Override) -> dict[str, Any]:
+def _override_to_dict(override: Override) -> dict[str, Any]:
     return {"by": override.by, "reason": override.reason, "since": int(override.at), "until": override.until}
 
 

@@ -39,7 +39,7 @@ class Lane(NamedTuple):
 
     @property
     def colour(self) -> str:
-        """A fault always has the same one. Turning by the golden angle keeps the hues apart."""
+        """Gives the fault's own colour. Turning by the golden angle keeps the hues apart."""
         if self.fault not in FAULTS:
             return "#c3c8cf" if self.fault == history_queries.PLANNED_WORK else "#79828d"
         number = list(FAULTS).index(self.fault)
@@ -59,7 +59,7 @@ class Week(NamedTuple):
 
 
 def read_week(directory: Path | None, now: float) -> Week:
-    """`directory` is the watcher's, on this host."""
+    """Reads the last seven days from the history in `directory`, which is the watcher's on this host."""
     today = datetime.date.fromtimestamp(now)
     dates = [today + datetime.timedelta(days) for days in range(1 - DAYS, 2)]
     midnights = [datetime.datetime.combine(date, datetime.time()).timestamp() for date in dates]
@@ -92,7 +92,7 @@ def _lanes(spans: Sequence[IncidentSpan], midnights: Sequence[float]) -> list[La
 
 
 def _core_hours(span: IncidentSpan, start: float, end: float) -> float:
-    """An incident's cost is spread evenly over its time."""
+    """Gives the part of an incident's cost between two times, as if it were spread evenly."""
     seconds = max(1, span.seconds)
     return span.core_hours * max(0, min(end, span.since + seconds) - max(start, span.since)) / seconds
 

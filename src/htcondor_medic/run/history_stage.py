@@ -110,7 +110,10 @@ def _add_hours(shown: Sequence[tuple[Incident, Problem]], counted_until: Mapping
 
 
 def _note_actions(incidents: Sequence[Incident], view: View) -> list[Incident]:
-    """An ad has its hook's recent actions, and later their outcomes too. Gives the incidents that have changed."""
+    """Adds healing's actions to their incidents.
+
+    An ad has its hook's recent actions, and later their outcomes too. Gives the incidents that have changed.
+    """
     by_reporter: dict[str, list[Incident]] = {}
     for incident in incidents:
         for key in {mark[0] for mark in incident.marks} & view.reporters.keys():
@@ -125,7 +128,10 @@ def _note_actions(incidents: Sequence[Incident], view: View) -> list[Incident]:
 
 
 def _last_action(reporter: Reporter) -> list[PublishedAction]:
-    """The hook of a release before 0.3.0 gives only that, and does not say which finding it was for."""
+    """Gives a hook's last action.
+
+    The hook of a release before 0.3.0 gives only that, and does not say which finding it was for.
+    """
     return [PublishedAction(last[0], "", "", None, last[1])] if (last := reporter.last_action) else []
 
 

@@ -23,7 +23,10 @@ _PUBLISHED_WITHIN = 20
 
 
 def current(config: Config) -> list[Override]:
-    """On a central manager its own file counts too, so this works there while the collector is down."""
+    """Reads the silences, the pause and the forgotten hosts.
+
+    On a central manager its own file counts too, so this works there while the collector is down.
+    """
     if not has_watcher(config):
         return read_watchers(config, _TIMEOUT).overrides
     overrides = override_file.load(HookDirectory(config.of(WATCHER)).path)

@@ -171,7 +171,7 @@ class Recorder:
         )
 
     def note_watched(self, now: float, longest_gap: float, cores: int = 0) -> None:
-        """`cores` are all that the pool has, or should have."""
+        """Records that the watcher has seen the pool, which has or should have so many `cores`."""
         [(last,)] = self._database.execute("SELECT max(until) FROM watched").fetchall()
         if cores and last is not None and 0 < int(now) - last <= longest_gap:
             self._database.execute(
@@ -236,7 +236,7 @@ def recording(path: Path) -> Iterator[Recorder]:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """The file must exist. An account that cannot write to it can still read."""
+    """Opens the history. The file must exist. An account that cannot write to it can still read."""
     try:
         database = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=_BUSY_TIMEOUT, isolation_level=None, uri=True)
         with contextlib.closing(database):
@@ -250,7 +250,7 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def version_of(database: sqlite3.Connection) -> int:
-    """0 until the first pass has been recorded."""
+    """Gives the file's version, which is 0 until the first pass has been recorded."""
     return _pragma(database, "user_version")
 
 

@@ -74,7 +74,7 @@ class IncidentSpan(NamedTuple):
 
 
 def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySummary:
-    """With at most so many places and single incidents."""
+    """Sums up the incidents since a time, with at most so many places and single incidents."""
     values = {"since": since, "places": places, "worst": worst}
     queries = (
         "SELECT total(until - max(since, :since)), (SELECT max(until) FROM watched) FROM watched WHERE until >= :since",
@@ -100,7 +100,7 @@ def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySumm
 
 
 def totals(path: Path) -> list[Totals] | None:
-    """None until the watcher of this release has recorded a pass."""
+    """Reads the totals. None until the watcher of this release has recorded a pass."""
     with opened(path) as database:
         if version_of(database) < 2:
             return None
@@ -109,7 +109,7 @@ def totals(path: Path) -> list[Totals] | None:
 
 
 def spans(path: Path, since: float) -> list[IncidentSpan]:
-    """Planned work has `PLANNED_WORK` as its fault, and no cost."""
+    """Reads when each incident was open. Planned work has `PLANNED_WORK` as its fault, and no cost."""
     with opened(path) as database:
         _begin(database, path)
         query = (

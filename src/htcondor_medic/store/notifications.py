@@ -43,7 +43,7 @@ class Memory:
 
 
 def decode(content: bytes, path: Path) -> Memory:
-    """Raises `ValueError` if it is damaged."""
+    """Reads the memory from a file's content. Raises `ValueError` if it is damaged."""
     try:
         data, memory = json.loads(content), Memory()
         if data["version"] > FORMAT:
