@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Optional
 
 from htcondor_medic.lab import release
@@ -44,6 +45,8 @@ class Trouble:
     """If the answer has a command, the job must run after it."""
     after: int = 0
     """The seconds for which it must have lasted."""
+    error: str = ""
+    """What its error file must have, as proof that it failed for the reason that is meant."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,12 @@ def has(site, job, proof):
     which = ("-constraint", f"ClusterId == {cluster} && ProcId == {proc} && ({proof})", "-af", "ProcId")
     tools = (("condor_q", "-allusers"), ("condor_history",))
     return any(site["ap"].run(*tool, *which, check=False).stdout.strip() == proc for tool in tools)
+
+
+def error_file(site, job):
+    """Of a job that has ended."""
+    where, name = site["ap"].run("condor_history", job, "-af:n", "Iwd", "Err").stdout.split("\n")[:2]
+    return Path(where, name).read_text(errors="replace")
 
 
 def await_that(site, job, proof, seconds=180):
@@ -216,11 +225,12 @@ def dask(options, host=None):
 
 
 def snakemake(shell, resources):
-    """Its job gets a copy of the Python program, which must be told where the packages are."""
+    """Its job gets a copy of the Python program, and its account has no home. So it is told where things are."""
 
     def make(site):
         where, packages = directory(site), next(_workflow_tools().parent.glob("lib/*/site-packages"))
-        rule = f"rule one:\n    output: 'done'\n    resources: {resources}, environment='PYTHONPATH={packages}'\n"
+        environment = f'"PYTHONPATH={packages} XDG_CACHE_HOME={where}"'
+        rule = f"rule one:\n    output: 'done'\n    resources: {resources}, environment={environment!r}\n"
         rule += f"    shell: {shell + '; touch done'!r}\n"
         (where / "Snakefile").write_text(rule)
         (where / "Snakefile").chmod(0o644)

@@ -5,7 +5,7 @@ import time
 from htcondor_medic.errors import MedicError, TimedOut
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import passes
-from tests.pool.stuck_jobs.on_site.case import RIGHT, VAGUE, Trouble, await_that, grade, has, site_for
+from tests.pool.stuck_jobs.on_site.case import RIGHT, VAGUE, Trouble, await_that, error_file, grade, has, site_for
 from tests.site import BIO_USER
 
 NOT_MADE = "not made"
@@ -56,6 +56,10 @@ def _make(cases, site, results):
             del jobs[case]
     time.sleep(max(0, ripe_at - time.monotonic()))
     passes(site["ap"], 3)
+    for case, job in list(jobs.items()):
+        if isinstance(case, Trouble) and case.error and case.error not in (text := error_file(site, job)):
+            results[case] = NOT_MADE, [f"its error file lacks {case.error!r}", text[-600:]], None
+            del jobs[case]
     return jobs
 
 
