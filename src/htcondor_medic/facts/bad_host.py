@@ -31,6 +31,8 @@ ATTRIBUTES = (
 _FAILED_START = (*holds.VACATE_ERRORS.values(), holds.Code.ReconnectFailed, None)
 """Older shadows give no reason for a lost starter."""
 
+_STEERED = re.compile(r"^\((.*)\)&&ifThenElse\(time\(\)<int\(MY\.MedicAvoidUntil.*")
+
 Program = tuple[str, str, str, int]
 """The user, the executable, the requirements and the DAG."""
 
@@ -87,7 +89,11 @@ def compared_from(starts: Sequence[float], others_run_well: bool) -> float:
 
 
 def program_of(job: Ad) -> Program:
-    requirements = re.sub(r"\s", "", string(job, "Requirements"))
+    """Gives what like jobs share. The history file and the bindings spell one expression in different ways."""
+    requirements = string(job, "Requirements").replace("=?=", "is").replace("=!=", "isnt")
+    requirements = re.sub(r"\d+\.\d+(?:E[-+]\d+)?", lambda real: repr(float(real[0])), requirements)
+    requirements = re.sub(r"[\s\\]", "", requirements)
+    requirements = _STEERED.sub(r"\1", requirements)
     return string(job, "User"), string(job, "Cmd"), requirements, integer(job, "DAGManJobId")
 
 

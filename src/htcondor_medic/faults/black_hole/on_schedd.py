@@ -153,17 +153,22 @@ def _like_jobs(context: PassContext, undecided: Sequence[Suspect]) -> _LikeJobs:
 
 
 def _proofs(seen: Observations, memory: _Memory) -> Mapping[str, _Proof]:
+    """Adds the suspects that the jobs' ads prove bad. The jobs of one cluster are always alike."""
+    one_of_each = {integer(job, "ClusterId"): job for job in seen[LIKE_JOBS].by_id.values()}
+    programs = {cluster: bad_host.program_of(job) for cluster, job in one_of_each.items()}
     by_program: dict[Program, list[Ad]] = {}
     for job in seen[LIKE_JOBS].by_id.values():
-        by_program.setdefault(bad_host.program_of(job), []).append(job)
+        by_program.setdefault(programs[integer(job, "ClusterId")], []).append(job)
     proofs = memory.setdefault("hosts", {})
     for suspect in seen[SUSPECTS].undecided:
-        if proof := _proof(seen, suspect, by_program):
+        if proof := _proof(seen, suspect, programs, by_program):
             proofs[suspect.host] = proof
     return proofs
 
 
-def _proof(seen: Observations, suspect: Suspect, by_program: Mapping[Program, Sequence[Ad]]) -> _Proof | None:
+def _proof(
+    seen: Observations, suspect: Suspect, programs: Mapping[int, Program], by_program: Mapping[Program, Sequence[Ad]]
+) -> _Proof | None:
     jobs, host = seen[LIKE_JOBS].by_id, suspect.host
     failed = [attempt for attempt in suspect.failed if _did_fail(jobs.get(attempt.job, {}), host)]
     if len(failed) < bad_host.FEWEST_HOST_FAILURES:
@@ -174,7 +179,7 @@ def _proof(seen: Observations, suspect: Suspect, by_program: Mapping[Program, Se
     since = max(seen[LIKE_JOBS].oldest, bad_host.compared_from([one.time for one in failed], others_run_well))
     failed_here: dict[Program, list[Ad]] = {}
     for name in {attempt.job for attempt in failed}:
-        failed_here.setdefault(bad_host.program_of(jobs[name]), []).append(jobs[name])
+        failed_here.setdefault(programs[integer(jobs[name], "ClusterId")], []).append(jobs[name])
     comparisons: dict[str, list[Comparison]] = {}
     clusters: dict[str, str] = {}  # the user of each whose program has run well elsewhere
     for program, own in failed_here.items():
