@@ -42,6 +42,7 @@ class HookStatus:
         self._request, self._programs, self._config = request, programs, config
         self._ads = self._ask_collector() if request.is_remote else None
         self._stored_states: list[State] = []
+        self._is_shut_out = False
 
     def awaited(self) -> str:
         """Who has not answered yet, as far as we can tell."""
@@ -60,6 +61,9 @@ class HookStatus:
         try:
             directory = self._state_directory(time.monotonic() + _CONFIG_DEADLINE)
             stored = StoredConditions.read(os.path.join(directory, FILE_NAME)) if directory else None
+        except PermissionError:  # the site keeps users out of its log directory
+            self._is_shut_out = True
+            return None
         except (MedicError, OSError) as error:
             self._stored_states = [(PARTIAL, f"this schedd (the jobs' conditions: {describe(error)})")]
             return None
@@ -69,7 +73,10 @@ class HookStatus:
         self._stored_states = [(PARTIAL, f"this schedd ({gap})") for gap in (stored.unchecked[:1] if stored else ())]
         return stored
 
-    def is_one_remote_schedd(self) -> bool:
+    def must_judge_here(self) -> bool:
+        """Whether the listing is of one schedd, whose hook's files are out of reach."""
+        if self._is_shut_out:
+            return True
         request = self._request
         if request.has("address", "submitter", "global", "schedd-constraint", "jobads"):
             return False
@@ -109,8 +116,9 @@ class HookStatus:
         """
         ads = decode(self._programs.finish(self._ads or self._ask_collector(), deadline))
         schedds, is_stuck = [name or host for name, host in TITLE.findall(listing)], "--stuck" in self._request.own
-        if self.is_one_remote_schedd():
-            named = self._request.options.get("name") or [self._knobs()["SCHEDD_HOST"]]
+        if self.must_judge_here():
+            knobs = self._knobs()
+            named = self._request.options.get("name") or [knobs.get("SCHEDD_HOST") or knobs.get("FULL_HOSTNAME", "")]
             return [*self._stored_states, *advertised_states(ads, schedds or named * is_stuck)]
         if is_stuck and self._request.has("global", "submitter", "schedd-constraint"):
             schedds = [line.split()[0] for line in ads.splitlines() if line.strip()]

@@ -22,7 +22,7 @@ class Diagnoses:
         self.coverage = HookStatus(request, programs, config)
         stored = self.coverage.stored_conditions()
         self.queries = Queries(
-            request, programs, stored, self.coverage.judge_here if self.coverage.is_one_remote_schedd() else None
+            request, programs, stored, self.coverage.judge_here if self.coverage.must_judge_here() else None
         )
         self._jobs: list[Job] | None = None
         if stored and stored.marks:

@@ -15,7 +15,12 @@ from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Ahead, Facts, Offers, PoolState, Queue, Usage
+from htcondor_medic.conditions.gather.ahead import jobs_ahead
+from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import held
+from htcondor_medic.condor.clauses import parse
+from htcondor_medic.condor.client import Client
+from htcondor_medic.condor.config import bindings
 from htcondor_medic.facts.matchmaking import Matchmaking
 from htcondor_medic.model import Who
 
@@ -57,6 +62,13 @@ WITH_PROPERTIES = (
 )
 EVICTED = f"VacateReasonCode = 1018; JobCurrentStartDate = {NOW - 900}; LastVacateTime = {NOW - 360}"
 FULL = "TotalSlotCpus = 40; Cpus = 4; NumDynamicSlots = 3; ChildCpus = {12, 12, 12};"
+
+
+@pytest.fixture(autouse=True)
+def _as_htcondor_evaluates(_no_real_pool):
+    """Importing the bindings adds countMatches, and lets a bare name mean the other ad's attribute."""
+    bindings()
+    parse.cache_clear()
 
 
 def slot_ads(**changes):
@@ -258,7 +270,7 @@ def test_each_group_of_machines_has_its_own_reason():
     assert [
         (*group.hosts, group.takes_it, group.reason) for group in verdict_on("RequestCpus = 12", ep1=FULL).machines
     ] == [
-        ("ep1", True, "takes it, and is full"),
+        ("ep1", True, "takes it, and has no room for it now"),
         ("ep4", False, "takes only jobs that ask for at least 128 GB of memory"),
         ("ep3", False, 'takes only jobs with AcctGroup = "group_cms", or with WantFlocking = true'),
         ("ep2", False, "takes only jobs that ask for at least 1 GPU"),
@@ -324,6 +336,34 @@ def test_a_machine_that_retires_within_the_hour_says_when():
     retiring = f"Start = time() + (TARGET.Hours ?: 1) * 3600 < RetiresAt; RetiresAt = {NOW + 3000}"
     verdict = verdict_on(ep1=retiring)
     assert "ep1 takes only jobs that end before its RetiresAt" in verdict.reason and not verdict.advice.commands
+
+
+def test_only_jobs_that_want_the_same_machines_are_ahead():
+    kinds = {
+        1: "",
+        2: "RequestCpus = 4",
+        3: "Requirements = TARGET.HasMatlab; WantFlocking = true",
+        4: "RequestCpus = 99",
+    }
+    queue = [
+        classad2.ClassAd(f"[{JOB} ClusterId = {at}; AutoClusterId = {at}; JobPrio = {at}; {own}]")
+        for at, own in kinds.items()
+    ]
+
+    class Schedd(Client):
+        classads = group_classads = factory_classads = None
+
+        def job_classads(self, schedd, attributes, constraint, limit=-1):
+            return [ad for ad in queue if classad2.ExprTree(constraint).eval(ad) is True]
+
+    slots = Slots([as_row(json.loads(ad.printJson())) for ad in slot_ads(ep1=FULL)])
+    job = {"ClusterId": 9, "ProcId": 0, "AutoClusterId": 1, "User": "ann@x", "JobUniverse": 5}
+    assert jobs_ahead(Source(Schedd(), None, None), job, Job(f"[{JOB}]"), slots) == Ahead(2, 2)
+
+
+def test_free_gpus_of_another_kind_are_not_counted_as_room():
+    taken = "NumDynamicSlots = 1; TotalSlotGPUs = 3; GPUs = 2; AvailableGPUs = {GPUs_T1, GPUs_T2}"
+    assert "of the kind that it requires" in verdict_on(f"{WITH_PROPERTIES} Capability >= 8.0", ep2=taken).reason
 
 
 def test_a_jobs_weight_follows_slot_weight():

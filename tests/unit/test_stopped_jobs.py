@@ -144,6 +144,7 @@ def test_a_long_quote_keeps_its_cause():
             "12:00 - INFO - End worker",
         ],
         ["reading", "> fatal: not a repository", "done"],
+        ["> dask - INFO - Timed out starting worker", "dask - INFO - End worker"],
         ["one", "> two"],
     ],
 )

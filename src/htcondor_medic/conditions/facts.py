@@ -46,7 +46,7 @@ class PoolState(NamedTuple):
     turned_off: Sequence[str] = ()
     """Execute points whose startd does not run. They are read only for a job that no machine takes."""
     rivals: Mapping[str, Sequence[str]] = {}
-    """By job id: the submitters with a better priority who run jobs on its machines, and have more that wait."""
+    """By job id: the submitters with a better priority who keep it from its machines."""
 
 
 class Outage(NamedTuple):

@@ -179,7 +179,7 @@ def _treatment(group: Machines, is_one: bool) -> str:
         return predicate(group.obstacles[0], is_one)
     if group.unknown:
         return f"may take it: that depends on {unknown(group.unknown)}"
-    room = f"{'has' if is_one else 'have'} room" if group.has_room else f"{'is' if is_one else 'are'} full"
+    room = f"{'has' if is_one else 'have'} {'room' if group.has_room else 'no room for it now'}"
     return f"take{'s' * is_one} it, and {room}"
 
 

@@ -48,7 +48,7 @@ class MachineGroup(NamedTuple):
     host_count: int
     takes_it: bool | None
     reason: str
-    """It follows their names, as in "take it, and are full"."""
+    """It follows their names, as in "take it, and have room"."""
     pool: str | None = None
     """None for the schedd's own."""
 

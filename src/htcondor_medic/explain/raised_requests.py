@@ -44,5 +44,5 @@ def _match(source: Source, edits: dict[str, tuple[str, int]], facts: Facts) -> d
     """Matches the edited jobs. Gives nothing where other machines may yet come."""
     ads = {job_id(ad): ad for ad in source.client.job_classads(source.schedd, (), is_job(edits), len(edits))}
     edited = [(repr(Job(repr(ad), dict([edits[job]])).ad), [job]) for job, ad in ads.items()]
-    machines = match_jobs(source, edited, in_full=False)
+    machines = match_jobs(source, edited)
     return {} if why_it_may_grow(source, facts.queue.schedd if facts.queue else {}, machines) else machines.fits

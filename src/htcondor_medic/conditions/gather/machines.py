@@ -7,12 +7,14 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from htcondor_medic.attributes import string
+from htcondor_medic.attributes import Ad, job_id, string
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.job import Job, words_of
 from htcondor_medic.conditions.analysis.results import Fit, Refusal, Unmet
 from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row, text_in
 from htcondor_medic.conditions.analysis.slots import STATE, SlotFaults, Slots, resources_of
+from htcondor_medic.conditions.facts import Ahead
+from htcondor_medic.conditions.gather.ahead import few_clusters, jobs_ahead
 from htcondor_medic.conditions.gather.queue import history_options, read_transforms
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.address import host_of
@@ -44,12 +46,14 @@ class Machines(NamedTuple):
     slots_read: int
     has_pilots: bool
     is_complete: bool
+    ahead: dict[str, Ahead]
+    """By job id."""
 
 
-def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], *, in_full: bool) -> Machines:
+def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], asked: Sequence[Ad] = ()) -> Machines:
     """Reads the slots, and matches each job against them.
 
-    Unless `in_full`, the machines are not sorted into groups for a job that some of them take.
+    If someone has `asked` about some of them, every job gets its groups of machines, and those the jobs ahead of them.
     """
     jobs, wanted = [], set[str]()
     for text, ids in to_match:
@@ -61,14 +65,21 @@ def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], *,
     fits, searches = {}, _MAX_HISTORY_SEARCHES
     for job, ids in jobs:
         with contextlib.suppress(*_UNREADABLE):
-            fit = fit_of(job, slots, transforms, in_full=in_full)
+            fit = fit_of(job, slots, transforms, in_full=bool(asked))
             if fit.obstacle and searches and not slots.has_pilots:
                 searches -= 1
                 fit = (
                     fit_of(job, slots, transforms, ran_on) if (ran_on := _where_its_like_ran(source, job, fit)) else fit
                 )
             fits.update(dict.fromkeys(ids, fit))
-    return Machines(fits, len(slots.hosts(slots.now.everything)), len(slots.now.rows), slots.has_pilots, is_complete)
+    whole, ahead = {name: job for job, ids in jobs for name in ids}, {}
+    for alike in few_clusters(job for job in asked if (own := fits.get(job_id(job))) and own.in_use):
+        with contextlib.suppress(*_UNREADABLE):
+            ahead.update(
+                dict.fromkeys(map(job_id, alike), jobs_ahead(source, alike[0], whole[job_id(alike[0])], slots))
+            )
+    hosts = len(slots.hosts(slots.now.everything))
+    return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead)
 
 
 def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:

@@ -101,8 +101,13 @@ def read_turned_off(source: Source) -> list[str]:
     return sorted(hosts - {"", *(string(ad, "Machine").lower() for ad in up)})
 
 
-def read_rivals(source: Source, accounting: Mapping[str, Ad], submitter: str, hosts: Sequence[str]) -> list[str]:
-    """Those with a better priority in the submitter's group who have idle jobs, and run others on these hosts."""
+def read_rivals(
+    source: Source, accounting: Mapping[str, Ad], submitter: str, hosts: Sequence[str], was_evicted: bool
+) -> list[str]:
+    """Those with a better priority in the submitter's group who run jobs on these hosts.
+
+    They hold a job back only if they have more jobs that wait, or may have taken its slot.
+    """
     own = accounting.get(submitter.lower(), {})
     better = [
         string(ad, "Name")
@@ -112,7 +117,8 @@ def read_rivals(source: Source, accounting: Mapping[str, Ad], submitter: str, ho
         and number(ad, "WeightedResourcesUsed")
         and number(ad, "Priority") < number(own, "Priority")
     ]
-    waiting = _ads(source, "Submitter", ["Name"], f"IdleJobs > 0 && member(Name, {quote(better)})") if better else []
+    counts = f"({quote(was_evicted)} || IdleJobs > 0) && member(Name, {quote(better)})"
+    waiting = _ads(source, "Submitter", ["Name"], counts) if better else []
     if not (names := sorted({string(ad, "Name") for ad in waiting})):
         return []
     theirs = f"member(Machine, {quote(list(hosts))}) && member(AccountingGroup ?: RemoteUser, {quote(names)})"

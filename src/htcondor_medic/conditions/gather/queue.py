@@ -18,7 +18,7 @@ from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 
-MAX_ENDED, MAX_AHEAD = 500, 1000
+MAX_ENDED = 500
 RECENT, _MAX_FAILURES, _SCANNED_FOR_FAILURES = 86400, 100, 5000
 
 _SCHEDD = (
@@ -98,19 +98,6 @@ def read_uploads(source: Source, users: Collection[str]) -> dict[str, int]:
     return Counter(
         string(job, "User") for job in source.client.jobs(source.schedd, ["User"], constraint, _MAX_OF_SAME_KIND)
     )
-
-
-def read_jobs_ahead(source: Source, job: Ad) -> list[Ad]:
-    """The idle jobs that the schedd offers before this one, up to `MAX_AHEAD`, and then any of a higher JobPrio."""
-    cluster, proc, priority = (integer(job, name) for name in ("ClusterId", "ProcId", "JobPrio"))
-    is_older = f"ClusterId < {cluster} || (ClusterId == {cluster} && ProcId < {proc})"
-    same = " && ".join(f"{name} =?= {quote(job.get(name))}" for name in ("User", "AccountingGroup", "JobUniverse"))
-    is_before = f"JobPrio > {priority} || (JobPrio == {priority} && ({is_older}))"
-    ahead = f"JobStatus == {JobStatus.IDLE.value} && {same} && ({is_before})"
-    read = partial(source.client.jobs, source.schedd, ("AutoClusterId", "JobPrio"), limit=MAX_AHEAD)
-    if len(jobs := read(ahead)) < MAX_AHEAD:
-        return jobs
-    return jobs + read(f"JobPrio > {max(integer(one, 'JobPrio') for one in jobs)} && {ahead}")
 
 
 def read_submitters(source: Source) -> dict[str, Ad]:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.analysis.results import MAX_HOSTS
-from htcondor_medic.conditions.facts import Ahead, Facts, Outage, PoolState, Queue, ScheddPolicy
+from htcondor_medic.conditions.facts import Facts, Outage, PoolState, Queue, ScheddPolicy
 from htcondor_medic.conditions.gather import pool, queue
+from htcondor_medic.conditions.gather.ahead import few_clusters
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
 from htcondor_medic.condor.collectors import choose_collector
@@ -27,14 +28,12 @@ from htcondor_medic.text import duration, safe
 _SCHEDD, _SUBMITTERS, _ENDED_NODES = "the schedd's limits", "the owners' limits", "the DAGs' history"
 _CENTRAL_MANAGER, _MACHINES, _CPUS = "matchmaking", "which machines fit", "the running jobs' use of CPU"
 _SAME_KIND, _CONCURRENCY, _STARTS = "similar jobs", "concurrency limits", "the machines' latest jobs"
-_OFF, _AHEAD, _RIVALS = "the machines that are turned off", "the owner's earlier jobs", "other users' jobs"
+_OFF, _RIVALS = "the machines that are turned off", "other users' jobs"
 _UPLOADS, _USER_LIMITS = "the owners' transfers", "the limits on users"
 _BLACK_HOLES, _POLICY = "the machines on which the jobs failed", "the schedd's policy"
 """What is asked for, in the words that report a failure."""
 
 _MAX_DAGS, _MAX_RUNNING, _MAX_HOSTS = 50, 100, 300
-_MAX_PLACED = 5
-"""For up to so many clusters and kinds of job, a thorough survey finds out who is ahead."""
 _ADVERTISES_WITHIN = 30
 _FIRST_ROUND = 0.75
 """The share of the time that the first round of queries may take."""
@@ -55,11 +54,13 @@ def survey(
     if ask_pool and jobs.to_match and not source.collector:
         source = source._replace(collector=choose_collector(source.client, source.config))
     idle = [job for job in ads if job_ad.needs_a_slot(job)]
-    results, unchecked = _ask(budget.left * _FIRST_ROUND, _first_round(source, jobs, ads, thorough, ask_pool))
+    of_asker = [job for job in idle if job_id(job) in (asked or ())]
+    results, unchecked = _ask(budget.left * _FIRST_ROUND, _first_round(source, jobs, of_asker, thorough, ask_pool))
     manager, machines = results.get(_CENTRAL_MANAGER), results.get(_MACHINES)
     if manager and machines:
         calls = _second_round(source, jobs, idle, manager, machines)
-        calls.update(_who_is_ahead(source, idle, manager, machines, asked or ()))
+        if waiting := few_clusters(job for job in of_asker if job_id(job) in machines.ahead):
+            calls[_RIVALS] = partial(_rivals, source, waiting, manager, machines)
         later, also_unchecked = _ask(budget.left, calls)
         results, unchecked = {**results, **later}, {**unchecked, **also_unchecked}
 
@@ -77,7 +78,7 @@ def survey(
             ended_nodes=results.get(_ENDED_NODES, {}),
             same_kind=_by_kind(alike),
             offers=queue.offers_per_cycle(source, schedd),
-            ahead=results.get(_AHEAD, {}),
+            ahead=machines.ahead if machines else {},
             uploads=results.get(_UPLOADS, {}),
             user_limits=results.get(_USER_LIMITS, {}),
         ),
@@ -102,8 +103,9 @@ def _ask(seconds: float, calls: Mapping[str, Callable[[], Any]]) -> tuple[dict[s
 
 
 def _first_round(
-    source: Source, jobs: Jobs, ads: Sequence[Ad], thorough: bool, ask_pool: bool
+    source: Source, jobs: Jobs, asked: Sequence[Ad], thorough: bool, ask_pool: bool
 ) -> dict[str, Callable[[], Any]]:
+    ads = [group.ad for group in jobs.groups]
     calls: dict[str, Callable[[], Any]] = {}
     waiting = [job for job in ads if job_ad.status_of(job) == JobStatus.IDLE or job.get("TransferQueued") is True]
     if waiting or any(map(job_ad.is_dagman, ads)):
@@ -116,7 +118,7 @@ def _first_round(
         calls[_ENDED_NODES] = partial(queue.read_ended_nodes, source, dags[:_MAX_DAGS])
     if ask_pool and any(map(job_ad.needs_a_slot, waiting)):
         calls[_CENTRAL_MANAGER] = partial(pool.read_central_manager, source)
-        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match, in_full=thorough)
+        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match, asked)
     if ask_pool and any(map(has_failed_on_a_host, ads)):
         calls[_BLACK_HOLES] = partial(pool.read_black_holes, source)
     if ask_pool and thorough and (inactive := [job for job in ads if may_use_no_cpu(job, time.time())]):
@@ -156,44 +158,18 @@ def _second_round(
     return calls
 
 
-def _who_is_ahead(
-    source: Source, idle: Sequence[Ad], manager: pool.CentralManager, machines: Machines, asked: Collection[str]
-) -> dict[str, Callable[[], Any]]:
-    """The queries for the jobs that wait for room. Those of one cluster and kind get the answer of their first."""
-    fits = machines.fits
-    alike: dict[object, list[Ad]] = {}
-    for job in idle:
-        if job_id(job) in asked and (fit := fits.get(job_id(job))) and fit.willing and fit.in_use:
-            alike.setdefault((integer(job, "ClusterId"), job_ad.kind_of(job)), []).append(job)
-    hosts = {
-        job_id(job): {host for one in fit.groups if not one.obstacles for host in one.hosts}
-        for job in idle
-        if (fit := fits.get(job_id(job)))
-    }
-
-    def ahead(job: Ad) -> Ahead:
-        own = hosts[job_id(job)]
-        elsewhere = {
-            other.get("AutoClusterId", -1)
-            for other in idle
-            if (theirs := hosts.get(job_id(other))) is not None
-            and len(theirs) < MAX_HOSTS > len(own)
-            and not theirs & own
-        }
-        read = queue.read_jobs_ahead(source, job)
-        priorities = [integer(one, "JobPrio") for one in read if one.get("AutoClusterId") not in elsewhere]
-        return Ahead(len(priorities), max(priorities, default=0), len(read) < queue.MAX_AHEAD)
-
-    def rivals(job: Ad) -> list[str]:
-        return pool.read_rivals(source, manager.accounting, job_ad.submitter_of(job), sorted(hosts[job_id(job)]))
-
-    def for_each(read: Callable[[Ad], object]) -> dict[str, object]:
-        found = ((jobs, read(jobs[0])) for jobs in alike.values())
-        return {job_id(job): value for jobs, value in found for job in jobs}
-
-    return (
-        {_AHEAD: partial(for_each, ahead), _RIVALS: partial(for_each, rivals)} if 0 < len(alike) <= _MAX_PLACED else {}
-    )
+def _rivals(
+    source: Source, waiting: Sequence[Sequence[Ad]], manager: pool.CentralManager, machines: Machines
+) -> dict[str, list[str]]:
+    """Reads, for each of these jobs, the other submitters who hold it back."""
+    rivals = {}
+    for job, *others in waiting:
+        hosts = [host for group in machines.fits[job_id(job)].groups if not group.obstacles for host in group.hosts]
+        names = pool.read_rivals(
+            source, manager.accounting, job_ad.submitter_of(job), hosts, bool(last_eviction(job, time.time()))
+        )
+        rivals.update(dict.fromkeys(map(job_id, [job, *others]), names))
+    return rivals
 
 
 def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any]) -> PoolState:

@@ -35,7 +35,8 @@ def lines_of_error(lines: Sequence[str]) -> list[str]:
     found = (
         line for pattern in (_NAMES_A_CAUSE, _MAY_BE_AN_ERROR) for line in latest if re.search(pattern, line[:1000])
     )
-    return list(dict.fromkeys(found))[:_MAX_LINES] or list(lines[-1:])
+    gave_up = [line for line in lines if re.search(r"(?i)timed out|connection refused", line[:1000])]  # at any level
+    return list(dict.fromkeys(found))[:_MAX_LINES] or gave_up[-1:] or list(lines[-1:])
 
 
 def next_step(job: Ad, error: str, first_line: str) -> str:

@@ -83,7 +83,7 @@ def no_cpu(job: Ad, facts: Facts) -> Verdict | None:
         "Idle",
         waiting_helps=None,
         reason=f"It has run{on_host(job)} for {duration(ran)} with {counted(integer(job, 'RequestCpus') or 1, 'core')},"
-        f" and has used next to no CPU ({duration(_cpu_time(job))}). It may wait for input, a lock or the network.",
+        f" and has used next to no CPU. It may wait for input, a lock or the network.",
         advice=_look_at_output(job),
         evidence=cite(job, "RemoteUserCpu", "RemoteSysCpu"),
     )

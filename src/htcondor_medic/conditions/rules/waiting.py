@@ -147,6 +147,8 @@ def _what_it_lacks(fit: Fit) -> str:
         if lack.most_free > 0
         else "none is free"
     )
+    if lack.most_free >= lack.asked:
+        free = "too few of those that are free are of the kind that it requires"
     where = "" if lack.is_everywhere else " where the rest of it would fit"
     return f"{machines}, and waits for {amount(lack.resource, lack.asked)} on one: {free}{where}."
 
@@ -169,7 +171,7 @@ def _who_is_ahead(job: Ad, facts: Facts, pool: PoolState) -> tuple[str, Advice]:
     own = number(pool.accounting.get(submitter_of(job).lower(), {}), "Priority")
     words = (
         f"{counted(len(priorities), 'other user')} with a better priority ({figure(min(priorities))} against"
-        f" {figure(own)}; lower is better) run{'s' * (len(priorities) == 1)} jobs there, with more waiting."
+        f" {figure(own)}; lower is better) run{'s' * (len(priorities) == 1)} jobs there, ahead of it."
     )
     return words, Advice(Who.NOBODY, "Wait. To see the priorities:", commands.LIST_PRIORITIES())
 
