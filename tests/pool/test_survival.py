@@ -38,6 +38,14 @@ def recovers(pool):
     wait_for(lambda: pool.schedd(healthy) and pool.slots(healthy), "the hooks to recover")
 
 
+def end_refusals(pool, job):
+    """A ClaimFailure outlasts its job. The hooks must have read the last refusal before it is cleared by hand."""
+    pool.run("condor_rm", job)
+    wait_for(lambda: not pool.job(job), "the job to leave")
+    passes(pool, 2)
+    pool.run("condor_medic", "reopen")
+
+
 class SharedPool:
     config = faults.REFUSING
 
@@ -59,7 +67,7 @@ class TestBadInput(SharedPool):
         )
         (job,) = faults.refused_jobs(pool)
         wait_for(lambda: pool.job(job).get("MedicFault"), "detection to go on")
-        pool.run("condor_rm", job)
+        end_refusals(pool, job)
         set_knobs(pool)
 
     def test_a_bad_period_does_not_stop_the_hook_that_reports_it(self, pool):
@@ -146,7 +154,7 @@ class TestInterruptions(SharedPool):
         passes(pool, 2)
         assert pool.job(job)["MedicSince"] == since
         assert not list(pool.folder.glob("log/medic/*/*.damaged")) + list(pool.folder.glob("log/medic/*/.*.tmp"))
-        pool.run("condor_rm", job)
+        end_refusals(pool, job)
 
     def test_a_peer_that_accepts_and_never_answers(self, pool):
         (job,) = pool.submit()
