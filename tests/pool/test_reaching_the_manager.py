@@ -83,7 +83,7 @@ class TestAScheddThatSeldomUpdates:
             ap.run("condor_rm", job)
             wait_for(lambda: "not been seen to work" in medic(ap, "check", "--cached").stdout, "no more failures", 120)
             assert "are cleared" in medic(ap, "reopen", walled.name).stdout
-            assert await_notification(cm, "Cleared: ClaimFailure", began)[0].endswith("not retested")
+            assert wait_for(lambda: subjects(cm, began)[-1].endswith("not retested"), "the notification")
             assert "reopen" in notifications(cm, began)[-1]["findings"][0]["not_retested"]
         finally:
             walled.firewall()

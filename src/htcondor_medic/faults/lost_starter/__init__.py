@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from htcondor_medic.attributes import job_order
+from htcondor_medic.attributes import job_order, number
 from htcondor_medic.detect.fault import Cause, Fault
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address
 from htcondor_medic.faults import restarts
@@ -21,6 +21,7 @@ from htcondor_medic.model import Blame, Role, Symptom, Who
 from htcondor_medic.observe.daemon_logs import STARTD_LOG
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.schedd import SCHEDD
+from htcondor_medic.observe.slots import SLOTS
 from htcondor_medic.text import duration
 
 CUT_OFF_CAUSE = "CutOff"
@@ -101,9 +102,13 @@ _KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
 """About a pid."""
 
 
-@FAULT.rule(Role.STARTD, needs=[STARTD_LOG])
+@FAULT.rule(Role.STARTD, needs=[STARTD_LOG, SLOTS])
 def _starters_die_here(seen: Observations) -> Iterator[Symptom]:
-    return (one.symptom() for one in live_failures(seen, seen[STARTD_LOG], FAULT) if one.bursts >= 3)
+    """Finds a host that loses starter after starter. That ends when they stop dying and a later job is running."""
+    latest = max((number(slot, "JobStart") for slot in seen[SLOTS] if slot.get("Activity") == "Busy"), default=0)
+    for failures in live_failures(seen, seen[STARTD_LOG], FAULT):
+        if failures.bursts >= 3 and not (failures.is_untried and latest >= int(failures.last)):
+            yield failures.symptom()
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, cut_off.SUSPECTS, cut_off.READINGS, cut_off.CUT_OFF])
