@@ -180,9 +180,9 @@ def test_the_morning_check_follows_a_real_node_and_queue(version):
         assert data["nodes"] == []
         assert {manager["daemon"] for manager in data["central_managers"]} == {"collector", "negotiator"}
 
-        pool.configure("20-closed", "Healthy = false\nSTARTD_ATTRS = Healthy\nSTART = $(START) && Healthy")
+        pool.configure("20-closed", "StartJobs = false\nSTARTD_ATTRS = StartJobs\nSTART = $(START) && StartJobs")
         pool.reconfig()
-        assert await_node("closed")["reason"].endswith("&& Healthy")
+        assert "it requires StartJobs" in await_node("closed")["reason"]
 
         began = int(time.time())
         pool.run("condor_drain", "-reason", "kernel update CHG-123", pool.slots()[0]["MyAddress"])
