@@ -89,7 +89,7 @@ def why_closed(slot: Ad, now: float, closing_faults: Collection[str]) -> Closed 
     if isinstance(slot.get("SlotBrokenReason"), str):
         return Closed(Closure.UNHEALTHY, f"the slot is broken: {_text(slot, 'SlotBrokenReason')}")
     if slot.get("Healthy") == 0:
-        return Closed(Closure.UNHEALTHY, "one of STARTD_HEALTH_EXPRS is false")
+        return Closed(Closure.UNHEALTHY, "Healthy is false in its ad")
     if slot.get("State") == "Unclaimed" and slot.get("Requirements") == "false" and FALSE_START not in slot:
         reason = "its startd began to shut down, and has taken no job since"
         return Closed(Closure.SHUTTING_DOWN, reason, _time(slot, "LastHeardFrom"), needs_admin=False)
