@@ -29,7 +29,7 @@ _CLOCKS = ("MyCurrentTime", "LastHeardFrom")
 _SHARED = ("Name", "Machine", *(f"Medic{name}" for name in _PUBLISHED), *OF_ACTIONS, *OF_CHANGES, *_CLOCKS)
 _USE = ("Cpus", "GPUs", "Activity", "EnteredCurrentActivity")
 IDLE_SLOT_ATTRIBUTES = ("Name", "Machine", *_USE)
-SLOT_ATTRIBUTES = (*_SHARED, *_USE, "RemoteScheddName")
+SLOT_ATTRIBUTES = (*_SHARED, *_USE, "RemoteScheddName", "MedicQuarantineAsked", "MedicQuarantinedUntil")
 SCHEDD_ATTRIBUTES = (
     *(*_SHARED, "MedicNumFindings", "MedicNumJobs", "TotalIdleJobs", "TotalRunningJobs"),
     *("MyAddress", "CondorVersion", "DaemonStartTime"),
