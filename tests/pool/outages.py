@@ -108,7 +108,8 @@ def filled(host, directory, leave):
     """Fills a `small_disk` until that share of it is left."""
     path = host.folder / directory
     blocks, size = map(int, host.run("stat", "-f", "-c", "%a %S", path).stdout.split())
-    host.run("fallocate", "-l", str(blocks * size - int(leave * DISK_MB * 2**20)), path / "filler")
+    count = [f"count={blocks - int(leave * DISK_MB * 2**20) // size}"] if leave else []  # or else until it fails
+    host.run("dd", "if=/dev/zero", f"of={path}/filler", f"bs={size}", *count, check=bool(leave))
     try:
         yield
     finally:
