@@ -176,9 +176,9 @@ def line(time, log):
     return Line("text", f":{log}", "log", 1, time, True, None, log)
 
 
-def claims(cause, *, known=None, point=None, pending=None, granted_since=False):
+def claims(cause, *, known=None, point=None, pending=None, granted_since=False, times=(1970, 1980, 1990)):
     history = LogHistory(live=True)
-    for time in (1970, 1980, 1990) if cause else ():
+    for time in times if cause else ():
         history.failures.record(line(time, "schedd"), "ClaimFailure", cause, "ep", daemon="startd", job="1.0")
     for series in history.failures.series.values() if granted_since else ():
         series.bursts = 0
@@ -223,6 +223,11 @@ WAITING = {"waiting": ["1.0"], "port": Reachability.SILENT}
 )
 def test_a_failing_claim(logged, evidence, expected):
     assert [(symptom.finding.cause, bool(symptom.healable)) for symptom in claims(logged, **evidence)] == expected
+
+
+@pytest.mark.parametrize(("times", "expected"), [((1984, 1987, 1990), 0), ((1870, 1930, 1990), 1)])
+def test_one_job_that_tries_each_claim_of_a_closing_host_is_no_finding(times, expected):
+    assert len(claims("ActivationRefused", known={**WAITING, "refused": ["1.0"]}, times=times)) == expected
 
 
 def test_refusals_are_aged_from_the_first_only_if_the_hook_has_reproduced_them():

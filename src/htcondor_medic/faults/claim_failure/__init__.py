@@ -10,6 +10,7 @@ from htcondor_medic.attributes import JobStatus
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
+from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.logs import routine
 from htcondor_medic.logs.failures import subject_of_series
@@ -223,12 +224,20 @@ def _repeats(failures: HostFailures, cause: str, point: ExecutePoint, known: Fai
         # Jobs that only the log speaks of do not count: their lines may be forged, or they may have left the queue.
         # A busy host whose ad lags refuses one job often too, but it grants other claims in between.
         confirmed = {*known.refused, *(known.waiting if failures.bursts >= 3 else ())}
-        return any(failures.open_jobs.get(job, 0) >= 3 for job in confirmed) or failures.bursts >= 6
+        of_one_job = any(failures.open_jobs.get(job, 0) >= 3 for job in confirmed)
+        return (of_one_job and not _is_closing(failures)) or failures.bursts >= 6
     if pending or known.port is Reachability.CUT_SHORT:
         return True
     if any(one.behind_ccb for one in failures.series) and (point.heard_from or 0) <= (failures.first or 0) + 5:
         return False
     return failures.bursts >= 2
+
+
+def _is_closing(failures: HostFailures) -> bool:
+    """A host that closes refuses once on each of its claims, as their jobs end. One idle job may try several."""
+    return failures.cause == "ActivationRefused" and all(
+        one.times == 1 or (one.first and one.last and one.last - one.first <= AT_ONCE) for one in failures.jobs.values()
+    )
 
 
 def _cause_of_silence(claim: PendingClaim, point: ExecutePoint) -> str:
@@ -265,9 +274,8 @@ def _in_saved_logs(seen: Observations) -> Iterator[Symptom]:
     for failures in found:
         if all(one.cause == "CutShort" and one.count == 1 and one.log.endswith(":startd") for one in failures.series):
             continue  # a startd also says this when a shadow is killed in the middle of any other command
-        # A host that closes refuses one more job on each of its claims.
-        is_closing = failures.cause == "ActivationRefused" and all(one.times == 1 for one in failures.jobs.values())
-        if not _only_refusals(failures) or (not is_closing and any(series.conclusive for series in failures.series)):
+        is_conclusive = any(series.conclusive for series in failures.series)
+        if not _only_refusals(failures) or (is_conclusive and not _is_closing(failures)):
             facts = failures.facts
             also, cause = [_startds_reason(facts), _flocked(facts.get("pool"))], None
             if _may_be_denied(failures):
