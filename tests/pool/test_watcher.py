@@ -168,7 +168,7 @@ class TestFaults:
         wait_for(lambda: ep.own_slots('MedicHealing == "On"'), "the end of the pause")
         set_knobs(ep)
         await_notification(cm, "Cleared: DaemonDown", began)
-        assert not [line for line in subjects(cm, began) if "HostGone" in line and "Cleared" not in line]
+        assert not [line for line in subjects(cm, began) if "HostGone" in line]
 
     @pytest.mark.ends_pool
     def test_a_host_without_power_is_missed_until_forgotten_and_one_that_shuts_down_is_not(self, network, began):

@@ -94,6 +94,11 @@ def test_a_silent_host_is_due_within_two_updates_and_stays_missed_after_its_ad_e
     assert watch.sees(roster.MISSED_FOR + 1).findings() == []
 
 
+def test_a_late_daemon_that_answers_gets_the_whole_grace_to_send_its_update():
+    (late,) = Watch(EP).sees(800, EP).symptoms(answers={"master": Seen.ANSWERS, "startd": Seen.ANSWERS})
+    assert (late.finding.cause, late.finding.since, late.htcondor_timeout) == ("UpdatesLost", None, 0)
+
+
 def test_a_host_that_takes_its_ads_back_is_forgotten():
     assert Watch(EP).sees(60).entries == {}
 

@@ -114,19 +114,21 @@ def _symptom(cause: str, hosts: Sequence[LateHost], seen: Observations) -> Sympt
     also = _shared(hosts, seen[ROSTER]) if hosts[1:] else ""
     if not also and all(entry.left_unseen for entry in entries):
         also = "It left while the collector or the watcher was down, and so may have been shut down on purpose."
+    # A daemon that answers may have been hung until a moment ago, so its grace starts when it is first seen to answer.
+    since = None if cause == "UpdatesLost" else first.heard
     finding = FAULT.finding(
         cause,
         first.name,
         {"who": f"Each of {len(hosts):,} hosts ({some(sorted(names), 3)})" if hosts[1:] else first.name},
         also=[also],
         severity=Status.CRITICAL if hosts[1:] or any(entry.kind == SCHEDD for entry in entries) else Status.WARNING,
-        since=first.heard,
+        since=since,
         machines=tuple(
             Machine(host.name, sum(one.cores for one in host.entries), sum(one.gpus for one in host.entries))
             for host in hosts
         ),
     )
-    return Symptom(finding, f"{first.name} {first.heard}", second_due - first.heard)
+    return Symptom(finding, f"{first.name} {first.heard}", max(0, second_due - (since or seen.now)))
 
 
 def _shared(hosts: Sequence[LateHost], roster: Roster) -> str:
