@@ -103,8 +103,11 @@ class TestTwoOwners:
         (closing,) = journal(lacking, "intent")
         ap.run("condor_release", ALICE)
         starts = lacking.log("StartLog").count("Remote job ID is")
-        passes(lacking, 2)
+        passes(lacking, 1)
+        refusals = ap.log("SchedLog").count("Request was NOT accepted")
+        passes(lacking, 1)
         assert lacking.log("StartLog").count("Remote job ID is") == starts
+        assert ap.log("SchedLog").count("Request was NOT accepted") == refusals, "the negotiator must not match them"
         assert not ap.jobs('regexp("GlobalJobId|Medic", AutoClusterAttrs)') and ap.jobs("size(AutoClusterAttrs) > 0")
 
         (job,) = ap.submit_to(lacking, user=CAROL)
