@@ -119,7 +119,7 @@ def has(site, job, proof):
 
 def error_file(site, job):
     """Of a job that has ended."""
-    where, name = site["ap"].run("condor_history", job, "-af:n", "Iwd", "Err").stdout.split("\n")[:2]
+    where, name = site["ap"].run("condor_history", job, "-af", "Iwd", "Err").stdout.split()
     return Path(where, name).read_text(errors="replace")
 
 
