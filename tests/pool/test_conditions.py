@@ -95,6 +95,12 @@ class TestJobsThatOnlyLookStuck:
         wait_for(lambda: answers(pool, batch)[0]["diagnosis"] == "NoCpu", "the other job's diagnosis")
         assert answers(pool, shell)[0]["diagnosis"] == "Running"
 
+    def test_a_slot_that_shows_no_cpu_use_proves_nothing_until_the_jobs_ad_has_caught_up(self, pool):
+        (job,) = pool.submit()
+        backdate(pool, job, 600)
+        wait_for(lambda: pool.slots(f'JobId == "{job}" && CpusUsage < 0.01'), "the slot's reading")
+        assert answers(pool, job)[0]["diagnosis"] == "Running"
+
     def test_a_dags_progress_is_that_of_its_log_while_its_ad_is_behind(self, pool):
         pool.write("work/lags.sub", "executable = /bin/sleep\narguments = $(seconds)\nqueue\n")
         nodes = "".join(f'JOB {name} lags.sub\nVARS {name} seconds="{n}"\n' for name, n in (("A", 5), ("B", 3600)))

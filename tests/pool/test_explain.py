@@ -30,8 +30,7 @@ def explain(pool, *arguments, status=0):
 def pool(request):
     with running_pool(POLICY, version=request.param) as pool:
         pool.host = pool.run("condor_config_val", "FULL_HOSTNAME").stdout.strip()
-        # After five minutes, a job that only sleeps would be NoCpu.
-        (pool.running,), (pool.doomed,) = pool.submit("+GPUsUsage = 1"), pool.submit()
+        (pool.running,), (pool.doomed,) = pool.submit(), pool.submit()
         wait_for(lambda: len(pool.slots('Activity == "Busy"')) == 2, "two jobs to run")
         yield pool
 

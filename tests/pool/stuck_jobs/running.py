@@ -3,7 +3,7 @@
 from htcondor_medic.attributes import job_id
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE
-from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, runs_script, slow_link, submits
+from tests.pool.stuck_jobs.case import TRANSFER, Case, await_running, backdate, runs_script, slow_link, submits
 
 
 def _is_cut_off(network):
@@ -13,6 +13,12 @@ def _is_cut_off(network):
     ap.run("condor_rm", ap.submit("hold = true")[0])  # makes the schedd write that the job runs
     network["ep2"].run("ip", "link", "set", "dev", "eth0", "down")
     ap.run("condor_restart", "-fast", "-daemon", "schedd")
+    return job
+
+
+def _sleeps_for_half_an_hour(pool):
+    (job,) = pool.submit("request_cpus = 2")
+    backdate(pool, job, 1800)
     return job
 
 
@@ -65,14 +71,12 @@ CASES = [
     ),
     Case(
         "It uses no CPU",
-        submits("request_cpus = 2"),
+        _sleeps_for_half_an_hour,
         "NoCpu .*",
         "Owner",
         None,
         ("2 cores", "next to no CPU"),
         marked=False,
-        config="",
-        seconds=330,
     ),
     Case(
         "It is blocked until its common input files arrive",

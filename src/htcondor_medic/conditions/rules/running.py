@@ -19,7 +19,6 @@ READS = (
     *("RemoteUserCpu", "RequestCpus", "TransferringInput", "TransferringOutput"),
 )
 
-NO_CPU_AFTER = 240
 _CPU_IS_REPORTED_WITHIN = 1500
 """By default a starter reports every 5 minutes, and a shadow writes that to the queue every 15."""
 _NEXT_TO_NO_CPU = 0.01
@@ -69,15 +68,14 @@ def may_use_no_cpu(job: Ad, now: float) -> bool:
     may_rightly_idle = job.get("InteractiveJob") is True or number(job, "GPUsUsage") > 0.01
     if not is_executing or runs_on_access_point(job) or runs_in_other_system(job) or may_rightly_idle:
         return False
-    return now - started >= NO_CPU_AFTER and _cpu_time(job) < _NEXT_TO_NO_CPU * (now - started)
+    return now - started > _CPU_IS_REPORTED_WITHIN and _cpu_time(job) < _NEXT_TO_NO_CPU * (now - started)
 
 
 def no_cpu(job: Ad, facts: Facts) -> Verdict | None:
-    if not may_use_no_cpu(job, facts.now):
+    """The slot's CpusUsage can only speak against it, since a job that computes in bursts often shows none there."""
+    if not may_use_no_cpu(job, facts.now) or facts.cpus_in_use.get(job_id(job), 0) >= _NEXT_TO_NO_CPU:
         return None
-    ran, in_use = facts.now - number(job, "JobCurrentStartExecutingDate"), facts.cpus_in_use.get(job_id(job))
-    if not (ran > _CPU_IS_REPORTED_WITHIN if in_use is None else in_use < _NEXT_TO_NO_CPU):
-        return None
+    ran = facts.now - number(job, "JobCurrentStartExecutingDate")
     return Verdict(
         Condition.NO_CPU,
         "Idle",
