@@ -91,12 +91,12 @@ class TestFaults:
     def test_a_failed_health_check_closes_the_only_node_and_a_silence_leaves_it_listed(self, network):
         cm, ap, ep = network["cm"], network["ap"], network["ep"]
         medic(cm, "silence", "ep", "--for", "1h", "--reason", "ticket 4711", SUDO_USER="carol")
+        (silence,) = wait_for(lambda: report(ap, "silence", "--list", user=ALICE)["silences"], "the watcher's next ad")
         outages.set_health(ep, "CVMFS is missing")
         unhealthy = ("NodeUnhealthy", "SiteCheck", ep.name)
         finding = wait_for(lambda: listed(ap, "pool").get(unhealthy), "the finding")
         assert "CVMFS is missing" in finding["reason"] and finding["silenced"]
         assert (medic(ep, "check").returncode, medic(ap, "pool", user=ALICE).returncode) == (0, 0)
-        (silence,) = report(ap, "silence", "--list", user=ALICE)["silences"]
         assert (silence["host"], silence["by"], silence["reason"]) == ("ep", "carol", "ticket 4711")
         assert not any("NodeUnhealthy" in line for line in subjects(cm))
         ap.submit()
