@@ -33,6 +33,7 @@ from htcondor_medic.store.unsaved import Unsaved
 _MODULE = "htcondor_medic.hooks.watcher"
 _MOST_SECONDS = 300
 """A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
+_LAST_PASSES = 3
 _ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
 
 
@@ -55,10 +56,10 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
     _leave_root(config)
-    plan, last_with_master = _plan(config, Unsaved()), time.monotonic()
+    plan, passes_alone, alone_since = _plan(config, Unsaved()), 0, 0.0
     python = plan.python
-    # It outlives a master that was killed for just long enough to report that.
-    while time.monotonic() - last_with_master < plan.grace + 3 * plan.period:
+    # It outlives a master that was killed for just long enough to report that, however slow its passes then are.
+    while passes_alone <= _LAST_PASSES or time.monotonic() - alone_since < plan.grace + 2 * plan.period:
         started, overridden_at = time.monotonic(), _changed_at(plan.overrides)
         if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), NextPass):
             plan = new_plan
@@ -68,8 +69,8 @@ def main() -> None:
         if plan.python and not plan.unsaved and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
         _wait(started + plan.period, plan.overrides, overridden_at)
-        if os.getppid() == master:
-            last_with_master = time.monotonic()
+        if os.getppid() != master:
+            passes_alone, alone_since = passes_alone + 1, alone_since or time.monotonic()
 
 
 def _one_pass(unsaved: Unsaved) -> NextPass:
