@@ -49,14 +49,10 @@ class TestAFullDisk:
         assert len(subjects(cm, began)) == len(set(subjects(cm, began)))
 
     @pytest.mark.ends_pool
-    def test_daemons_that_die_of_it_are_announced(self, network, began):
+    def test_a_log_that_is_about_to_stop_the_daemons_is_announced_with_no_room_for_state(self, network, began):
         cm = network["cm"]
-        master = cm.pid("master")
-        with outages.filled(cm, "state", leave=0), outages.filled(cm, "log", leave=0):
-            wait_for(
-                lambda: cm.run("condor_reconfig", check=False) and master not in cm.processes(), "the master's end"
-            )
-            wait_for(lambda: [one for one in subjects(cm, began) if one.startswith("Critical")], "a notification")
+        with outages.filled(cm, "state", leave=0), outages.filled(cm, "log", leave=0.0024):
+            await_notification(cm, "Critical: DiskFull (Log)", began)
 
 
 class TestANotifierThatHangs:
