@@ -44,6 +44,7 @@ class NextPass(NamedTuple):
     grace: float
     python: str
     overrides: Path
+    log: str
     unsaved: Unsaved
     is_awaited: bool = False
     """The master does not have the watcher as ready, as after any condor_on."""
@@ -60,7 +61,7 @@ def main() -> None:
     python = plan.python
     # It outlives a master that was killed for just long enough to report that, however slow its passes then are.
     while passes_alone <= _LAST_PASSES or time.monotonic() - alone_since < plan.grace + 2 * plan.period:
-        started, overridden_at = time.monotonic(), _changed_at(plan.overrides)
+        started, seen = time.monotonic(), _reasons_for_a_pass(plan)
         if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), NextPass):
             plan = new_plan
             if plan.is_awaited:
@@ -68,7 +69,7 @@ def main() -> None:
                     watcher_ad.report_ready(config)
         if plan.python and not plan.unsaved and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
             _upgrade(plan.python)
-        _wait(started + plan.period, plan.overrides, overridden_at)
+        _wait(started + plan.period, plan, seen)
         if os.getppid() != master:
             passes_alone, alone_since = passes_alone + 1, alone_since or time.monotonic()
 
@@ -97,14 +98,24 @@ def _retire(config: Config) -> None:
 
 def _plan(config: Config, unsaved: Unsaved) -> NextPass:
     settings, path = read_settings(config), HookDirectory(config).path / override_file.NAME
-    return NextPass(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
+    return NextPass(
+        settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, config.get("LOG"), unsaved
+    )
 
 
-def _wait(until: float, path: Path, changed_at: int | None) -> None:
-    """Waits for the next pass. A reconfig ends the wait, and so does a new silence or pause."""
+def _wait(until: float, plan: NextPass, seen: object) -> None:
+    """Waits for the next pass. A reconfig ends the wait too."""
     while not signal.sigtimedwait([signal.SIGHUP], min(1.0, max(0.1, until - time.monotonic()))):
-        if time.monotonic() >= until or _changed_at(path) != changed_at:
+        if time.monotonic() >= until or _reasons_for_a_pass(plan) != seen:
             return
+
+
+def _reasons_for_a_pass(plan: NextPass) -> object:
+    """Changes with a new silence or pause, and when LOG fills: the master will then soon exit, and end the watcher."""
+    is_full = False
+    with contextlib.suppress(OSError):
+        is_full = os.statvfs(plan.log).f_bavail == 0
+    return _changed_at(plan.overrides), is_full
 
 
 def _upgrade(python: str) -> None:
