@@ -91,7 +91,7 @@ def show(case, mark, amiss, answer, options):
 def in_plain_pools(options):
     cases = [case for case in matching(CASES, options.pattern) if case.since <= int(options.version)]
     cases = [case for case in cases if case.everyday or not options.everyday]
-    own = sorted(([case] for case in cases if not case.is_shared), key=lambda cases: -cases[0].seconds)
+    own = [[case] for case in cases if not case.is_shared]
     pools = filter(None, [[case for case in cases if case.is_shared], *own])
     score, others = Counter(), Counter()
     with ThreadPoolExecutor(options.pools) as threads:

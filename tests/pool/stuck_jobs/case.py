@@ -58,7 +58,6 @@ class Case:
     """For one that needs several hosts: the configuration of cm, ap, ep1 and ep2, where it has any."""
     command_cures: bool = False
     """After the answer's command, the job runs or has ended well."""
-    seconds: int = 90
     since: int = 23
     """The first major version of HTCondor on which the trouble can be made."""
     in_ci: bool = False
@@ -107,7 +106,7 @@ def observe(case, stage, job):
         return not last[1]
 
     with contextlib.suppress(TimedOut):
-        wait_for(is_right, case.title, case.seconds)
+        wait_for(is_right, case.title, 90)
     answer, amiss = last
     amiss = amiss or (_try_command(pool, job, answer) if case.command_cures else [])
     if case.is_shared:  # so that its loops do not slow the other cases
