@@ -25,7 +25,7 @@ def heal(dry_run: bool, yes: bool, targets: tuple[str, ...]) -> int:
     for config in daemons_with_hooks(Config.load()):
         proposal = Proposal(config, targets)
         for gap in proposal.result.context.unchecked:
-            _say(f"Not checked: {gap.what}: {gap.why}")
+            _say(f"Not checked: {gap}")
         symptoms = [symptom for decision in proposal.decisions for symptom in decision.symptoms]
         unmatched -= {target for target in targets if any(named_by(symptom, [target]) for symptom in symptoms)}
         anything |= bool(symptoms)

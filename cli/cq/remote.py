@@ -33,5 +33,5 @@ def judge_here(request: Request) -> StoredConditions:
         owners = [own_name()]
     judged, unchecked = judge_queue(source, ids, owners, _DEADLINE)
     stored.marks = marks_of(judged, lambda _: Condition.UNEXPLAINED in counts)[0]
-    stored.unchecked = [f"{gap.what}: {gap.why}" for gap in unchecked]
+    stored.unchecked = list(map(str, unchecked))
     return stored

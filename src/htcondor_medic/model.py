@@ -131,6 +131,9 @@ class Evidence:
     line: int | None
     text: str
 
+    def __str__(self) -> str:
+        return f"{self.source}{f':{self.line}' if self.line else ''}: {self.text}"
+
 
 @dataclass(frozen=True)
 class Unchecked:
@@ -138,6 +141,9 @@ class Unchecked:
 
     what: str
     why: str
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.why}"
 
 
 @dataclass(frozen=True)

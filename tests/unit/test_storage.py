@@ -14,7 +14,7 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.logs.routine import MATCHED_IN_POOL, STOPPING
 from htcondor_medic.store import journal, pause, state
 from htcondor_medic.store.journal import Journal
-from htcondor_medic.store.last_pass import LastPass, ran_recently
+from htcondor_medic.store.last_pass import LastPass, recent_pass
 from tests.unit.builders import moment
 
 FIRST_FORMAT = Path(__file__).with_name("format-1")
@@ -79,10 +79,10 @@ def test_the_first_formats_notes_attempts_and_probe_memory_carry_over():
 def test_a_verdict_that_is_not_understood_is_not_believed(tmp_path, change, complaint):
     path = tmp_path / "verdict.json"
     LastPass(LastPass.read(FIRST_FORMAT / "schedd/verdict.json").report, time.time(), 600).write(path)
-    assert ran_recently(path)
+    assert recent_pass(path)
 
     path.write_text(json.dumps({**json.loads(path.read_text()), **change}))
-    assert not ran_recently(path)
+    assert not recent_pass(path)
     with pytest.raises(MedicError, match=complaint):
         LastPass.read(path)
 

@@ -50,7 +50,7 @@ def details(ad: Ad, names: Iterable[str]) -> list[str]:
 def to_text(explanation: Explanation, now: float, width: int = 80) -> str:
     blocks = [_section(section, now, width) for section in explanation.sections]
     blocks += [paragraph(note, width) for note in explanation.notes]
-    blocks += [paragraph(f"Not checked: {gap.what}: {gap.why}", width) for gap in explanation.unchecked]
+    blocks += [paragraph(f"Not checked: {gap}", width) for gap in explanation.unchecked]
     if for_admin := [section for section in explanation.sections if section.advice.who in (Who.ADMIN, Who.UNKNOWN)]:
         blocks.append(_ticket(explanation, for_admin, now))
     return "\n\n".join(blocks)
@@ -84,7 +84,7 @@ def _section(section: Section, now: float, width: int) -> str:
     lines = [paragraph(section.heading, width), *field("What:", section.facts, width)]
     lines += [line for label, texts in section.fields for line in field(label, texts, width, hanging=2)]
     lines += field("When:", (event(*each) for each in section.timeline), width, hanging=21)
-    lines += field("Evidence:", map(_cited, section.evidence), width, hanging=2)
+    lines += field("Evidence:", map(str, section.evidence), width, hanging=2)
     lines += field("Who must act:", [_WHO[section.advice.who]], width)
     lines += field("Next step:", [section.advice.text], width)
     if command := section.advice.command:  # never wrapped, so that it can be pasted
@@ -99,14 +99,5 @@ def _ticket(explanation: Explanation, sections: Sequence[Section], now: float) -
     lines = [f"htcondor-medic {__version__} at {date_and_time(now)} {zone}", *explanation.details]
     for section in sections[:_MAX_IN_TICKET]:
         lines += [section.heading, *(f"  {line}" for line in section.details)]
-    return "\n".join(
-        [
-            "----- paste into a ticket, with the text above -----",
-            *(safe(line, 1000) for line in lines),
-            "----- end -----",
-        ]
-    )
-
-
-def _cited(item: Evidence) -> str:
-    return f"{item.source}{f':{item.line}' if item.line else ''}: {item.text}"
+    quoted = (safe(line, 1000) for line in lines)
+    return "\n".join(["----- paste into a ticket, with the text above -----", *quoted, "----- end -----"])

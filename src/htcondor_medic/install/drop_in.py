@@ -29,7 +29,7 @@ from htcondor_medic.files import make_directory, write_atomically
 from htcondor_medic.install.selfcheck import WATCHER_LEFT_OUT, replaced_lists, why_hooks_cannot_run
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory
-from htcondor_medic.store.last_pass import ran_recently, recent_pass
+from htcondor_medic.store.last_pass import recent_pass
 from htcondor_medic.text import duration
 
 DROP_IN = "50-medic.conf"
@@ -122,7 +122,7 @@ def _left_out(config: Config) -> list[str]:
     if not config.get(WATCHER_IN_DAEMON_LIST):
         return []  # HTCondor does not read this directory
     gaps = [gap for daemon in daemons_with_hooks(config) for gap in replaced_lists(daemon)]
-    sentences = [f"Trouble with {gap.what}: {gap.why}." for gap in gaps]
+    sentences = [f"Trouble with {gap}." for gap in gaps]
     if is_listed(config, "COLLECTOR") and not has_watcher(config):
         sentences.append(f"The watcher will not start: {WATCHER_LEFT_OUT}.")
     return sentences
@@ -172,7 +172,7 @@ def _await_retirement(running: list[Config]) -> Iterator[str]:
     for view in running:
         store, name = HookDirectory(view), f"{view.subsystem.lower()} {view.local_name}".strip()
         who = "The watcher" if name == WATCHER else f"The {name}'s hook"
-        if not ran_recently(store.verdict) and store.verdict.exists():
+        if not recent_pass(store.verdict) and store.verdict.exists():
             yield f"{who} is not running, so its attributes may stay"
             continue
         timeout = read_settings(view).period + 60

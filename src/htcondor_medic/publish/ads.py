@@ -71,7 +71,7 @@ def of_findings(findings: Iterable[Finding]) -> Attributes:
 
 def _of_daemon(verdict: PassReport, findings: Sequence[Finding]) -> Attributes:
     status = verdict.status_with(findings)
-    unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.unchecked) or None
+    unchecked = "; ".join(map(str, verdict.unchecked)) or None
     attributes = of_findings(findings)
     if status is Status.UNKNOWN:
         attributes["MedicReason"] = f"Could not check {unchecked}."
@@ -97,7 +97,7 @@ def for_schedd(verdict: PassReport) -> str:
 
 def report_of_schedd(report: Report, attributes: Ad) -> Ad:
     """The attributes `OF_REPORT`, where they have a value. `attributes` has those of the changes."""
-    unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in report.unchecked) or None
+    unchecked = "; ".join(map(str, report.unchecked)) or None
     values = {**attributes, **_counts(report.findings), "MedicStatus": report.status.value, "MedicUnchecked": unchecked}
     return {name: values[name] for name in OF_REPORT if values.get(name) is not None}
 

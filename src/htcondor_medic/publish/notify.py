@@ -173,7 +173,7 @@ def _of_unchecked(view: View, memory: Memory, after: float) -> Iterator[_Due]:
 
     kept = memory.unchecked
     if new := [name for name in gaps if not kept[name]["told"] and view.now - kept[name]["since"] >= after]:
-        lines = (f"Not checked for {duration(view.now - kept[n]['since'])}: {gaps[n].what}: {gaps[n].why}" for n in new)
+        lines = (f"Not checked for {duration(view.now - kept[n]['since'])}: {gaps[n]}" for n in new)
         subject = f"Unknown: could not check {some([gaps[name].what for name in new], 2)}"
         message = _message("new", subject, "\n".join(wrap(line, 72, "") for line in lines), [], view.now)
         yield _Due({**message, "unchecked": [UNCHECKED.write(gaps[name]) for name in new]}, new, announce)

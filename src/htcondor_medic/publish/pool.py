@@ -43,7 +43,7 @@ def to_text(view: View, width: int = 100) -> str:
         blocks.append(_table(view.group_by, view.sections))
     blocks += [same_cause_to_text(same_cause, view.now, width) for same_cause in by_cause(view.problems)]
     if view.unchecked:
-        blocks.append("\n".join(report.wrap(f"Not checked: {u.what}: {u.why}", width, "") for u in view.unchecked))
+        blocks.append(report.unchecked_to_text(view.report, width))
     blocks += [report.wrap(f"Not known: {limit}", width, "") for limit in watchers.limits(view)]
     return "\n\n".join(blocks)
 

@@ -46,7 +46,7 @@ def to_text(report: Report, now: float, width: int = 100) -> str:
 
 
 def unchecked_to_text(report: Report, width: int) -> str:
-    return "\n".join(wrap(f"Not checked: {gap.what}: {gap.why}", width, "") for gap in report.unchecked)
+    return "\n".join(wrap(f"Not checked: {gap}", width, "") for gap in report.unchecked)
 
 
 def finding_to_text(finding: Finding, now: float | None, width: int = 100) -> str:
@@ -72,7 +72,7 @@ def finding_to_text(finding: Finding, now: float | None, width: int = 100) -> st
 
 
 def evidence_to_text(item: Evidence) -> str:
-    return _tame(f"    {item.source}{f':{item.line}' if item.line else ''}: {item.text}")
+    return _tame(f"    {item}")
 
 
 def advice_to_text(finding: Finding, width: int) -> str:

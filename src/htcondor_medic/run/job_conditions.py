@@ -86,7 +86,7 @@ def _judge_queue(
     judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
 
     stored = StoredConditions()
-    stored.unchecked = [f"{gap.what}: {gap.why}" for gap in result.unchecked]
+    stored.unchecked = list(map(str, result.unchecked))
     if jobs.unread:
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
     stored.counts = _counts(judged, jobs.unread)

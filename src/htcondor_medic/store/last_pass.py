@@ -53,7 +53,3 @@ def recent_pass(path: Path) -> LastPass | None:
     except (OSError, MedicError):
         return None
     return last if last.is_fresh(time.time()) else None
-
-
-def ran_recently(path: Path) -> bool:
-    return recent_pass(path) is not None

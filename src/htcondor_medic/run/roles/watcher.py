@@ -87,7 +87,7 @@ def _view_the_pool(result: PassResult) -> None:
 
 
 def _as_watcher(result: PassResult) -> Watcher:
-    unchecked = "; ".join(f"{gap.what}: {gap.why}" for gap in result.context.unchecked)
+    unchecked = "; ".join(map(str, result.context.unchecked))
     return replace(result.probes.need(LEADERSHIP).own, unchecked=unchecked, overrides=result.probes.need(OVERRIDES))
 
 
