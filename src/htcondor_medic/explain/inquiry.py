@@ -70,8 +70,8 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     if owners and not ids:
         ended, unchecked = _read_failures(source, owners)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
-    known = Facts(time.time(), findings, who_acts, faults_checked=not report.unchecked)
-    judged, gaps = _judge(source, jobs, _read_ahead(source, jobs) if ids and not owners else Jobs(), known)
+    ahead = _read_ahead(source, jobs) if ids and not owners else Jobs()
+    judged, gaps = _judge(source, jobs, ahead, findings, faults_checked=not report.unchecked)
     unchecked = [*gaps, *unchecked, *_unread(jobs)]
     target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
     answers = answers_for(judged, target)
@@ -117,12 +117,12 @@ def _unread(jobs: Jobs) -> list[Unchecked]:
 
 
 def _judge(
-    source: Source, jobs: Jobs, ahead: Jobs, known: Facts
-) -> tuple[list[tuple[Group, Verdict]], Sequence[Unchecked]]:
+    source: Source, jobs: Jobs, ahead: Jobs, findings: Sequence[Finding], *, faults_checked: bool
+) -> tuple[Judged, Sequence[Unchecked]]:
     everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
     result = survey(source, everything, Budget(_DEADLINE), asked={job_id(group.ad) for group in jobs.groups})
-    findings = [*known.findings, *result.facts.findings]
-    facts = result.facts._replace(findings=findings, who_acts=known.who_acts, faults_checked=known.faults_checked)
+    findings = [*findings, *result.facts.findings]
+    facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=faults_checked)
     ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
     ads = [*(group.ad for group in jobs.groups), *ended_nodes]
     facts = facts._replace(files=job_files.read(ads, is_on_access_point=source.is_local))

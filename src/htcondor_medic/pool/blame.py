@@ -44,20 +44,17 @@ def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[Re
 
 
 def _host(reported: Reported) -> Root:
-    if reported.finding.schedd and not reported.finding.host:
+    finding = reported.finding
+    if finding.schedd and not finding.host:
         return _schedd(reported)
-    return Root(
-        reported.finding.fault,
-        "host",
-        reported.finding.host or reported.reporter.host,
-        reported.finding.cause or "Unknown",
-    )
+    return Root(finding.fault, "host", finding.host or reported.reporter.host, finding.cause or "Unknown")
 
 
 def _schedd(reported: Reported) -> Root:
-    if not reported.finding.schedd:
+    finding = reported.finding
+    if not finding.schedd:
         return _host(reported)
-    return Root(reported.finding.fault, "schedd", reported.finding.schedd, reported.finding.cause or "Unknown")
+    return Root(finding.fault, "schedd", finding.schedd, finding.cause or "Unknown")
 
 
 def _collector(reports: Sequence[Reported], _: PoolReports) -> Judge:
@@ -87,18 +84,11 @@ def _claiming_schedd(reports: Sequence[Reported], _: PoolReports) -> Judge:
             lost_by_one_host.setdefault(reported.finding.host, set()).add(reported.finding.schedd)
 
     def judge(reported: Reported) -> Root:
-        lost = lost_by_one_host.get(reported.finding.host, set())
-        if not reported.finding.schedd or (
-            reported.finding.cause == _CUT_OFF and len(lost) > 1 and reported.finding.schedd in lost
-        ):
-            return Root(reported.finding.fault, "host", reported.reporter.host)
+        finding, lost = reported.finding, lost_by_one_host.get(reported.finding.host, set())
+        if not finding.schedd or (finding.cause == _CUT_OFF and len(lost) > 1 and finding.schedd in lost):
+            return Root(finding.fault, "host", reported.reporter.host)
         # A schedd that dies and comes back is first gone and then has forgotten, which is one finding.
-        return Root(
-            reported.finding.fault,
-            "schedd",
-            reported.finding.schedd,
-            _OF_ONE_JOB if reported.finding.cause == _OF_ONE_JOB else "",
-        )
+        return Root(finding.fault, "schedd", finding.schedd, _OF_ONE_JOB if finding.cause == _OF_ONE_JOB else "")
 
     return judge
 

@@ -27,10 +27,8 @@ def _judge(seen: Observations, memory: _Memory) -> Leadership:
     is_seen = any(one.host == seen.host and one.is_fresh for one in seen[WATCHERS].all)
     if "since" not in memory or not is_seen:
         memory["since"] = int(seen.now)
-    own, other = (
-        Watcher(seen.host or "", memory["since"], bool(seen.settings.notify), True, int(seen.now)),
-        others.leader,
-    )
+    own = Watcher(seen.host or "", memory["since"], bool(seen.settings.notify), True, int(seen.now))
+    other = others.leader
     if not other or own.notifies != other.notifies:
         return Leadership(own, others, not other or own.notifies)
     return Leadership(own, others, is_seen and own.seniority < other.seniority)

@@ -192,6 +192,5 @@ def _words(root: Root, cause: str, reports: Sequence[Reported], fault: Fault) ->
     if len({reported.reporter.key for reported in reports}) > 1:
         sentences.append(f"The {first.reporter.key} reports:")
     own = first.finding.advice
-    return " ".join([*sentences, first.finding.reason]), Advice.parse(
-        who, str(own), own.command
-    ) if own.text else advice
+    advice = Advice.parse(who, str(own), own.command) if own.text else advice
+    return " ".join([*sentences, first.finding.reason]), advice

@@ -12,12 +12,8 @@ from htcondor_medic.run.pool_pause import follow_pool_pause, healing_state
 
 
 def heal(result: PassResult) -> None:
-    context, state, directory, can_store = (
-        result.context,
-        result.state,
-        result.storage.directory.path,
-        result.storage.can_store,
-    )
+    context, state = result.context, result.state
+    directory, can_store = result.storage.directory.path, result.storage.can_store
     if context.settings.heal and can_store:
         may_act = any(symptom.finding.fault in context.settings.heal for symptom in result.symptoms)
         follow_pool_pause(context, directory.parent, may_act=may_act)

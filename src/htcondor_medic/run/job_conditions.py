@@ -11,8 +11,8 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
+from htcondor_medic.attributes import CONDITIONS
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.queue import read_schedd
@@ -27,9 +27,8 @@ from htcondor_medic.errors import describe
 from htcondor_medic.model import Finding
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
-from htcondor_medic.run.loop import PassResult
+from htcondor_medic.run.loop import PassResult, Stage
 from htcondor_medic.store.conditions import FILE_NAME, StoredConditions, last_conditions
-from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.marks import marks_of
 from htcondor_medic.text import safe
 
@@ -40,25 +39,18 @@ MOST_PASSES = 10
 _LEAST_SECONDS = 10
 
 
-def count_jobs(result: PassResult) -> dict[str, int] | None:
-    """The number of jobs by diagnosis, or None if that is not known."""
-    context, schedd = result.context, result.probes.value(SCHEDD)
-    if not schedd:
-        return None
-    daemons, period = context.daemons, context.settings.period
+def _count_jobs(result: PassResult) -> None:
+    """Judges the queue if that is due, and stores the result. Gives the number of jobs by diagnosis, if it is known."""
+    context, findings = result.context, list(result.report.findings)
+    result.attributes[CONDITIONS] = None
+    if not (schedd := result.probes.value(SCHEDD)):
+        return
+    daemons, directory = context.daemons, result.storage.directory.path
     source = Source(daemons.client, context.config, daemons.own._replace(name=schedd.name))
-    seconds = daemons.budget.up_to(max(period / 2, _LEAST_SECONDS))
-    directory = HookDirectory(context.config).path
-    return _update(source, result.report.findings, directory, period=period, seconds=seconds)
-
-
-def _update(
-    source: Source, findings: Sequence[Finding], directory: Path, *, period: float, seconds: float
-) -> dict[str, int] | None:
-    """Judges the queue if that is due, and stores the result. Raises nothing."""
-    path, now, last = directory / FILE_NAME, time.time(), last_conditions(directory)
+    seconds = daemons.budget.up_to(max(context.settings.period / 2, _LEAST_SECONDS))
+    now, last = time.time(), last_conditions(directory)
     if last.counts and not _has_no_collector(findings):
-        findings = [*findings, *findings_of_watcher(source.config)]
+        findings += findings_of_watcher(source.config)
     relevant = [finding for finding in findings if faults.explains_unmarked_jobs(finding) and not finding.resolved]
     finding_ids = sorted({finding.id for finding in relevant})
     if last.passes_to_skip > 0 and last.is_fresh(now) and last.finding_ids == finding_ids:
@@ -70,10 +62,13 @@ def _update(
         except Exception as error:
             stored = StoredConditions()
             stored.unchecked = [f"the jobs' conditions: {safe(describe(error))}"]
-    stored.checked_at, stored.stale_after, stored.finding_ids = now, 3 * period + 30, finding_ids
+    stored.checked_at, stored.stale_after, stored.finding_ids = now, context.settings.stale_after, finding_ids
     with contextlib.suppress(OSError):  # the pass reports a state directory that cannot be written
-        stored.write(path)
-    return stored.counts
+        stored.write(directory / FILE_NAME)
+    result.attributes[CONDITIONS] = stored.counts
+
+
+JOB_CONDITIONS = Stage("the jobs' conditions", _count_jobs)
 
 
 def _judge_queue(
