@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 
 from htcondor_medic.errors import MedicError
+from htcondor_medic.store import Checked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +59,9 @@ class Mark:
         return Verdict(advice=advice._replace(commands=tuple(map(Command, commands))), **words)
 
 
-class StoredConditions:
+class StoredConditions(Checked):
+    """Its attributes are stored under their names."""
+
     def __init__(self) -> None:
         self.checked_at = 0.0
         self.stale_after = 0.0
@@ -74,9 +77,6 @@ class StoredConditions:
         """The findings that were open. A change makes the next pass look again."""
         self.unconfirmed: list[str] = []
         """Kinds of job that were unexplained. Each is marked only if it is so twice in a row."""
-
-    def is_fresh(self, now: float) -> bool:
-        return abs(now - self.checked_at) <= self.stale_after
 
     def set_host_findings(self, findings: Sequence[Finding]) -> None:
         self.host_findings = [
@@ -102,18 +102,7 @@ class StoredConditions:
     def write(self, path: Path) -> None:
         from htcondor_medic.files import write_atomically
 
-        data = {
-            "format": FORMAT,
-            "checked_at": self.checked_at,
-            "stale_after": self.stale_after,
-            "counts": self.counts,
-            "unchecked": self.unchecked,
-            "marks": [mark.data for mark in self.marks],
-            "host_findings": self.host_findings,
-            "passes_to_skip": self.passes_to_skip,
-            "finding_ids": self.finding_ids,
-            "unconfirmed": self.unconfirmed,
-        }
+        data = {"format": FORMAT, **vars(self), "marks": [mark.data for mark in self.marks]}
         write_atomically(path, json.dumps(data))
 
     @staticmethod

@@ -14,21 +14,19 @@ from pathlib import Path
 from htcondor_medic.errors import MedicError
 from htcondor_medic.files import write_atomically
 from htcondor_medic.model import Report
+from htcondor_medic.store import Checked
 from htcondor_medic.store.report_json import from_dict, to_dict
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class LastPass:
+class LastPass(Checked):
     report: Report
     checked_at: float
     stale_after: float
     python: str | None = field(default_factory=lambda: sys.executable)
     """The Python that made the pass. Release 0.1.0 did not say."""
-
-    def is_fresh(self, now: float) -> bool:
-        return abs(now - self.checked_at) <= self.stale_after
 
     def write(self, path: Path) -> None:
         header = {"format": FORMAT, "checked_at": self.checked_at, "stale_after": self.stale_after}

@@ -52,17 +52,9 @@ def decode(content: bytes, path: Path) -> Memory:
             )
         for entry in data["announced"]:
             finding = entry["finding"]
-            name = finding["id"]
-            if not all(
-                isinstance(one, str)
-                for one in (
-                    name,
-                    finding["fault"],
-                    finding["cause"],
-                    finding["blame"]["kind"],
-                    finding["blame"]["name"],
-                )
-            ):
+            name, blame = finding["id"], finding["blame"]
+            words = name, finding["fault"], finding["cause"], blame["kind"], blame["name"]
+            if not all(isinstance(word, str) for word in words):
                 raise TypeError(name)
             marks = frozenset((reporter, fault, host, schedd) for reporter, fault, host, schedd in entry["marks"])
             memory.announced[name] = Announced(marks, float(entry["seen_at"]), bool(entry["out_of_sight"]))
@@ -73,12 +65,9 @@ def decode(content: bytes, path: Path) -> Memory:
             memory.unchecked[name] = UncheckedSince(
                 what=str(gap["what"]), since=float(gap["since"]), told=bool(gap["told"])
             )
-        if failure := data.get("failure"):
+        if last := data.get("failure"):
             memory.failure = FailedDelivery(
-                at=float(failure["at"]),
-                error=str(failure["error"]),
-                hangs=int(failure["hangs"]),
-                program=failure["program"],
+                at=float(last["at"]), error=str(last["error"]), hangs=int(last["hangs"]), program=last["program"]
             )
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(error) from None
