@@ -22,14 +22,19 @@ class Cost(NamedTuple):
 
 
 def cost(pool, *command, user="condor", **variables):
+    """Of a command that must succeed, in a pool."""
+    return cost_of(pool.command(*command, user=user), env={**pool.environment, **variables}, cwd=pool.work)
+
+
+def cost_of(command, statuses=(0,), **options):
     with tempfile.TemporaryFile("w+") as output, tempfile.NamedTemporaryFile("r") as peak:
         # A child's peak starts at its parent's size, so the small GNU time stands between.
-        line = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *pool.command(*command, user=user)]
+        line = ["/usr/bin/time", "-q", "-f", "%M", "-o", peak.name, *command]
         started = time.monotonic()
-        child = subprocess.Popen(line, env={**pool.environment, **variables}, stdout=output, cwd=pool.work)
+        child = subprocess.Popen(line, stdout=output, **options)
         _, status, usage = os.wait4(child.pid, 0)
-        wall, child.returncode = time.monotonic() - started, status
-        assert status == 0, command
+        wall, child.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
+        assert child.returncode in statuses, command
         output.seek(0)
         return Cost(wall, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024, output.read())
 

@@ -8,13 +8,13 @@ import os
 import random
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 
+from benchmarks.meters import Cost, cost_of
 from benchmarks.rows import Row
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import MESSAGES
@@ -181,9 +181,9 @@ def _growth(work: str, write: Callable[[Path, int], None], amount: int) -> Row:
         with tempfile.TemporaryDirectory(prefix="medic-logs-") as folder:
             write(Path(folder), factor * amount)
             costs = [_cost(*_DIAGNOSE, folder) for _ in range(RUNS)]
-        if unchecked := json.loads(costs[-1][2])["unchecked"]:
+        if unchecked := json.loads(costs[-1].output)["unchecked"]:
             raise MedicError(f"diagnose did not read it all: {unchecked}")
-        times.append(statistics.median(cost[0] for cost in costs))
+        times.append(statistics.median(cost.cpu for cost in costs))
     ratio = times[1] / times[0]
     measured = f"{times[0]:.1f} and {times[1]:.1f} s ({ratio:.1f} times)"
     return Row(
@@ -195,7 +195,7 @@ def _beside_grep(what: str, write: Callable[[Path, int], None], size: int, expec
     phrases = "|".join(re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", message.phrase) for message in MESSAGES.messages)
     with tempfile.TemporaryDirectory(prefix="medic-logs-") as folder:
         write(Path(folder), size)
-        turns = [(_cost("grep", "-rcE", phrases, folder)[0], *_cost(*_DIAGNOSE, folder)) for _ in range(RUNS)]
+        turns = [(_cost("grep", "-rcE", phrases, folder).cpu, *_cost(*_DIAGNOSE, folder)[1:]) for _ in range(RUNS)]
     greps, diagnoses, peaks, outputs = zip(*turns)
     theirs, ours, mib = statistics.median(greps), statistics.median(diagnoses), max(peaks)
     report = json.loads(outputs[-1])
@@ -281,10 +281,5 @@ def _jobs() -> Iterator[dict[str, object]]:
             }
 
 
-def _cost(*command: str) -> tuple[float, float, bytes]:
-    """CPU seconds, peak memory in MiB, and the output."""
-    # A child's peak starts at its parent's size, so the small GNU time stands between.
-    timed = ("/usr/bin/time", "-f", "%U %S %M", *command)
-    done = subprocess.run(timed, capture_output=True, env={**os.environ, "LC_ALL": "C"})
-    user, system, kibibytes = map(float, done.stderr.split()[-3:])
-    return user + system, kibibytes / 1024, done.stdout
+def _cost(*command: str) -> Cost:
+    return cost_of(command, statuses=range(4), env={**os.environ, "LC_ALL": "C"})
