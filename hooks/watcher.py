@@ -1,17 +1,19 @@
 """The watcher: `python -m htcondor_medic.hooks.watcher`, which the central manager's master starts.
 
 Each pass runs in a child that reads the configuration again, so a reconfig needs no restart and no memory builds up.
-Between passes the watcher replaces itself with newer code, once that imports.
+Between passes the watcher replaces itself with newer code, once that imports. With `--alone` it has no master.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +23,7 @@ import htcondor_medic.run.roles.watcher  # once, and not in each pass
 from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account
 from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
@@ -34,6 +37,8 @@ _MODULE = "htcondor_medic.hooks.watcher"
 _MOST_SECONDS = 300
 """A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
 _LAST_PASSES = 3
+_ALONE = "--alone"
+_OF_THE_FAMILY = ("_CONDOR_ANCESTOR_", "CONDOR_INHERIT", "CONDOR_PRIVATE_INHERIT")
 _ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
 
 
@@ -44,10 +49,10 @@ class NextPass(NamedTuple):
     grace: float
     python: str
     overrides: Path
-    log: str
     unsaved: Unsaved
     is_awaited: bool = False
     """The master does not have the watcher as ready, as after any condor_on."""
+    master_answers: bool = False
 
 
 def main() -> None:
@@ -55,23 +60,65 @@ def main() -> None:
     for ending in _ENDINGS:
         signal.signal(ending, lambda *_: sys.exit(0))  # any other status is a crash to the master
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
-    config, master, code = Config.load(try_first=False).of(WATCHER), os.getppid(), _changed_at(htcondor_medic.__file__)
+    config, master = Config.load(try_first=False).of(WATCHER), os.getppid()
     _leave_root(config)
-    plan, passes_alone, alone_since = _plan(config, Unsaved()), 0, 0.0
-    python = plan.python
-    # It outlives a master that was killed for just long enough to report that, however slow its passes then are.
-    while passes_alone <= _LAST_PASSES or time.monotonic() - alone_since < plan.grace + 2 * plan.period:
-        started, seen = time.monotonic(), _reasons_for_a_pass(plan)
-        if isinstance(new_plan := attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved)), NextPass):
-            plan = new_plan
+    plan = _plan(config, Unsaved())
+    if _ALONE not in sys.argv:
+        plan = _run_under(master, config, plan)
+    _run_alone(plan)
+
+
+def _run_under(master: int, config: Config, plan: NextPass) -> NextPass:
+    """Runs passes for as long as that master is the parent, or until newer code can replace this process."""
+    python, code = plan.python, _changed_at(htcondor_medic.__file__)
+    with _restarted_if_killed():
+        while os.getppid() == master:
+            started, overridden_at = time.monotonic(), _changed_at(plan.overrides)
+            plan = _pass_in_child(plan)
             if plan.is_awaited:
                 with contextlib.suppress(MedicError):
                     watcher_ad.report_ready(config)
-        if plan.python and not plan.unsaved and (plan.python != python or _changed_at(htcondor_medic.__file__) != code):
-            _upgrade(plan.python)
-        _wait(started + plan.period, plan, seen)
-        if os.getppid() != master:
-            passes_alone, alone_since = passes_alone + 1, alone_since or time.monotonic()
+            is_outdated = (plan.python, _changed_at(htcondor_medic.__file__)) != (python, code)
+            if is_outdated and plan.python and not plan.unsaved and _imports(plan.python):
+                break
+            _wait(started + plan.period, plan.overrides, overridden_at)
+    if os.getppid() == master:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+        os.execv(plan.python, [plan.python, "-I", "-m", _MODULE])
+    return plan
+
+
+def _run_alone(plan: NextPass) -> None:
+    """Runs just enough passes to report that the master is gone, however slow they are. A new master ends them."""
+    began = time.monotonic()
+    for number in itertools.count(1):
+        started, plan = time.monotonic(), _pass_in_child(plan._replace(master_answers=False))
+        if plan.master_answers or (number >= _LAST_PASSES and started - began >= plan.grace + plan.period):
+            return
+        time.sleep(max(0, started + plan.period - time.monotonic()))
+
+
+@contextlib.contextmanager
+def _restarted_if_killed() -> Iterator[None]:
+    """Keeps a shell that starts the watcher again, alone, if it is killed meanwhile.
+
+    A master that exits on an error, as when LOG is full, first kills its children and all their descendants. It knows
+    those by their parents and by variables in their environment, so the shell has neither. The shell waits on a pipe.
+    """
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_OF_THE_FAMILY)}
+    waits = 'exec 3<&0; (read -r _ <&3 || exec "$@") &'
+    command = ["/bin/sh", "-c", waits, "sh", sys.executable, "-I", "-m", _MODULE, _ALONE]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as shell:
+        shell.wait()
+        try:
+            yield
+        finally:
+            shell.communicate(b"\n")
+
+
+def _pass_in_child(plan: NextPass) -> NextPass:
+    new_plan = attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved))
+    return new_plan if isinstance(new_plan, NextPass) else plan
 
 
 def _one_pass(unsaved: Unsaved) -> NextPass:
@@ -85,7 +132,10 @@ def _one_pass(unsaved: Unsaved) -> NextPass:
     result = run_hook_pass(config, read_settings(config), unsaved=unsaved)
     own = result.probes.value(OWN_DAEMONS) if result else None
     watcher = own.children.get(WATCHER_IN_DAEMON_LIST) if own else None
-    return _plan(config, unsaved)._replace(is_awaited=bool(watcher and watcher.state == "Startup"))
+    return _plan(config, unsaved)._replace(
+        is_awaited=bool(watcher and watcher.state == "Startup"),
+        master_answers=bool(own and own.master is Reachability.ANSWERED),
+    )
 
 
 def _retire(config: Config) -> None:
@@ -98,34 +148,22 @@ def _retire(config: Config) -> None:
 
 def _plan(config: Config, unsaved: Unsaved) -> NextPass:
     settings, path = read_settings(config), HookDirectory(config).path / override_file.NAME
-    return NextPass(
-        settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, config.get("LOG"), unsaved
-    )
+    return NextPass(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
 
 
-def _wait(until: float, plan: NextPass, seen: object) -> None:
-    """Waits for the next pass. A reconfig ends the wait too."""
+def _wait(until: float, path: Path, changed_at: int | None) -> None:
+    """Waits for the next pass. A reconfig ends the wait, and so does a new silence or pause."""
     while not signal.sigtimedwait([signal.SIGHUP], min(1.0, max(0.1, until - time.monotonic()))):
-        if time.monotonic() >= until or _reasons_for_a_pass(plan) != seen:
+        if time.monotonic() >= until or _changed_at(path) != changed_at:
             return
 
 
-def _reasons_for_a_pass(plan: NextPass) -> object:
-    """Changes with a new silence or pause, and when LOG fills: the master will then soon exit, and end the watcher."""
-    is_full = False
-    with contextlib.suppress(OSError):
-        is_full = os.statvfs(plan.log).f_bavail == 0
-    return _changed_at(plan.overrides), is_full
-
-
-def _upgrade(python: str) -> None:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
+def _imports(python: str) -> bool:
+    try:
         subprocess.run([python, "-I", "-c", f"import {_MODULE}"], check=True, capture_output=True, timeout=60)
-        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
-        try:
-            os.execv(python, [python, "-I", "-m", _MODULE])
-        finally:
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
 
 
 def _leave_root(config: Config) -> None:

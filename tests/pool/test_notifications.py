@@ -4,7 +4,7 @@ import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import install, report, set_knobs
+from tests.pool.harness import install, report, set_knobs, stopped
 from tests.pool.network import Network
 from tests.pool.outages import await_notification, subjects, watcher_ad
 
@@ -49,9 +49,16 @@ class TestAFullDisk:
         assert len(subjects(cm, began)) == len(set(subjects(cm, began)))
 
     @pytest.mark.ends_pool
-    def test_a_log_that_is_about_to_stop_the_daemons_is_announced_with_no_room_for_state(self, network, began):
+    def test_a_master_that_exits_between_two_passes_and_kills_the_watcher_is_announced(self, network, began):
         cm = network["cm"]
-        with outages.filled(cm, "state", leave=0), outages.filled(cm, "log", leave=0.0024):
+        set_knobs(cm, "MEDIC_PERIOD = 3600")
+        wait_for(lambda: watcher_ad(cm).get("MedicStaleAfter", 0) > 3600, "a pass at the long period")
+        killed = {cm.pid("master"), outages.watcher_pid(cm)}
+        with outages.filled(cm, "state", leave=0), outages.filled(cm, "log", leave=0):
+            with stopped(outages.watcher_pid(cm)):  # or the reconfig would start a pass
+                wait_for(
+                    lambda: cm.run("condor_reconfig", check=False) and killed.isdisjoint(cm.processes()), "their end"
+                )
             await_notification(cm, "Critical: DiskFull (Log)", began)
 
 
