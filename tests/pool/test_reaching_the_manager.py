@@ -73,6 +73,7 @@ class TestAScheddThatSeldomUpdates:
         assert await_notification(cm, "Cleared: ClaimFailure", began) == [
             f"Cleared: ClaimFailure (Reset), host {walled.name}"
         ]
+        passes(ap, 2)  # or the next test's failures would continue these, after a long pause
 
     def test_a_finding_that_the_admin_ends_is_announced_as_not_retested(self, network, began):
         cm, ap, walled = network["cm"], network["ap"], network["walled"]

@@ -17,11 +17,11 @@ from htcondor_medic.observe.probe import ProbeRunner
 from tests.unit.recorded import Host
 
 
-def probe(host, points, memory):
+def probe(host, points, memory, failed_at=1):
     """One pass over hosts whose claims the log shows failing. Gives what is known of each host's port."""
     history, context = LogHistory(live=True), host.run().context
     for name in points:
-        line = Line("text", ":schedd", "SchedLog", 1, 1, True, None, "schedd")
+        line = Line("text", ":schedd", "SchedLog", 1, failed_at, True, None, "schedd")
         history.failures.record(line, "ClaimFailure", "Reset", name, daemon="startd")
     context.memory.by_probe["failed_claims"] = memory
     probes = ProbeRunner(context, {SHADOW_LOG: history, FAILING_JOBS: {}, EXECUTE_POINTS: points})
@@ -37,6 +37,14 @@ def test_a_port_that_failed_while_its_startd_restarted_stops_counting_as_failing
         startd.listen()
         assert probe(host, points, memory) == {"ep": Reachability.SILENT}
     assert probe(host, points, memory) == {"ep": Reachability.SILENT}
+
+
+def test_a_port_that_worked_is_probed_again_when_a_later_connection_has_failed(tmp_path):
+    host, memory = Host(tmp_path), {}
+    with socket.create_server(("127.0.0.1", 0)) as startd:
+        points = {"ep": ExecutePoint(f"<127.0.0.1:{startd.getsockname()[1]}>")}
+        assert probe(host, points, memory) == {"ep": Reachability.SILENT}
+    assert probe(host, points, memory, failed_at=memory["probed"]["ep"] + 1) == {"ep": Reachability.GONE}
 
 
 def test_failing_hosts_that_are_too_many_for_one_pass_take_turns(tmp_path):

@@ -11,7 +11,7 @@ from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.facts.bad_host import AT_ONCE
-from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
+from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, NETWORK, FailedClaims
 from htcondor_medic.logs import routine
 from htcondor_medic.logs.failures import subject_of_series
 from htcondor_medic.logs.history import PEER, LogHistory, parse_address
@@ -135,7 +135,6 @@ FAULT = Fault(
     },
 )
 
-_NETWORK = ("NoRoute", "Reset", "Dropped")
 _REFUSALS = ("Refused", "ActivationRefused")
 _ACTIVATIONS = ("ActivationRefused", "ActivationFailed")
 _LOOK_LIKE_LOST_PACKETS = ("Refused", "StartdHung", "Unknown")
@@ -194,7 +193,7 @@ def _not_seen_to_work(seen: Observations, failures: HostFailures) -> Symptom | N
     known = seen[FAILED_CLAIMS].get(host, FailedClaims())
     if (FAULT.name, failures.subject) not in seen.awaiting_success or not failures.bursts:
         return None
-    if failures.cause in _NETWORK and known.port is Reachability.SILENT:
+    if failures.cause in NETWORK and known.port is Reachability.SILENT:
         return None
     if host not in seen[EXECUTE_POINTS]:
         seen.not_retested(FAULT.name, host, "the host has left the pool")
@@ -247,7 +246,7 @@ def _cause_of_silence(claim: PendingClaim, point: ExecutePoint) -> str:
 
 
 def _with_real_address(cause: str, facts: dict[str, str], point: ExecutePoint) -> tuple[str, dict[str, str]]:
-    if cause in _NETWORK and point.resolves_to and facts.get("ip") not in point.resolves_to:
+    if cause in NETWORK and point.resolves_to and facts.get("ip") not in point.resolves_to:
         return "WrongAddress", {**facts, "real_address": point.resolves_to[0]}
     return cause, facts
 

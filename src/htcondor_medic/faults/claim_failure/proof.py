@@ -26,6 +26,8 @@ from htcondor_medic.observe.failing_jobs import FAILING_JOBS
 from htcondor_medic.observe.probe import Judgement, Observations, Probe
 from htcondor_medic.observe.schedd import SCHEDD
 
+NETWORK = ("NoRoute", "Reset", "Dropped")
+"""The causes for which no connection was made."""
 _REQUESTS = "DCSocket_SecManStartCommandWaitForSocketCallbackREQUEST_CLAIM"
 """It rises with each request. Only a query for the statistics "DC:2" gets it."""
 _MAX_BEHIND = 10_000
@@ -97,14 +99,20 @@ class _Readings(NamedTuple):
 
 def _questions(seen: Observations, memory: _Memory) -> _Questions:
     jobs, points = seen[FAILING_JOBS], seen[EXECUTE_POINTS]
-    failing: dict[str, set[str]] = {}
+    failing, not_connected = dict[str, set[str]](), dict[str, float]()
     for series in seen[SHADOW_LOG].failures.series.values():
         if series.host and series.daemon == "startd":
             failing.setdefault(series.host, set()).update(series.open_jobs)
+            if series.cause in NETWORK:
+                not_connected[series.host] = max(series.last or 0, not_connected.get(series.host, 0))
     known = memory.get("hosts", {})
     hosts = memory["hosts"] = {host: known.get(host, _Host(waiting=[], refused=[], port=None)) for host in failing}
     listed = [host for host in failing if host in points]
-    # A port that works is probed once. Those that fail are probed again in turn, since a startd may be restarting.
+    # A port that works is probed again only after a connection to it has failed. Those that fail are probed again in
+    # turn, since a startd may be restarting.
+    for host, failed_at in not_connected.items():
+        if hosts[host]["port"] == Reachability.SILENT.value and failed_at > memory.get("probed", {}).get(host, 0):
+            hosts[host]["port"] = None
     due = [host for host in listed if hosts[host]["port"] != Reachability.SILENT.value]
     due = [host for host in due if "CCBID" not in points[host].address]
     due.sort(key=lambda host: memory.get("probed", {}).get(host, 0))
