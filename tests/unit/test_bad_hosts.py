@@ -3,6 +3,9 @@
 import pytest
 
 from htcondor_medic.facts.bad_host import Comparison, Standing, chance, compare, standing
+from htcondor_medic.logs.attempts import Attempts, Failure
+from htcondor_medic.logs.line import Line
+from htcondor_medic.logs.suspects import suspects
 from tests.unit.logs import diagnose, verdicts, write
 from tests.unit.logs.cases import at
 
@@ -134,3 +137,15 @@ def test_a_cluster_that_runs_nowhere_else_counts_as_one_job(here, elsewhere, exp
 )
 def test_the_chance_follows_the_rule_of_succession(comparisons, expected):
     assert chance(Comparison(*counts) for counts in comparisons) == pytest.approx(expected)
+
+
+def test_jobs_that_seemed_to_run_well_and_then_failed_leave_no_good_run_behind():
+    attempts = Attempts()
+    lines = [Line("text", ":shadow", "ShadowLog", 1, 110 + proc, True, f"1.{proc}", "shadow") for proc in range(3)]
+    for line in lines:
+        attempts.begin((line.log, line.job), "1", 100, "ep1")
+    attempts.decide(105, at_least=2)
+    for line in lines:
+        attempts.failed(line, attempts.end(line), Failure.STARTER_DIES)
+    (suspect,) = suspects(attempts)
+    assert len(suspect.failed) == 3 and not suspect.others_run_well

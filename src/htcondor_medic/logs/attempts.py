@@ -153,7 +153,7 @@ class Attempts:
             cluster.starts += not attempt.seemed_good
             cluster.failures += 1
             cluster.longest_failure = max(cluster.longest_failure, lasted)
-        if attempt.seemed_good and host.good_start == attempt.time:
+        if attempt.seemed_good and host.good_start in (attempt.time, None):
             host.good_start, host.good_until = None, 0
         host.longest_failure = max(0.9 * host.longest_failure, lasted)
         if host.good_start is None or attempt.time > host.good_start:
