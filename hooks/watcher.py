@@ -21,7 +21,7 @@ from typing import NamedTuple
 import htcondor_medic
 import htcondor_medic.run.roles.watcher  # once, and not in each pass
 from htcondor_medic.condor.config import Config, bindings
-from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account
+from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account, has_watcher
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
@@ -61,6 +61,8 @@ def main() -> None:
         signal.signal(ending, lambda *_: sys.exit(0))  # any other status is a crash to the master
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
     config, master = Config.load(try_first=False).of(WATCHER), os.getppid()
+    if _ALONE in sys.argv and not has_watcher(config):  # systemd starts it on any host whose master fails
+        return
     _leave_root(config)
     plan = _plan(config, Unsaved())
     if _ALONE not in sys.argv:
@@ -89,11 +91,15 @@ def _run_under(master: int, config: Config, plan: NextPass) -> NextPass:
 
 
 def _run_alone(plan: NextPass) -> None:
-    """Runs just enough passes to report that the master is gone, however slow they are. A new master ends them."""
+    """Runs just enough passes to report that the master is gone, however slow they are. A new master ends them.
+
+    It goes on while it cannot store what it has announced, which the next watcher would announce again.
+    """
     began = time.monotonic()
     for number in itertools.count(1):
         started, plan = time.monotonic(), _pass_in_child(plan._replace(master_answers=False))
-        if plan.master_answers or (number >= _LAST_PASSES and started - began >= plan.grace + plan.period):
+        has_reported = number >= _LAST_PASSES and started - began >= plan.grace + plan.period
+        if plan.master_answers or (has_reported and not (plan.unsaved and plan.python)):
             return
         time.sleep(max(0, started + plan.period - time.monotonic()))
 

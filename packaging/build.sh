@@ -32,6 +32,7 @@ stage() {
     install -m 755 packaging/after-install.sh "$shared/after-install"
     install -m 755 packaging/update-policies.sh "$shared/update-policies"
     install -m 755 packaging/before-removal.sh "$shared/before-removal"
+    install -D -m 644 -t "$root/usr/lib/systemd/system/condor.service.d" etc/systemd/*
     install -m 644 etc/optional/* etc/profile.d/* etc/prometheus/* "$shared/examples"
     install -m 644 README.md CHANGELOG.md "$docs"
     install -D -m 644 -t "$docs/docs" docs/*.md

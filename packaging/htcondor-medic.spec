@@ -34,6 +34,7 @@ rm -f /etc/condor/config.d/zz-medic-retiring.conf # left by a removal that did n
 # The hooks' account cannot write byte code, and would compile on every pass.
 /usr/bin/python3 -I -m compileall -qf %{package_folder} || :
 /usr/share/htcondor-medic/update-policies /usr/share/htcondor-medic/examples /etc/condor/config.d
+systemctl daemon-reload >/dev/null 2>&1 || : # for the drop-in of condor.service
 if [ "$1" = 1 ]; then
     /usr/share/htcondor-medic/after-install
 fi
@@ -47,6 +48,7 @@ fi
 %postun
 if [ "$1" = 0 ]; then
     rm -f /etc/condor/config.d/zz-medic-retiring.conf
+    systemctl daemon-reload >/dev/null 2>&1 || :
     timeout 30 condor_reconfig >/dev/null 2>&1 || :
 fi
 
@@ -55,6 +57,7 @@ fi
 /usr/bin/*
 %{package_folder}
 %{package_folder}-%{version}.dist-info
+/usr/lib/systemd/system/condor.service.d
 /usr/share/htcondor-medic
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*

@@ -82,7 +82,8 @@ _BY_TROUBLE = {
 def _on_this_host(seen: Observations) -> Iterator[Symptom]:
     own, lock = seen[OWN_DAEMONS], seen[INSTANCE_LOCK]
     lock_explains = lock.unopenable or (lock.holder and (lock.holder.stopped or lock.holder.name != "condor_master"))
-    if own.master is not Reachability.ANSWERED and not (lock_explains and seen.role is Role.MASTER):
+    is_told_otherwise = lock_explains if seen.role is Role.MASTER else own.service_failure
+    if own.master is not Reachability.ANSWERED and not is_told_otherwise:
         yield _symptom("MasterNotRunning" if own.master is Reachability.GONE else "Hung", seen.host, MASTER)
     for listed, child in own.children.items():
         name = "watcher" if listed == WATCHER_IN_DAEMON_LIST else listed.lower()
@@ -98,6 +99,13 @@ def _on_this_host(seen: Observations) -> Iterator[Symptom]:
             cause = "Hung" if child.state == "Hung" or listed in own.silent else None
         if cause:
             yield _symptom(cause, seen.host, name, pid=child.pid)
+
+
+@FAULT.rule(Role.WATCHER, needs=[OWN_DAEMONS], tracked=False)
+def _service_has_failed(seen: Observations) -> Iterator[Symptom]:
+    """A master that has failed is no restart, so it gets no grace. systemd would start the next before that ended."""
+    if failure := seen[OWN_DAEMONS].service_failure:
+        yield _symptom("MasterNotRunning", seen.host, MASTER, also=f'systemd gives its result as "{failure}".')
 
 
 @FAULT.rule(Role.WATCHER, needs=[LATE_HOSTS])
@@ -138,7 +146,10 @@ def _cause(host: LateHost, kind: str, entry: KnownDaemon | None) -> str | None:
     return "NotRunning" if state is Seen.NOT_RUNNING else None
 
 
-def _symptom(cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None) -> Symptom:
+def _symptom(
+    cause: str, host: str | None, name: str, pid: int = 0, since: int | None = None, also: str = ""
+) -> Symptom:
     severity = Status.CRITICAL if name in (*_ESSENTIAL, STARTD) else Status.WARNING
-    finding = FAULT.finding(cause, host, {"name": name, "pid": pid}, daemon=name, severity=severity, since=since)
+    facts = {"name": name, "pid": pid}
+    finding = FAULT.finding(cause, host, facts, also=[also], daemon=name, severity=severity, since=since)
     return Symptom(finding, f"{name} {host}", certain=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -34,6 +35,8 @@ class OwnDaemons(NamedTuple):
     """Those that a signal has stopped."""
     silent: frozenset[str] = frozenset()
     """Those that were asked, and did not answer."""
+    service_failure: str = ""
+    """systemd's word for how the master has ended, if it has started this watcher for that reason."""
 
 
 def _observe(context: PassContext, seen: Observations) -> OwnDaemons:
@@ -59,7 +62,7 @@ def _ask_master(context: PassContext, lock: Lock) -> OwnDaemons:
     if lock.holder and lock.holder.stopped:
         return OwnDaemons(Reachability.SILENT, {})
     if not _may_run(config, lock):
-        return OwnDaemons(Reachability.GONE, {})
+        return OwnDaemons(Reachability.GONE, {}, service_failure=os.environ.get("SERVICE_RESULT", ""))
     answer = attempt(context.daemons.budget.up_to(_MASTER_TIMEOUT), partial(master.children, config))
     if not isinstance(answer, MedicError):
         standby = {name.upper() for name in config.words("MASTER_HA_LIST")}
