@@ -12,6 +12,7 @@ import click
 from htcondor_medic.cli import cq
 from htcondor_medic.cli.main import COMMANDS, condor_medic
 from htcondor_medic.faults.catalog import FAULTS
+from htcondor_medic.model import Who
 from htcondor_medic.settings import KNOBS
 
 ROOT = Path(__file__).parents[1]
@@ -41,12 +42,12 @@ def fault_sections():
         yield from (f"## {fault.name}", "", fault.means, "")
         yield from (fault.details, "") if fault.details else ()
         yield from (f"Quiet for: {fault.quiet_for}.", "")
-        for role, remedy in fault.remedies.items():
-            yield from (f"With [healing](healing.md) on, the {role.value}'s hook {remedy.does}.", "")
-        yield from ("| Cause | Reason | Advice |", "|---|---|---|")
+        if remedies := [f"the {role.value}'s hook {remedy.does}" for role, remedy in fault.remedies.items()]:
+            yield from (f"With [healing](healing.md) on, {'; '.join(remedies)}.", "")
+        yield from ("| Cause | Reason |", "|---|---|")
         for name, cause in fault.causes.items():
-            reason, advice = map(_markdown, cause.outline())
-            yield f"| `{name}` | {reason} | {advice} |"
+            who = "" if cause.who is Who.ADMIN else f" ({cause.who.value})"
+            yield f"| `{name}`{who} | {_markdown(cause.outline()[0])} |"
         yield ""
 
 
