@@ -94,7 +94,8 @@ def _judge_queue(
     stored.set_host_findings([*of_hosts, *result.facts.findings])
     queued = sum(group.span.size for group in jobs.groups if not is_factory(group.ad))
     passes = math.ceil(max(queued / JOBS_PER_PASS, result.slots_read / SLOTS_PER_PASS))
-    stored.passes_to_skip = min(passes, MOST_PASSES) - 1
+    is_worth_a_retry = result.unchecked and not last.unchecked
+    stored.passes_to_skip = 0 if is_worth_a_retry else min(passes, MOST_PASSES) - 1
     return stored
 
 

@@ -153,7 +153,7 @@ class SlotTable:
         """The words in all the slots' expressions for an attribute. None if no slot has it."""
         if name not in self._words:
             values = [value for row in self.rows if (value := row.get(name)) is not None]
-            texts = {text for value in values if not isinstance(value, (int, float)) for text in _expressions(value)}
+            texts = {text for value in values if not isinstance(value, (int, float)) for text in expressions_in(value)}
             self._words[name] = frozenset[str]().union(*map(words_of, texts)) if values else None
         return self._words[name]
 
@@ -188,7 +188,9 @@ def to_classad(value: Any) -> Any:
     return parse("undefined") if value is None else value
 
 
-def _expressions(value: object) -> list[str]:
+def expressions_in(value: object) -> list[str]:
     if isinstance(value, (list, dict)):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _expressions(item)]
+        return [
+            text for item in (value.values() if isinstance(value, dict) else value) for text in expressions_in(item)
+        ]
     return [text] if (text := text_in(value)) else []

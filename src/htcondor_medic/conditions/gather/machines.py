@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from htcondor_medic.attributes import Ad, job_id, string
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.job import Job, words_of
 from htcondor_medic.conditions.analysis.results import Fit, Refusal, Unmet
-from htcondor_medic.conditions.analysis.slot_table import Row, SlotTable, as_row, text_in
+from htcondor_medic.conditions.analysis.slot_table import Row, as_row, expressions_in, text_in
 from htcondor_medic.conditions.analysis.slots import STATE, SlotFaults, Slots, resources_of
 from htcondor_medic.conditions.facts import Ahead
 from htcondor_medic.conditions.gather.ahead import few_clusters, jobs_ahead
@@ -27,12 +28,12 @@ from htcondor_medic.settings import NODE_REASON
 
 SAMPLE = 50
 """So many slots are read whole, to learn which attributes matter."""
-MAX_SLOTS = 5000
-MAX_MACHINES = 10_000
+MAX_SLOTS = 10_000
 MAX_OF_A_SORT = 1000
 
 _NOT_DYNAMIC = "DynamicSlot isnt true"
 _SORT = 'strcat(SlotTypeID, " ", Cpus, " ", Memory)'
+_OF_THE_JOB = re.compile(r"(?i)\bTARGET\.\w+")
 _MAX_ROUNDS = 3
 _UNREADABLE = (Exception,)
 """The bindings raise many kinds of error over a strange ad. That job is then not checked, and the others still are."""
@@ -131,19 +132,20 @@ def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
 def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
     """Reads the slots of a pool that is larger than the sample.
 
-    Only the attributes that matter. A slot outside the sample may show that more of them do.
+    Only the attributes that matter. A slot outside the sample may show that more of them do, and then those are added.
     """
     names = {name.lower() for name in (*STATE, *wanted, "Requirements", "Start", "SlotID", "SlotTypeID", "Memory")}
     names |= {"offlinegpus", "assignedgpus"}
     names |= _needed_by(sample, names)
+    ads, queries, is_complete = _read_every_sort(source, sorted(names))
     for _ in range(_MAX_ROUNDS):
-        ads, is_complete = _read_every_sort(source, sorted(names))
         if not (more := _needed_by(ads, names) - names):
             break
         names |= more
-        ads.clear()
+        added = {row.get("name"): row for query in queries for row in _read(source, ["name", *more], *query)}
+        ads = [{**ad, **added[ad.get("name")]} for ad in ads if ad.get("name") in added]
     else:
-        ads, is_complete = _read_every_sort(source, sorted(names))[0], False
+        is_complete = False
     # The properties of each GPU are in an attribute that is named after it, so no projection can ask for them.
     for resource in (name.removeprefix("available") for name in names if name.startswith("available")):
         whole = _read(source, (), f"{_NOT_DYNAMIC} && TotalSlot{resource} > 0", MAX_OF_A_SORT)
@@ -152,29 +154,40 @@ def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) ->
 
 
 def _needed_by(ads: Sequence[Row], names: set[str]) -> set[str]:
-    """The slots' resources, and all that their policies refer to."""
-    sizes = {f"{prefix}{name}" for name in resources_of(ads) for prefix in ("", "TotalSlot", "Child", "Consumption")}
-    expressions = [name for name in names if not name.startswith(("available", "child"))]
-    ads = [{**ad, "withinresourcelimits": None} for ad in ads]  # of which only clauses about the job are used
-    return {name.lower() for name in sizes} | SlotTable(ads).with_references(expressions)
+    """The slots' resources, and all of their own attributes that their policies may refer to."""
+    resources = {*resources_of(ads), "GPUs"}  # a sample seldom has a machine with GPUs
+    sizes = {f"{prefix}{name}" for name in resources for prefix in ("", "TotalSlot", "Child", "Consumption")}
+    # Of WithinResourceLimits, only the clauses about the job are used.
+    known = {name for name in names if not name.startswith(("available", "child", "withinresourcelimits"))}
+    texts = {text for ad in ads for name in known & ad.keys() for text in expressions_in(ad[name])}
+    words = {word for text in texts for word in words_of(_OF_THE_JOB.sub("true", text))} - names
+    return {name.lower() for name in sizes} | words | (_needed_by(ads, names | words) if words else set())
 
 
-def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Row], bool]:
-    """Where there are too many static slots: each machine's first, some free ones, and some of every other size."""
-    ads = _read(source, attributes, _NOT_DYNAMIC, MAX_SLOTS)
-    if len(ads) < MAX_SLOTS:
-        return ads, True
+def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Row], list[tuple[str, int]], bool]:
+    """Reads the slots. Gives them, the constraint and limit of each query, and whether every sort of slot was read.
+
+    Where there are too many static slots, it reads each machine's first, some free ones, and some of every other size.
+    """
+    queries = []
+
+    def read(constraint: str, limit: int) -> list[Row]:
+        queries.append((constraint, limit))
+        return _read(source, attributes, constraint, limit)
+
+    if len(ads := read(_NOT_DYNAMIC, MAX_SLOTS)) < MAX_SLOTS:
+        return ads, queries, True
     ads.clear()
-    firsts = _read(source, attributes, f"{_NOT_DYNAMIC} && (PartitionableSlot is true || SlotID == 1)", MAX_MACHINES)
+    queries.clear()
+    firsts = read(f"{_NOT_DYNAMIC} && (PartitionableSlot is true || SlotID == 1)", MAX_SLOTS)
     static = f"{_NOT_DYNAMIC} && PartitionableSlot isnt true"
-    ads = _by_name([*firsts, *_read(source, attributes, f'State != "Claimed" && {static}', MAX_OF_A_SORT)])
+    ads = _by_name([*firsts, *read(f'State != "Claimed" && {static}', MAX_OF_A_SORT)])
     for _ in range(_MAX_ROUNDS):
         sorts = sorted({f"{ad.get('slottypeid')} {ad.get('cpus')} {ad.get('memory')}" for ad in ads})
-        others = _read(source, attributes, f"{static} && !member({_SORT}, {quote(sorts)})", MAX_OF_A_SORT)
-        ads += others
+        ads += (others := read(f"{static} && !member({_SORT}, {quote(sorts)})", MAX_OF_A_SORT))
         if len(others) < MAX_OF_A_SORT:
-            return ads, len(firsts) < MAX_MACHINES
-    return ads, False
+            return ads, queries, len(firsts) < MAX_SLOTS
+    return ads, queries, False
 
 
 def _by_name(ads: Iterable[Row]) -> list[Row]:
