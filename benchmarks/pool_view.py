@@ -19,6 +19,7 @@ from htcondor_medic.lab import release
 from htcondor_medic.lab.pool import Pool, wait_for
 from htcondor_medic.model import Status
 from tests.pool.harness import install
+from tests.pool.outages import watcher_pid
 
 HOSTS, SLOTS_PER_HOST, HOSTS_PER_BATCH = 3125, 32, 125
 SLOTS = HOSTS * SLOTS_PER_HOST
@@ -45,7 +46,7 @@ def _watcher(pool: Pool) -> list[Row]:
     """The real watcher, which makes a pass whenever it gets SIGHUP."""
     verdict = pool.folder / "log/medic/watcher/verdict.json"
     wait_for(verdict.exists, "the watcher's first pass", 300)
-    watcher = min(pid for pid, line in pool.processes().items() if "htcondor_medic.hooks.watcher" in line)
+    watcher = watcher_pid(pool)
     peaks = []
 
     def one_pass() -> None:

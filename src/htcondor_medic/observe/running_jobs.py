@@ -33,6 +33,7 @@ _SLOT = (
     "JobId",
     "RemoteScheddName",
 )
+_MOST_PASSES = 3
 _LONGEST_ACTIVATION = 120
 """A shadow retries for about so long when the startd tells it to wait."""
 
@@ -54,6 +55,8 @@ class JobsWithoutSlots(NamedTuple):
 
 class _Memory(TypedDict, total=False):
     suspects: list[str]
+    passes_to_skip: int
+    """Before the collector is next asked."""
 
 
 def subject_of(job: Ad) -> str:
@@ -80,8 +83,10 @@ def slots_of_claims(context: PassContext, startds: Sequence[str]) -> dict[str, d
 def _observe(context: PassContext, seen: Observations) -> JobsWithoutSlots:
     memory: _Memory = context.memory.of("running_jobs")
     schedd, earlier, config = seen[SCHEDD], set(memory.get("suspects", ())), context.config
+    cleanup = config.number("SHADOW_MAX_JOB_CLEANUP_RETRIES", 5) * config.number("SHADOW_JOB_CLEANUP_RETRY_DELAY", 30)
+    retries = max(cleanup, _LONGEST_ACTIVATION)
     by_startd: dict[str, list[Ad]] = {}
-    for job in _suspects(context, schedd, earlier):
+    for job in _suspects(context, schedd, earlier, _is_due(context, memory, retries)):
         if (startd := Address.parse(string(job, "StartdIpAddr"))) and not startd.brokered:
             by_startd.setdefault(job["StartdIpAddr"], []).append(job)
     startds = sorted(by_startd, key=lambda at: earlier.isdisjoint(map(job_id, by_startd[at])))
@@ -106,11 +111,21 @@ def _observe(context: PassContext, seen: Observations) -> JobsWithoutSlots:
     memory["suspects"] = [job_id(job) for job in (*(one.ad for one in found), *unsure)]
     if found and not schedd.processes.schedd:
         raise MedicError("some have no slot, and this account cannot see what their shadows are doing")
-    cleanup = config.number("SHADOW_MAX_JOB_CLEANUP_RETRIES", 5) * config.number("SHADOW_JOB_CLEANUP_RETRY_DELAY", 30)
-    return JobsWithoutSlots(found, max(cleanup, _LONGEST_ACTIVATION))
+    return JobsWithoutSlots(found, retries)
 
 
-def _suspects(context: PassContext, schedd: Schedd, earlier: set[str]) -> list[Ad]:
+def _is_due(context: PassContext, memory: _Memory, retries: float) -> bool:
+    """Whether this pass asks the collector, which reads every slot's ad to answer.
+
+    A slot tells since when it is idle, so it is enough to ask once in the time that a finding takes anyway.
+    """
+    is_due = context.by_hand or memory.get("passes_to_skip", 0) <= 0
+    passes = min(_MOST_PASSES, int((retries + context.settings.shortest_grace) / context.settings.period))
+    memory["passes_to_skip"] = passes - 1 if is_due else memory["passes_to_skip"] - 1
+    return is_due
+
+
+def _suspects(context: PassContext, schedd: Schedd, earlier: set[str], ask_collector: bool) -> list[Ad]:
     """Jobs on slots that the collector shows as idle, jobs whose shadow is stopped, and the last pass's suspects."""
     processes, settings = schedd.processes, context.settings
     if processes.schedd and not processes.shadows:
@@ -124,7 +139,8 @@ def _suspects(context: PassContext, schedd: Schedd, earlier: set[str]) -> list[A
             f'Activity == "Idle" && State == "Claimed" && RemoteScheddName == {quote(schedd.name)}'
             f" && time() - LastHeardFrom + MyCurrentTime - EnteredCurrentActivity >= {least}"
         )
-        idle = [ad["Name"] for ad in context.daemons.collector("Startd", ("Name",), constraint)][:200]
+        slots = context.daemons.collector("Startd", ("Name",), constraint) if ask_collector else []
+        idle = [slot["Name"] for slot in slots[:200]]
     if not jobs and not idle:
         return []
     running = (
