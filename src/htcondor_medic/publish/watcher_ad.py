@@ -1,4 +1,4 @@
-"""Sends the watcher's ad to this host's collector. `pool/watchers.py` has its form."""
+"""Sends the watcher's ad to this host's collector. `reports/watchers.py` has its form."""
 
 from __future__ import annotations
 
