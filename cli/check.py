@@ -11,9 +11,10 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Report, Unchecked
 from htcondor_medic.publish import prometheus
+from htcondor_medic.publish.report import to_json, to_text
 from htcondor_medic.run import host_check
 
-from .output import json_option, show
+from .output import json_option, text_width
 
 
 @click.command()
@@ -38,7 +39,7 @@ def check(as_json: bool, cached: bool, metrics: Path | None) -> int:
         report, checked_at = host_check.cached(config, checked_at) if cached else (host_check.fresh(config), checked_at)
     except MedicError as error:
         report = Report((), (Unchecked("this host", str(error)),))
-    status = show(report, as_json)
+    click.echo(to_json(report) if as_json else to_text(report, time.time(), text_width()))
     if metrics:
         prometheus.write(metrics, report, checked_at, "host")
-    return status
+    return report.status.exit_code

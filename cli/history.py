@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -20,7 +19,7 @@ from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.history import FILE_NAME
 from htcondor_medic.store.report_json import SCHEMA
 
-from .output import json_option, seconds_in
+from .output import json_option, seconds_in, text_width
 
 _MAX_HOSTS = _MAX_INCIDENTS = 10
 
@@ -46,7 +45,7 @@ def history(since: str, as_json: bool) -> int:
         _print_json(path, start)
     else:
         summary = history_queries.summary(path, start, places=_MAX_HOSTS, worst=_MAX_INCIDENTS)
-        click.echo(to_text(summary, now, min(120, shutil.get_terminal_size((100, 24)).columns)))
+        click.echo(to_text(summary, now, text_width()))
     return 0
 
 

@@ -1,23 +1,13 @@
-"""What several commands share: how a report is printed, and how a duration is read."""
+"""What several commands share: the option for JSON, the width of text, and how a duration is read."""
 
 from __future__ import annotations
 
 import re
 import shutil
-import time
 
 import click
 
-from htcondor_medic.model import Report
-from htcondor_medic.publish.report import to_json, to_text
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def show(report: Report, as_json: bool) -> int:
-    """Prints the report, and gives the exit status."""
-    click.echo(to_json(report) if as_json else to_text(report, time.time(), text_width()))
-    return report.status.exit_code
 
 
 def text_width() -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import time
 import zlib
 from collections.abc import Callable
@@ -30,6 +29,8 @@ from htcondor_medic.run.pool_view import survey
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.text import safe
+
+from .output import json_option, text_width
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 _SECONDS = click.IntRange(1, 3600)
@@ -57,7 +58,7 @@ def _command(_context: click.Context, _option: click.Parameter, text: str | None
     help="The slots and schedds that should have hooks. By default, all but pilots.",
 )
 @click.option("--group-by", metavar="ATTRIBUTE", callback=_attribute, help="Sum up by a site, rack or other attribute.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option("--html", "page", type=_FILE, help="Also write a self-contained page.")
 @click.option("--refresh", type=_SECONDS, metavar="SECONDS", help="Make that page load itself again this often.")
 @click.option("--prometheus", "metrics", type=_FILE, help="Also write metrics for the textfile collector.")
@@ -110,8 +111,7 @@ def pool(
     if command:
         problems += _notify(view, command, memory, collector, timeout)
 
-    width = min(120, shutil.get_terminal_size((100, 24)).columns)
-    click.echo(json.dumps(shown.to_dict(view), indent=2) if as_json else shown.to_text(view, width))
+    click.echo(json.dumps(shown.to_dict(view), indent=2) if as_json else shown.to_text(view, text_width()))
     for problem in problems:
         click.echo(f"condor_medic: {safe(problem, 2000)}", err=True)
     return (Status.UNKNOWN if problems else view.report.status).exit_code

@@ -108,18 +108,7 @@ def _subject(override: Override) -> str:
 def _list(silences: list[Override], as_json: bool) -> None:
     silences.sort(key=lambda one: one.key[1:])
     if as_json:
-        entries = [
-            {
-                "host": s.host,
-                "fault": s.fault or None,
-                "by": s.by,
-                "reason": s.reason,
-                "since": int(s.at),
-                "until": s.until,
-            }
-            for s in silences
-        ]
-        click.echo(json.dumps({"schema": 1, "silences": entries}, indent=2))
+        click.echo(json.dumps({"schema": 1, "silences": [one.to_json() for one in silences]}, indent=2))
         return
     for one in silences:
         left = duration((one.until or 0) - time.time())

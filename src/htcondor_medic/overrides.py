@@ -54,6 +54,11 @@ class Override(NamedTuple):
     def covers(self, host: str, fault: str) -> bool:
         return self.fault in ("", fault) and self.names(host)
 
+    def to_json(self) -> dict[str, object]:
+        """As the commands print a silence or a pause."""
+        subject = {"host": self.host, "fault": self.fault or None} if self.kind is Kind.SILENCE else {}
+        return {**subject, "by": self.by, "reason": self.reason, "since": int(self.at), "until": self.until}
+
     def to_ad(self) -> dict[str, object]:
         """As a nested ad, which is also how files keep it."""
         ad = {"Kind": self.kind.value, "At": self.at, "By": self.by, "Reason": self.reason, "Until": self.until}

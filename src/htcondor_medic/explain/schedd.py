@@ -14,7 +14,7 @@ from htcondor_medic.condor.address import Address, host_of
 from htcondor_medic.condor.classads import any_of, quote
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.connect import client_for
-from htcondor_medic.condor.daemons import Daemon, local_daemon
+from htcondor_medic.condor.daemons import Daemon, is_listed, local_daemon
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.master import has_ever_run
 from htcondor_medic.condor.ports import Reachability, probe_port
@@ -45,11 +45,7 @@ def find_schedd(config: Config, name: str | None, pool: str | None) -> Source:
     if not name:
         if found := local_daemon(config, "schedd"):
             return Source(client, config, found, collector=pool)
-        if (
-            "SCHEDD" in map(str.upper, config.of("master").words("DAEMON_LIST"))
-            and config.get("SCHEDD_ADDRESS_FILE")
-            and has_ever_run(config)
-        ):
+        if is_listed(config, "SCHEDD") and config.get("SCHEDD_ADDRESS_FILE") and has_ever_run(config):
             raise _down(config, pool, config.get("FULL_HOSTNAME"))
     constraint = any_of(f"{part} == {quote(name)}" for part in ("Name", 'split(Name, ".")[0]')) if name else "true"
     ads = ask_collector(client, pool, "Schedd", ["Name", "MyAddress", "CondorVersion"], constraint)

@@ -164,14 +164,10 @@ class Healer:
     def _action(self, fault: str) -> BaseAction:
         module = self._remedies[fault].module
         if module not in self._actions:
-            own = [
-                one
-                for one in self._symptoms
-                if one.finding.fault in self._remedies and self._remedies[one.finding.fault].module == module
-            ]
-            self._actions[module] = importlib.import_module(f"{__package__}.remedies.{module}").Action(
-                self._context, own
-            )
+            faults = [name for name, remedy in self._remedies.items() if remedy.module == module]
+            own = [symptom for symptom in self._symptoms if symptom.finding.fault in faults]
+            action = importlib.import_module(f"{__package__}.remedies.{module}").Action
+            self._actions[module] = action(self._context, own)
         return self._actions[module]
 
     def _write(self, event: str, name: str, symptoms: Sequence[Symptom], more: Details) -> Entry:

@@ -65,14 +65,10 @@ def to_dict(view: View) -> dict[str, Any]:
             }
             for one in view.watchers.all
         ],
-        "silences": [{"host": one.host, "fault": one.fault or None, **_override_to_dict(one)} for one in view.silences],
-        "pause": _override_to_dict(view.pause) if view.pause else None,
+        "silences": [one.to_json() for one in view.silences],
+        "pause": view.pause.to_json() if view.pause else None,
         "not_known": limits(view),
     }
-
-
-def _override_to_dict(override: Override) -> dict[str, Any]:
-    return {"by": override.by, "reason": override.reason, "since": int(override.at), "until": override.until}
 
 
 def gauges(view: View) -> list[Metric]:
