@@ -14,11 +14,6 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "ends_pool: no other test can use the pool after this one")
-    config.addinivalue_line("markers", "repeat_on_23: it repeats a test on the older daemons, and CI leaves it out")
-
-
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """The classes with the most tests on real daemons start first. The unit tests then fill the wait for the last."""
