@@ -118,8 +118,10 @@ def _add_diagnoses(listing: Listing, request: Request, diagnoses: Diagnoses) -> 
 
         width = request.width or (None if request.has("wide") else terminal.columns())
         style = Style(width, colour=terminal.is_smart() and not os.environ.get("NO_COLOR"))
+        queries = diagnoses.queries
+        own = queries.stored.target if queries.stored else ()
         text = annotate(
-            decode(listing.output), jobs, request, style, time.time(), only_rows=diagnoses.queries.is_grouped
+            decode(listing.output), jobs, request, style, time.time(), only_rows=queries.is_grouped, own_target=own
         )
         listing.output = encode(text)
     listing.remarks += remarks

@@ -21,18 +21,26 @@ _LEAST_COMMAND = 12
 
 
 def annotate(
-    listing: str, jobs: list[Job], request: Request, style: Style, now: float, *, only_rows: bool = False
+    listing: str,
+    jobs: list[Job],
+    request: Request,
+    style: Style,
+    now: float,
+    *,
+    only_rows: bool = False,
+    own_target: Sequence[str] = (),
 ) -> str:
     """The listing with its marks and notes.
 
     With `only_rows`, some of the jobs are not listed at all, so only those that are found on a row get a note.
+    `own_target` is for the commands on this host's own schedd.
     """
 
     def with_notes(text: str, listed: Sequence[Job], schedd: str = "") -> str:
         if not listed:
             return text
         pool = request.options.get("pool", [""])[-1]
-        target = Target(schedd or listed[0].schedd, pool) if request.is_remote else Target()
+        target = Target(schedd or listed[0].schedd, pool) if request.is_remote else Target(*own_target)
         gap = "" if text.endswith("\n\n") else "\n"
         return text + gap + ("cq adds:\n\n" if request.analyzes else "") + notes(listed, target, style, now)
 

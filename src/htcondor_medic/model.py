@@ -112,6 +112,7 @@ class Reach(enum.Enum):
     ALL_IDLE_JOBS = "the idle jobs of its schedd or, if it names none, of the pool"
     ALL_CLOSED = "the idle jobs of the pool, whose slots each say why they are closed"
     NO_COLLECTOR = "the idle jobs of a schedd that reaches none of its own collectors"
+    FLOCKED_JOBS = "the idle jobs of its schedd that only the pool of its host takes"
     LOST_HOST = "those that run on its host, or need it"
     UNLISTED_HOST = "those that need its host, which runs jobs and is not in the collector"
     FAILED_ON_HOST = "those that have failed on its host since it began, or need that host"
@@ -163,7 +164,9 @@ class Finding:
     unlisted_jobs: int = 0
     """How many more jobs it has than `jobs` names."""
     machines: tuple[Machine, ...] = ()
-    """Those that it keeps from working, if the watcher found it. `host` is the first."""
+    """Those that it keeps from working, if the watcher found it or it is of a site. `host` is the first."""
+    site: str | None = None
+    """Where the pilots that share it run. All that a site shares is one finding."""
     since: int | None = None
     last_seen: int | None = None
     """The time of its last failure, in saved logs."""
@@ -175,7 +178,7 @@ class Finding:
 
     @property
     def id(self) -> str:
-        place = f"{self.cause}|{self.host}|{self.daemon}|{self.schedd}"
+        place = f"{self.cause}|{self.site or self.host}|{self.daemon}|{self.schedd}"
         return f"{self.fault}-{zlib.crc32(place.encode(errors='replace')):08x}"
 
     @property
@@ -260,6 +263,7 @@ class FindingFields(TypedDict, total=False):
     jobs: tuple[str, ...]
     unlisted_jobs: int
     machines: tuple[Machine, ...]
+    site: str | None
     since: int | None
     last_seen: int | None
     count: int

@@ -40,6 +40,7 @@ NODE_HEALTHY = Knob(
 NODE_REASON = Knob("MEDIC_NODE_REASON", "", "An expression over the slot's ad that says why")
 ON_DEMAND = Knob("MEDIC_ON_DEMAND", "false", "Machines come and go with demand, so having none is no fault")
 EXPECT = Knob("MEDIC_EXPECT", NO_PILOT, "For the watcher: a constraint for the slots and schedds that should stay")
+SITE = Knob("MEDIC_SITE", "GLIDEIN_Site ?: GLIDEIN_ResourceName", "An expression over a slot's ad that names its site")
 NOTIFY = Knob("MEDIC_NOTIFY", "", "For the watcher: a program to which it sends notifications")
 KNOBS = (
     PERIOD,
@@ -56,6 +57,7 @@ KNOBS = (
     NODE_REASON,
     ON_DEMAND,
     EXPECT,
+    SITE,
     NOTIFY,
 )
 

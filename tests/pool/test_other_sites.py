@@ -2,22 +2,10 @@
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import ALICE, install, journal, passes, report, running_pool
+from tests.pool.harness import ALICE, install, journal, passes, report
 from tests.pool.network import Network
+from tests.pool.other_sites import compute_element
 
-COMPUTE_ELEMENT = """
-DAEMON_LIST = MASTER COLLECTOR SCHEDD JOB_ROUTER
-JOB_ROUTER_SCHEDD2_NAME = {name}
-JOB_ROUTER_SCHEDD2_POOL = {collector}
-JOB_ROUTER_SCHEDD2_SPOOL = {spool}
-JOB_ROUTER_POLLING_PERIOD = 2
-JOB_ROUTER_ROUTE_NAMES = Batch
-JOB_ROUTER_ROUTE_Batch @=end
-  UNIVERSE VANILLA
-  REQUIREMENTS true
-@end
-"""
-BATCH = "DAEMON_LIST = MASTER COLLECTOR SCHEDD\nSCHEDD_NAME = batch@localhost\nQUEUE_SUPER_USER_MAY_IMPERSONATE = .*\n"
 PILOT = "IS_GLIDEIN = true\nSTARTD_ATTRS = $(STARTD_ATTRS) IS_GLIDEIN\nMASTER_ATTRS = IS_GLIDEIN\n"
 
 
@@ -30,13 +18,10 @@ def assert_quiet(cm):
 
 
 def test_a_compute_element_whose_routed_job_waits_is_ok():
-    with running_pool(BATCH, hooks=False) as batch:
-        name = wait_for(batch.schedd, "the batch schedd")["Name"]
-        collector, spool = (batch.run("condor_config_val", knob).stdout.strip() for knob in ("COLLECTOR_HOST", "SPOOL"))
-        with running_pool(outages.TIMERS + COMPUTE_ELEMENT.format(name=name, collector=collector, spool=spool)) as ce:
-            (job,) = ce.submit()
-            wait_for(lambda: "RoutedToJobId" in ce.job(job) and ce.schedd("TotalIdleJobs == 1"), "the routed copy", 120)
-            assert_quiet(ce)
+    with compute_element("DAEMON_LIST = MASTER COLLECTOR SCHEDD") as ce:
+        (job,) = ce.submit()
+        wait_for(lambda: "RoutedToJobId" in ce.job(job) and ce.schedd("TotalIdleJobs == 1"), "the routed copy", 120)
+        assert_quiet(ce)
 
 
 class TestPilotsAndVisitors:

@@ -18,7 +18,7 @@ from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.results import Fit, Shortfall
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
-from htcondor_medic.conditions.facts import Facts, Offers, PoolState, Queue
+from htcondor_medic.conditions.facts import Facts, Growth, Offers, PoolState, Queue
 from htcondor_medic.conditions.gather.machines import slot_faults
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, Span
@@ -160,7 +160,7 @@ def test_each_name_that_a_rule_spells_is_declared(module):
 
 
 def test_where_machines_may_come_too_big_has_no_mark_and_no_command():
-    verdict = idle("RequestCpus = 9", pool=POOL._replace(may_grow="pilots join this pool"))
+    verdict = idle("RequestCpus = 9", pool=POOL._replace(may_grow=[Growth.PILOTS]))
     assert summary(verdict) == ("TooBig Cpus", None) and not verdict.is_marked and not verdict.advice.commands
 
 

@@ -12,6 +12,7 @@ from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.faults.catalog import FAULTS, read_settings
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
+from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.model import Role, Who
@@ -23,6 +24,7 @@ from htcondor_medic.observe.lock import INSTANCE_LOCK, Lock
 from htcondor_medic.observe.pending_claims import PENDING_CLAIMS, PendingClaim
 from htcondor_medic.observe.processes import Process
 from htcondor_medic.observe.removed_jobs import REMOVED_JOBS, RemovedJob, RemovedJobs
+from htcondor_medic.observe.router import ROUTER_FAILURES, RouterFailures
 from htcondor_medic.observe.running_jobs import JOBS_WITHOUT_SLOTS, JobsWithoutSlots, JobWithoutSlot
 from htcondor_medic.observe.schedd import SCHEDD, Schedd
 from tests.unit.builders import finding, observations
@@ -132,7 +134,7 @@ DAG = {"JobUniverse": 7, "ShadowBday": 1, "Cmd": "/usr/bin/condor_dagman"}
 )
 def test_a_removed_job(ad, changes, expected):
     removed = RemovedJobs([RemovedJob("1.0", ad, ASLEEP, 600)._replace(**changes)])
-    assert verdicts("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed}) == expected
+    assert verdicts("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed, ROUTER_FAILURES: RouterFailures()}) == expected
 
 
 @pytest.mark.parametrize(
@@ -145,7 +147,7 @@ def test_a_removed_job(ad, changes, expected):
 )
 def test_a_removed_jobs_wait_is_counted_from_when_it_began(ad, since, timeout):
     removed = RemovedJobs([RemovedJob("1.0", {**ad, "EnteredCurrentStatus": 100}, ASLEEP, 600)])
-    (symptom,) = symptoms("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed})
+    (symptom,) = symptoms("StuckRemoval", Role.SCHEDD, {REMOVED_JOBS: removed, ROUTER_FAILURES: RouterFailures()})
     assert (symptom.finding.since, symptom.htcondor_timeout) == (since, timeout)
 
 
@@ -188,6 +190,7 @@ def claims(cause, *, known=None, point=None, pending=None, granted_since=False, 
         PENDING_CLAIMS: [PendingClaim("ep", "<192.0.2.1:9618>", pending, 1900)] if pending else [],
         EXECUTE_POINTS: {"ep": ExecutePoint(**point or {})},
         FAILED_CLAIMS: {"ep": FailedClaims(**known or {})},
+        NEIGHBOURS: {},
     }
     return symptoms("ClaimFailure", Role.SCHEDD, values)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import enum
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from htcondor_medic.attributes import Ad
@@ -11,6 +12,7 @@ from htcondor_medic.model import Finding, Who
 
 if TYPE_CHECKING:
     from htcondor_medic.conditions.analysis.results import Fit
+    from htcondor_medic.conditions.verdict import Verdict
 
 
 WhoActs = Callable[[str, str], Who]
@@ -26,6 +28,15 @@ class Usage(NamedTuple):
     allowed: float | None
 
 
+class Growth(enum.Enum):
+    """Why machines other than those seen may yet take a job. The values are clauses."""
+
+    FLOCKING = "the schedd flocks to other pools"
+    ON_DEMAND = "this pool gets its machines on demand"
+    ROUTER = "a job router may send the job elsewhere"
+    PILOTS = "pilots join this pool"
+
+
 class PoolState(NamedTuple):
     """What the collector and the negotiator say."""
 
@@ -36,8 +47,7 @@ class PoolState(NamedTuple):
     """The negotiator's host."""
     incomplete: str = ""
     """Why some of the pool's ads may be missing, as a sentence."""
-    may_grow: str = ""
-    """Why other machines may yet come, as a clause."""
+    may_grow: Sequence[Growth] = ()
     accounting: Mapping[str, Ad] = {}
     """The negotiator's ads of submitters and groups, by their names in lower case."""
     concurrency: Mapping[str, Usage] = {}
@@ -47,6 +57,44 @@ class PoolState(NamedTuple):
     """Execute points whose startd does not run. They are read only for a job that no machine takes."""
     rivals: Mapping[str, Sequence[str]] = {}
     """By job id: the submitters with a better priority who keep it from its machines."""
+
+    def without(self, growth: Growth) -> PoolState:
+        return self._replace(may_grow=[one for one in self.may_grow if one is not growth])
+
+
+class FarPool(NamedTuple):
+    """A pool that the schedd flocks to."""
+
+    name: str
+    error: str = ""
+    """Why it has no `state`."""
+    state: PoolState | None = None
+    fits: Mapping[str, Fit] = {}
+    lists_schedd: bool = False
+    submitters: Collection[str] = ()
+    """Those whose idle jobs the schedd offers to it."""
+    failed_submitters: Collection[str] = ()
+
+
+class RouteFit(NamedTuple):
+    """How one of the job router's routes treats a job."""
+
+    name: str
+    unmet: str = ""
+    """A clause of its requirements that the job does not meet."""
+    values: Mapping[str, str] = {}
+    """The job's attributes that this clause reads."""
+    may_change: bool = False
+    limit: str = ""
+    """If it takes the job, and is full: the setting that says so."""
+
+
+class Copy(NamedTuple):
+    """A routed job's copy."""
+
+    job: str
+    schedd: str
+    verdict: Verdict
 
 
 class Outage(NamedTuple):
@@ -162,3 +210,11 @@ class Facts(NamedTuple):
     files: Mapping[str, Files] = {}
     """By job id."""
     policy: ScheddPolicy = ScheddPolicy()
+    far_pools: Sequence[FarPool] = ()
+    routes: Mapping[str, Sequence[RouteFit]] = {}
+    """By the ids of idle jobs."""
+    router_host: str = ""
+    copies: Mapping[str, Copy] = {}
+    """By the ids of routed jobs."""
+    offered_by_pilots: Mapping[str, Mapping[str, float]] = {}
+    """See `pilots.Offered`."""

@@ -71,6 +71,8 @@ class Verdict(NamedTuple):
     """For a DAG that has the diagnosis of one of its nodes: that node's job id."""
     machines: tuple[MachineGroup, ...] = ()
     """First those that take the job, or that it was meant for."""
+    is_of_copy: bool = False
+    """It is the verdict on the job's routed copy."""
 
     @property
     def who(self) -> Who:

@@ -14,6 +14,8 @@ from htcondor_medic.errors import MedicError
 
 _OWN = ("Machine", "MyAddress", "DaemonStartTime", "StatsLifetime", "StatsLastUpdateTime")
 _ANSWERS_WITHIN = 3
+FAR_ANSWERS_WITHIN = 3
+"""Another pool's collector gets no longer for a small query, so that it holds nothing up."""
 _DEFAULT_PORT = 9618
 
 

@@ -9,7 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from htcondor_medic.attributes import CONDITIONS, Ad, cluster_of, integer, job_id, job_order, number
-from htcondor_medic.commands import Target, change_jobs
+from htcondor_medic.commands import change_jobs
+from htcondor_medic.conditions import pilots
 from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
@@ -31,6 +32,8 @@ from htcondor_medic.explain.findings import findings_for, who_acts
 from htcondor_medic.explain.schedd import schedd_failure
 from htcondor_medic.model import Finding, Unchecked
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
+from htcondor_medic.store.conditions import last_conditions
+from htcondor_medic.store.directory import HookDirectory
 
 T = TypeVar("T")
 Judged = list[tuple[Group, Verdict]]
@@ -73,8 +76,7 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     ahead = _read_ahead(source, jobs) if ids and not owners else Jobs()
     judged, gaps = _judge(source, jobs, ahead, findings, faults_checked=not report.unchecked)
     unchecked = [*gaps, *unchecked, *_unread(jobs)]
-    target = Target() if source.is_local else Target(source.schedd.name, source.collector or "")
-    answers = answers_for(judged, target)
+    answers = answers_for(judged, source.target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
         answers.sort(key=lambda answer: not any(_has(span, name) for span in answer.spans for name in ids))
     if not ids:
@@ -126,6 +128,9 @@ def _judge(
     ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
     ads = [*(group.ad for group in jobs.groups), *ended_nodes]
     facts = facts._replace(files=job_files.read(ads, is_on_access_point=source.is_local))
+    if source.is_local and result.largest_pilot:
+        offered = last_conditions(HookDirectory(source.config.of("schedd")).path).offered_by_pilots
+        facts = facts._replace(offered_by_pilots=pilots.with_today(offered, result.largest_pilot, facts.now))
     asked = {group.span for group in jobs.groups}
     judged = [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked]
     return raised_requests.checked(source, _one_by_one(source, jobs.constraint, judged, facts), facts), result.unchecked

@@ -81,7 +81,10 @@ def _is_quoted(evidence: str, reason: str) -> bool:
 
 def _machines(groups: Sequence[MachineGroup]) -> list[str]:
     """A line for each group. Where there is only one, the reason has said it."""
-    lines = [f"{named(group.hosts, group.host_count)} {group.reason}." for group in groups[:_MAX_GROUPS]]
+    lines = [
+        f"{f'In {group.pool}, ' if group.pool else ''}{named(group.hosts, group.host_count)} {group.reason}."
+        for group in groups[:_MAX_GROUPS]
+    ]
     if rest := sum(group.host_count for group in groups[_MAX_GROUPS:]):
         lines.append(f"{counted(rest, 'other machine')}: see --json.")
     return lines if groups[1:] else []

@@ -13,6 +13,7 @@ from htcondor_medic.faults import (
     daemon_down,
     disk_full,
     ghost_job,
+    grid_resource_down,
     host_gone,
     instance_lock,
     lost_starter,
@@ -26,6 +27,7 @@ from htcondor_medic.faults import (
 from htcondor_medic.logs import idle_slots, routine
 from htcondor_medic.logs.scanner import MessageIndex
 from htcondor_medic.model import Reach, Who
+from htcondor_medic.observe import router
 from htcondor_medic.settings import FaultNames, Settings
 
 FAULTS: dict[str, Fault] = {
@@ -44,6 +46,7 @@ FAULTS: dict[str, Fault] = {
         auth_failure,
         collector_unreachable,
         matchmaking_stalled,
+        grid_resource_down,
         daemon_down,
         host_gone,
         disk_full,
@@ -51,7 +54,7 @@ FAULTS: dict[str, Fault] = {
     )
 }
 
-MESSAGES = MessageIndex([routine.LOG, idle_slots.LOG, *(fault.log for fault in FAULTS.values())])
+MESSAGES = MessageIndex([routine.LOG, idle_slots.LOG, router.LOG, *(fault.log for fault in FAULTS.values())])
 
 
 def read_settings(config: Config) -> Settings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.ports import Reachability
@@ -17,7 +18,7 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import CONNECT_ERROR, REFUSED_BY_PEER, STARTED, ConnectError
-from htcondor_medic.model import Blame, Reach, Role, Status, Symptom, abridged
+from htcondor_medic.model import Advice, Blame, Reach, Role, Status, Symptom, Who, abridged
 from htcondor_medic.observe.collectors import COLLECTORS
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -54,6 +55,9 @@ FAULT = Fault(
     },
 )
 
+_OF_FAR_POOL = Advice(
+    Who.ADMIN, "Ask that pool's admin whether its collector runs and can be reached from here, or fix FLOCK_TO."
+)
 _STARTING = 30
 _RESTARTING = 60
 """A collector that restarts closes its connections, and the updates of the next seconds fail."""
@@ -87,6 +91,8 @@ def _updates_fail(seen: Observations) -> Iterator[Symptom]:
             count=sum(series.count for series in collectors.failed_updates),
             evidence=abridged(quote.evidence for series in collectors.failed_updates for quote in series.quotes),
         )
+        if name not in collectors.home:
+            finding = replace(finding, reason=f"{finding.reason} No job can flock to that pool.", advice=_OF_FAR_POOL)
         yield Symptom(finding, name, certain=True)
 
 

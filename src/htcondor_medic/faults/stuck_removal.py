@@ -10,8 +10,9 @@ from htcondor_medic.detect.fault import Cause, Fault, Remedy, Unit
 from htcondor_medic.model import Blame, Evidence, Healable, Role, Symptom, Who
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.removed_jobs import DEFAULT_VACATE_TIME, REMOVED_JOBS, RemovedJob, RemovedJobs
+from htcondor_medic.observe.router import COPIES, ROUTER_FAILURES
 from htcondor_medic.observe.schedd import SCHEDD
-from htcondor_medic.text import date_and_time
+from htcondor_medic.text import date_and_time, job_ranges, some
 
 SHADOW_WAITING = "ShadowWaiting"
 _AGED_FROM_FIRST_SIGHT = ("DagmanHung", "Unknown")
@@ -53,6 +54,11 @@ FAULT = Fault(
             "The removed job is waiting for the job router to release it.",
             "Read the JobRouterLog. condor_rm -forcex clears this job, and may leave its routed copy running.",
         ),
+        "RoutedCopy": Cause(
+            "Jobs were removed here, and the job router fails to remove their copies from the schedd {destination}:"
+            " {copies}.",
+            "The JobRouterLog on {host} has the error. Remove the copies with condor_rm in that queue.",
+        ),
         "DagmanHung": Cause(
             "The removed DAG is waiting for DAGMan, pid {pid} on {host}, which runs no node and no script.",
             "Read the DAG's dagman.out. condor_rm -forcex would lose its FINAL node and its rescue file.",
@@ -92,6 +98,13 @@ def still_in_x(seen: Observations) -> Iterator[Symptom]:
         is_safe = forceable and not _keeps_output(ad) and not _is_routed(ad)
         healable = Healable(in_mass_failure=cause == "ShadowHung") if is_safe else None
         yield Symptom(finding, job.subject, timeout + seen[REMOVED_JOBS].backlog, healable=healable)
+
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, ROUTER_FAILURES])
+def _copies_go_on(seen: Observations) -> Iterator[Symptom]:
+    if copies := seen[ROUTER_FAILURES].orphans:
+        facts = {"destination": seen[ROUTER_FAILURES].destination, "copies": some(job_ranges(copies), 12)}
+        yield Symptom(FAULT.finding("RoutedCopy", seen.host, facts, daemon="schedd", schedd=seen[SCHEDD].name), COPIES)
 
 
 def _cause(job: RemovedJob) -> str | None:

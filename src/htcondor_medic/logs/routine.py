@@ -52,6 +52,8 @@ REFUSED_BY_PEER: Topic[str] = Topic("refused by peer")
 """The key of the series that has the refusal. The next line says what the daemon was trying to do."""
 MATCHED_IN_POOL: Topic[bool] = Topic("matched in")
 """About the collector of a pool that the schedd flocks to."""
+NEGOTIATED_IN_POOL: Topic[float] = Topic("negotiated in")
+"""About the same: when its negotiator last finished with the schedd."""
 STOPPING: Topic[bool] = Topic("stopping")
 """About a pid: the master has told that daemon to stop."""
 HAS_SUBMISSIONS: Topic[bool] = Topic("has submissions")

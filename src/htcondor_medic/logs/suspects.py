@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from htcondor_medic.attributes import cluster_of
@@ -24,6 +24,16 @@ class Suspect(NamedTuple):
     others_run_well: bool
     """Jobs that started earlier do run well there."""
     standing: Standing
+    good_start: float = 0
+    """When a job last started well there."""
+    nodes: Collection[str] = ()
+    """If it is a site: the hosts there."""
+    failing_nodes: Sequence[str] = ()
+    """The latest to fail first."""
+
+    @property
+    def hosts(self) -> Collection[str]:
+        return self.nodes or (self.host,)
 
     @property
     def trials(self) -> int:
@@ -54,14 +64,33 @@ def suspects(attempts: Attempts) -> list[Suspect]:
 def _suspect(attempts: Attempts, host: str, running_well: bool, undecided: Counter[str]) -> Suspect:
     failed = sorted(attempts.hosts[host].failed, key=lambda attempt: attempt.time)
     others_run_well = running_well or attempts.hosts[host].good_until >= failed[0].time
+    compared = _by_cluster(attempts, failed, others_run_well, undecided)
+    by_host = host_failures(failed, lambda cluster: _runs_elsewhere(attempts, cluster, host, compared[cluster]))
+    found = Standing.BAD if by_host else standing(list(compared.values()), attempts.good_runs)
+    return Suspect(host, failed, compared, others_run_well, found, attempts.hosts[host].good_start or 0)
+
+
+def suspect_site(
+    attempts: Attempts, name: str, hosts: Collection[str], by_host: Mapping[str, Sequence[FailedAttempt]], good: float
+) -> Suspect:
+    """A site's hosts, taken as one. Only the odds count, since pilots are often killed with their starters."""
+    failed = sorted((one for own in by_host.values() for one in own), key=lambda attempt: attempt.time)
+    good_until = max(attempts.hosts[host].good_until for host in hosts if host in attempts.hosts)
+    others_run_well = good_until >= failed[0].time or not attempts.running_well().isdisjoint(hosts)
+    compared = _by_cluster(attempts, failed, others_run_well, attempts.undecided_by_cluster())
+    found = standing(list(compared.values()), attempts.good_runs)
+    latest = sorted(by_host, key=lambda host: -by_host[host][-1].time)
+    return Suspect(name, failed, compared, others_run_well, found, good, hosts, latest)
+
+
+def _by_cluster(
+    attempts: Attempts, failed: Sequence[FailedAttempt], others_run_well: bool, undecided: Counter[str]
+) -> dict[str, Comparison]:
     since = compared_from([attempt.time for attempt in failed], others_run_well)
     by_cluster: dict[str, list[FailedAttempt]] = {}
     for attempt in failed:
         by_cluster.setdefault(cluster_of(attempt.job), []).append(attempt)
-    compared = {cluster: _compare(attempts, own, since, undecided[cluster]) for cluster, own in by_cluster.items()}
-    by_host = host_failures(failed, lambda cluster: _runs_elsewhere(attempts, cluster, host, compared[cluster]))
-    found = Standing.BAD if by_host else standing(list(compared.values()), attempts.good_runs)
-    return Suspect(host, failed, compared, others_run_well, found)
+    return {cluster: _compare(attempts, own, since, undecided[cluster]) for cluster, own in by_cluster.items()}
 
 
 def _compare(attempts: Attempts, own: Sequence[FailedAttempt], since: float, undecided: int) -> Comparison:

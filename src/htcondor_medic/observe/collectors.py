@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import Denied, TimedOut
 from htcondor_medic.logs.failures import FailureSeries
@@ -37,13 +36,9 @@ def _observe(context: PassContext, seen: Observations) -> Collectors:
     updates = [series for series in failures.series.values() if "collector" in series.facts]
     if not updates and not was_failing:
         return Collectors({})
-    home, named = context.config.words("COLLECTOR_HOST"), {series.host for series in updates}
-    # A schedd talks to a pool that it may flock to only once it needs to.
-    flocked = [
-        name
-        for name in (context.config.words("FLOCK_COLLECTOR_HOSTS") if context.role is Role.SCHEDD else ())
-        if was_failing or None in named or (Address.parse(name) or Address("")).host in named
-    ]
+    home = context.config.words("COLLECTOR_HOST")
+    # A schedd sends its ad to every pool that it may flock to. The log gives an address, and the knob a name.
+    flocked = context.config.words("FLOCK_COLLECTOR_HOSTS") if context.role is Role.SCHEDD else []
     failing, gaps = {}, len(context.gaps)
     # A collector is asked about its negotiators, since it would go through every slot.
     for name, answer in context.daemons.ping(list(dict.fromkeys([*home, *flocked]))[:MAX_PEERS], "Negotiator").items():

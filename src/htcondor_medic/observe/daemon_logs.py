@@ -91,8 +91,8 @@ def _read_shadows(context: PassContext, seen: Observations) -> LogHistory:
     return _read("shadow", context, seen, may_be_missing=not number(seen[SCHEDD].ad, "ShadowsStarted"))
 
 
-def daemon_log(writer: str) -> Probe[LogHistory]:
-    return Probe(f"the {writer}'s log", partial(_read, writer))
+def daemon_log(writer: str, *, may_be_missing: bool = False) -> Probe[LogHistory]:
+    return Probe(f"the {writer}'s log", partial(_read, writer, may_be_missing=may_be_missing))
 
 
 MASTER_LOG, STARTD_LOG, SCHEDD_LOG = daemon_log("master"), daemon_log("startd"), daemon_log("schedd")

@@ -28,7 +28,8 @@ class PendingClaim(NamedTuple):
 
     host: str
     address: str
-    reachability: Reachability
+    reachability: Reachability | None
+    """None for a startd behind CCB, which cannot be asked."""
     since: float
     jobs: tuple[str, ...] = ()
 
@@ -50,7 +51,8 @@ def _observe(context: PassContext, seen: Observations) -> list[PendingClaim]:
     since = memory["since"] = {at: earlier.get(at, seen.now) for at in list(hosts)[:1000]}
     stuck = [at for at in since if (at in earlier or context.by_hand) and (to := Address.parse(at)) and not to.brokered]
     answers = daemons.ping(stuck[:MAX_PEERS], "Startd")
-    silent = {at: answer for at, answer in answers.items() if isinstance(answer, Reachability) and answer in _NO_ANSWER}
+    silent: dict[str, Reachability | None] = {at: None for at in earlier if at in since and "CCBID" in at}
+    silent.update({at: one for at, one in answers.items() if isinstance(one, Reachability) and one in _NO_ANSWER})
     jobs: Mapping[str, tuple[str, ...]] = {}
     if silent:
         with contextlib.suppress(MedicError):  # the finding does not depend on its jobs

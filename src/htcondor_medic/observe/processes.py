@@ -71,6 +71,10 @@ class ScheddProcesses:
     def shadows(self) -> list[Process]:
         return [child for child in self._children if child.name == "condor_shadow"]
 
+    @property
+    def has_gridmanager(self) -> bool:
+        return any(child.name.startswith("condor_gridman") for child in self._children)
+
     def by_job(self) -> dict[str, Process]:
         """Each job's shadow, or the process that the schedd runs for it."""
         if self._by_job is None:

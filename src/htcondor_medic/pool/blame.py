@@ -20,7 +20,7 @@ class Root:
 
     fault: str
     kind: str
-    """"host" or "schedd"."""
+    """"host", "schedd" or "site"."""
     name: str
     cause: str = ""
     """Empty where the two sides give one failure different causes."""
@@ -39,7 +39,8 @@ def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[Re
     if reports:
         judge = _JUDGES[blames](reports, pool)
         for reported in reports:
-            roots.setdefault(judge(reported), []).append(reported)
+            site = reported.finding.site
+            roots.setdefault(Root(fault, "site", site) if site else judge(reported), []).append(reported)
     return roots
 
 

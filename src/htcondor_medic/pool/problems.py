@@ -147,6 +147,8 @@ def _joined(root: Root, reports: Sequence[Reported], pool: PoolReports, fault: F
     if root.kind == "schedd":
         reporter = pool.reporters.get(f"schedd {root.name}")
         host, schedds, daemon = reporter.host if reporter else host_of(root.name), {root.name}, "schedd"
+    elif root.kind == "site":
+        host, daemon = min(finding.host or "" for finding in findings), "startd"
     else:
         host, daemon = root.name, "startd" if fault.blames in (Blame.HOST_OR_SCHEDD, Blame.CLAIMING_SCHEDD) else None
     finding = Finding(

@@ -29,6 +29,7 @@ def to_entry(finding: Finding) -> dict[str, object]:
         "Host": finding.host,
         "Daemon": finding.daemon,
         "Schedd": finding.schedd,
+        "Site": finding.site,
         "Since": finding.since,
         "Reason": plain(finding.reason),
         "Who": advice.who.value,
@@ -62,6 +63,7 @@ def from_entry(entry: Ad) -> Finding:
             Machine(text_in(one, "Name"), count_in(one, "Cpus") or 0, count_in(one, "GPUs") or 0)
             for one in ads_in(entry, "Machines")
         ),
+        site=text_in(entry, "Site") or None,
         since=count_in(entry, "Since") or None,
     )
 

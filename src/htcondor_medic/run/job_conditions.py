@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from htcondor_medic.attributes import CONDITIONS
+from htcondor_medic.conditions import pilots
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
 from htcondor_medic.conditions.gather.queue import read_schedd
@@ -21,10 +22,12 @@ from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.job_ad import is_factory
 from htcondor_medic.conditions.rules import faults, judge_all
+from htcondor_medic.conditions.verdict import CONDITIONS as KNOWN_CONDITIONS
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.condor.deadline import Budget, within
 from htcondor_medic.errors import describe
 from htcondor_medic.model import Finding
+from htcondor_medic.observe import pilot_sites
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.watcher_findings import findings_of_watcher
 from htcondor_medic.run.loop import PassResult, Stage
@@ -61,8 +64,14 @@ def _count_jobs(result: PassResult) -> None:
             stored = _judge_queue(source, relevant, last, Budget(seconds))
         except Exception as error:
             stored = StoredConditions()
+            stored.offered_by_pilots = last.offered_by_pilots
             stored.unchecked = [f"the jobs' conditions: {safe(describe(error))}"]
     stored.checked_at, stored.stale_after, stored.finding_ids = now, context.settings.stale_after, finding_ids
+    stored.target = list(filter(None, source.target))
+    if stored.offered_by_pilots:
+        context.memory.of(pilot_sites.MEMORY)["has_pilots"] = True
+    elif last.offered_by_pilots:
+        context.memory.take(pilot_sites.MEMORY)
     with contextlib.suppress(OSError):  # the pass reports a state directory that cannot be written
         stored.write(directory / FILE_NAME)
     result.attributes[CONDITIONS] = stored.counts
@@ -78,9 +87,10 @@ def _judge_queue(
     hosts = {str(finding.host) for finding in of_hosts}
     jobs = within(budget.left / 2, partial(_read_queue, source, hosts))
     result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
-    judged = judge_all(jobs.groups, result.facts._replace(findings=[*findings, *result.facts.findings]))
-
     stored = StoredConditions()
+    offered = stored.offered_by_pilots = pilots.with_today(last.offered_by_pilots, result.largest_pilot, time.time())
+    facts = result.facts._replace(findings=[*findings, *result.facts.findings], offered_by_pilots=offered)
+    judged = judge_all(jobs.groups, facts)
     stored.unchecked = list(map(str, result.unchecked))
     if jobs.unread:
         stored.unchecked.append(f"{jobs.unread:,} jobs: there are too many kinds of job")
@@ -108,10 +118,12 @@ def _read_queue(source: Source, hosts: set[str]) -> Jobs:
 def _counts(judged: Sequence[tuple[Group, Verdict]], unread: int) -> dict[str, int]:
     """Counts the jobs by diagnosis.
 
-    A DAG that only waits for a node counts as running, since the node is counted too.
+    A DAG that only waits for a node counts as running, since the node is counted too. A fault that stops a routed
+    copy is another pool's to report.
     """
     counts = Counter({Condition.UNEXPLAINED: unread})
     for group, verdict in judged:
         name = Condition.RUNNING if verdict.node else verdict.diagnosis
-        counts[name if name.isascii() and name.isidentifier() else Condition.UNEXPLAINED] += group.span.size
+        is_ours = name in KNOWN_CONDITIONS or not verdict.is_of_copy
+        counts[name if is_ours and name.isascii() and name.isidentifier() else Condition.UNEXPLAINED] += group.span.size
     return dict((+counts).most_common())

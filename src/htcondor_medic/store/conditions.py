@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from htcondor_medic.conditions.groups import Span
+    from htcondor_medic.conditions.pilots import Offered
     from htcondor_medic.conditions.verdict import Verdict
     from htcondor_medic.model import Finding
 
@@ -77,6 +78,9 @@ class StoredConditions(Checked):
         """The findings that were open. A change makes the next pass look again."""
         self.unconfirmed: list[str] = []
         """Kinds of job that were unexplained. Each is marked only if it is so twice in a row."""
+        self.offered_by_pilots: Offered = {}
+        self.target: list[str] = []
+        """The schedd and the collector that commands must name, on a compute element."""
 
     def set_host_findings(self, findings: Sequence[Finding]) -> None:
         self.host_findings = [
@@ -120,6 +124,11 @@ class StoredConditions(Checked):
             stored.host_findings = list(map(dict, data["host_findings"]))
             stored.passes_to_skip = int(data["passes_to_skip"])
             stored.finding_ids, stored.unconfirmed = list(data["finding_ids"]), list(data["unconfirmed"])
+            stored.offered_by_pilots = {
+                str(int(day)): {name: float(size) for name, size in dict(sizes).items()}
+                for day, sizes in dict(data.get("offered_by_pilots", {})).items()
+            }
+            stored.target = list(map(str, data.get("target", ())))[:2]
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise MedicError(f"{path} is damaged") from None
         return stored

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from htcondor_medic.model import Advice, Evidence, Finding, Report, Status, Unchecked, Who
+from htcondor_medic.model import Advice, Evidence, Finding, Machine, Report, Status, Unchecked, Who
 from htcondor_medic.store.layout import Layout
 
 SCHEMA = 1
@@ -23,6 +23,7 @@ def finding_to_dict(finding: Finding) -> dict[str, Any]:
         "cause": finding.cause,
         "severity": finding.severity.value,
         "host": finding.host,
+        **({"site": finding.site, "hosts": finding.hosts} if finding.site else {}),
         "daemon": finding.daemon,
         "slots": list(finding.slots),
         "schedd": finding.schedd,
@@ -55,6 +56,8 @@ def finding_from_dict(data: Mapping[str, Any]) -> Finding:
         slots=tuple(data["slots"]),
         jobs=tuple(data["jobs"]),
         unlisted_jobs=data["job_count"] - len(data["jobs"]),
+        machines=tuple(map(Machine, data.get("hosts", ()) if "site" in data else ())),
+        site=data.get("site"),
         since=data["since"],
         count=data["count"],
         resolved=data["resolved"],

@@ -51,9 +51,20 @@ class Slots:
     """All but the dynamic slots. Both tables have the same order."""
 
     def __init__(
-        self, rows: Sequence[Row], attribute_names: Iterable[str] = (), faults: SlotFaults | None = None, why: str = ""
+        self,
+        rows: Sequence[Row],
+        attribute_names: Iterable[str] = (),
+        faults: SlotFaults | None = None,
+        why: str = "",
+        heard_since: float = 0,
     ) -> None:
-        """The expression `why` gives a health check's own words. The rows get a column for each `Policy`."""
+        """The expression `why` gives a health check's own words. The rows get a column for each `Policy`.
+
+        A pilot that is killed leaves its ad behind, so one that has sent none since `heard_since` is left out.
+        """
+        self.has_pilots = any(map(_is_pilot, rows))
+        if self.has_pilots:
+            rows = [row for row in rows if not (_is_pilot(row) and 0 < number(row, "lastheardfrom") < heard_since)]
         self.resources = resources_of(rows)
         self.attribute_names = sorted(set(attribute_names))
         """A sample of the names in slots' ads, for correcting a misspelling."""
@@ -76,7 +87,6 @@ class Slots:
             "Cpus", 0.01
         )
         self.with_offline_gpus = where(map(bool, self.now.column("OfflineGPUs")))
-        self.has_pilots = any(self.now.column("GLIDEIN_Site")) or bool(self._with("IS_GLIDEIN", True))
         self._hosts = [string(row, "machine").lower() for row in rows]
         self.remembered: dict[object, Any] = {}
         """What was worked out for one job, and holds for others."""
@@ -141,6 +151,10 @@ class Slots:
 
 _STATE_KEYS = [(name, name.lower()) for name in STATE]
 _CLOSURE_KEYS = [(name, name.lower()) for name in slot_facts.ATTRIBUTES]
+
+
+def _is_pilot(row: Row) -> bool:
+    return bool(row.get("glidein_site")) or row.get("is_glidein") is True
 
 
 def resources_of(rows: Iterable[Row]) -> list[str]:

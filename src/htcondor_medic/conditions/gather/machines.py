@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ class Machines(NamedTuple):
     is_complete: bool
     ahead: dict[str, Ahead]
     """By job id."""
+    largest: dict[str, float]
+    """In a pool with pilots: the most that a slot has of each resource, by its name in lower case."""
 
 
 def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], asked: Sequence[Ad] = ()) -> Machines:
@@ -80,7 +83,9 @@ def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], as
                 dict.fromkeys(map(job_id, alike), jobs_ahead(source, alike[0], whole[job_id(alike[0])], slots))
             )
     hosts = len(slots.hosts(slots.now.everything))
-    return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead)
+    resources = slots.resources if slots.has_pilots and hosts else ()
+    largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
+    return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest)
 
 
 def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
@@ -91,7 +96,8 @@ def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
     if len(rows) == SAMPLE:
         rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why))
     faults = slot_faults() if any("medicfault" in row and row["medicfault"] for row in rows) else None
-    return Slots(rows, {name for ad in whole for name in ad}, faults, why), is_complete
+    heard_since = time.time() - 2 * source.config.number("UPDATE_INTERVAL", 300) - 30
+    return Slots(rows, {name for ad in whole for name in ad}, faults, why, heard_since), is_complete
 
 
 def slot_faults() -> SlotFaults:

@@ -89,6 +89,12 @@ def read_has_only_pilots(source: Source) -> bool:
     return bool(_ads(source, "Generic", ["Name"], "MedicHasOnlyPilots is true"))
 
 
+def read_offered_submitters(source: Source) -> list[str]:
+    """Those for whom the schedd has told this pool of idle jobs."""
+    constraint = f"ScheddName == {quote(source.schedd.name)} && IdleJobs > 0"
+    return [string(ad, "Name") for ad in _ads(source, "Submitter", ["Name"], constraint)]
+
+
 def read_turned_off(source: Source) -> list[str]:
     """The hosts whose master runs without its startd, and those that the watcher saw shut down."""
     masters = _ads(source, "Master", ["Machine"], "STARTD_StartTime is 0")

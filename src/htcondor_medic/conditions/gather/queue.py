@@ -15,7 +15,7 @@ from htcondor_medic.conditions.facts import UPLOADS_PER_USER, Offers, ScheddPoli
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import ATTRIBUTES
 from htcondor_medic.condor.classads import any_of, quote
-from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.config import Config, evaluate
 from htcondor_medic.errors import MedicError
 
 MAX_ENDED = 500
@@ -73,6 +73,12 @@ def read_transforms(source: Source) -> dict[str, str]:
         names = re.findall(r"\w+", _knob(source, "JOB_TRANSFORM_NAMES"))[:_MAX_TRANSFORMS]
         return {name: _knob(source, f"JOB_TRANSFORM_{name}") for name in names}
     return {}
+
+
+def read_flock_to(source: Source) -> list[str]:
+    """The pools that every job may flock to."""
+    pools = re.findall(r"[^\s,]+", _knob(source, "FLOCK_COLLECTOR_HOSTS"))
+    return pools if pools and evaluate(_knob(source, "FLOCK_BY_DEFAULT")) is not False else []
 
 
 def _knob(source: Source, name: str) -> str:

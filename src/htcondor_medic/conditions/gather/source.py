@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from htcondor_medic.commands import Target
 from htcondor_medic.condor.by_tools import ByTools
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import Daemon
+from htcondor_medic.condor.router import has_router, routes_elsewhere
 from htcondor_medic.settings import FaultNames, Settings
 
 
@@ -24,6 +26,18 @@ class Source(NamedTuple):
     def settings(self) -> Settings:
         """Our knobs, apart from those that name faults."""
         return Settings.read(self.config.of("schedd"), FaultNames((), (), ()))
+
+    @property
+    def has_router(self) -> bool:
+        return self.is_local and has_router(self.config)
+
+    @property
+    def target(self) -> Target:
+        """What a command must name. On a compute element, the usual tools act on the batch system's queue."""
+        if not self.is_local:
+            return Target(self.schedd.name, self.collector or "")
+        collectors = self.config.words("COLLECTOR_HOST") if routes_elsewhere(self.config) else []
+        return Target(self.schedd.name, collectors[0]) if collectors else Target()
 
     @property
     def tools(self) -> ByTools:

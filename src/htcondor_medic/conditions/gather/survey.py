@@ -10,17 +10,20 @@ from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions import job_ad
-from htcondor_medic.conditions.facts import Facts, Outage, PoolState, Queue, ScheddPolicy
-from htcondor_medic.conditions.gather import pool, queue
+from htcondor_medic.conditions.analysis.results import Fit
+from htcondor_medic.conditions.facts import Copy, Facts, FarPool, Growth, Outage, PoolState, Queue, ScheddPolicy
+from htcondor_medic.conditions.gather import pool, queue, routing
 from htcondor_medic.conditions.gather.ahead import few_clusters
-from htcondor_medic.conditions.gather.jobs import Jobs
+from htcondor_medic.conditions.gather.jobs import Jobs, read_job_by_job
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
-from htcondor_medic.condor.collectors import choose_collector
-from htcondor_medic.condor.deadline import Budget, gather
+from htcondor_medic.condor.classads import is_job
+from htcondor_medic.condor.collectors import FAR_ANSWERS_WITHIN, choose_collector
+from htcondor_medic.condor.deadline import Budget, attempt, gather, within
 from htcondor_medic.errors import Denied, MedicError
 from htcondor_medic.model import Unchecked
 from htcondor_medic.text import duration, safe
@@ -30,10 +33,14 @@ _CENTRAL_MANAGER, _MACHINES, _CPUS = "matchmaking", "which machines fit", "the r
 _SAME_KIND, _CONCURRENCY, _STARTS = "similar jobs", "concurrency limits", "the machines' latest jobs"
 _OFF, _RIVALS = "the machines that are turned off", "other users' jobs"
 _UPLOADS, _USER_LIMITS = "the owners' transfers", "the limits on users"
+_ROUTES, _COPIES = "the job router's routes", "the routed copies"
 _BLACK_HOLES, _POLICY = "the machines on which the jobs failed", "the schedd's policy"
 """What is asked for, in the words that report a failure."""
 
 _MAX_DAGS, _MAX_RUNNING, _MAX_HOSTS = 50, 100, 300
+_MAX_COPIES, _MAX_FAR_POOLS = 200, 8
+_FAR_POOL_SECONDS = 10
+"""For all that is read of a pool whose collector has answered at once."""
 _ADVERTISES_WITHIN = 30
 _FIRST_ROUND = 0.75
 """The share of the time that the first round of queries may take."""
@@ -43,6 +50,7 @@ class Survey(NamedTuple):
     facts: Facts
     unchecked: Sequence[Unchecked]
     slots_read: int = 0
+    largest_pilot: Mapping[str, float] = {}
 
 
 def survey(
@@ -55,10 +63,18 @@ def survey(
         source = source._replace(collector=choose_collector(source.client, source.config))
     idle = [job for job in ads if job_ad.needs_a_slot(job)]
     of_asker = [job for job in idle if job_id(job) in (asked or ())]
-    results, unchecked = _ask(budget.left * _FIRST_ROUND, _first_round(source, jobs, of_asker, thorough, ask_pool))
+    calls = _first_round(source, jobs, of_asker, thorough, ask_pool)
+    if source.has_router:
+        calls.update(_of_router(source, jobs, Budget(budget.left * _FIRST_ROUND**2), thorough))
+    results, unchecked = _ask(budget.left * _FIRST_ROUND, calls)
+    far_pools: list[FarPool] = []
     manager, machines = results.get(_CENTRAL_MANAGER), results.get(_MACHINES)
     if manager and machines:
-        calls = _second_round(source, jobs, idle, manager, machines)
+        far_pools, far_slots = _far_pools(source, jobs, machines, results.get(_SCHEDD, {}), of_asker, budget)
+        taken = {job: fit for far in far_pools for job, fit in far.fits.items() if fit.willing}
+        fits = {job: fit if fit.willing else taken.get(job, fit) for job, fit in machines.fits.items()}
+        machines = machines._replace(slots_read=machines.slots_read + far_slots)
+        calls = _second_round(source, jobs, idle, manager, machines._replace(fits=fits))
         if waiting := few_clusters(job for job in of_asker if job_id(job) in machines.ahead):
             calls[_RIVALS] = partial(_rivals, source, waiting, manager, machines)
         later, also_unchecked = _ask(budget.left, calls)
@@ -82,14 +98,18 @@ def survey(
             uploads=results.get(_UPLOADS, {}),
             user_limits=results.get(_USER_LIMITS, {}),
         ),
-        pool=_pool(source, schedd, idle, negotiated, results) if manager and machines else None,
+        pool=_pool(source, schedd, idle, negotiated, results, bool(far_pools)) if manager and machines else None,
         outage=_outage(source, unchecked.get(_CENTRAL_MANAGER), negotiated),
         fits=machines.fits if manager and machines else {},
         cpus_in_use={job_id(job): cpus[name] for job in ads if (name := string(job, "GlobalJobId")) in cpus},
         policy=results.get(_POLICY, ScheddPolicy()),
+        far_pools=far_pools,
+        routes=results.get(_ROUTES, {}),
+        router_host=source.config.get("FULL_HOSTNAME").lower(),
+        copies=results.get(_COPIES, {}),
     )
     gaps = [] if facts.outage else [Unchecked(what, safe(str(error))) for what, error in unchecked.items()]
-    return Survey(facts, gaps, machines.slots_read if machines else 0)
+    return Survey(facts, gaps, machines.slots_read, machines.largest) if machines else Survey(facts, gaps)
 
 
 _PILOTS = "whether pilots join the pool"
@@ -124,6 +144,72 @@ def _first_round(
     if ask_pool and thorough and (inactive := [job for job in ads if may_use_no_cpu(job, time.time())]):
         calls[_CPUS] = partial(pool.read_cpus_in_use, source, inactive[:_MAX_RUNNING])
     return calls
+
+
+def _of_router(source: Source, jobs: Jobs, budget: Budget, thorough: bool) -> dict[str, Callable[[], Any]]:
+    calls: dict[str, Callable[[], Any]] = {}
+    if jobs.to_match:
+        calls[_ROUTES] = partial(routing.match_routes, source, jobs.to_match)
+    waiting = (one.ad for one in jobs.groups if one.span.size == 1 and not job_ad.is_active(one.ad))
+    named = ((string(job, "RoutedToJobId"), job_id(job)) for job in waiting if not job_ad.has_left_queue(job))
+    if sources := dict([(copy, job) for copy, job in named if re.fullmatch(r"\d{1,9}\.\d{1,9}", copy)][:_MAX_COPIES]):
+        calls[_COPIES] = partial(_copies, source, sources, budget, thorough)
+    return calls
+
+
+def _copies(source: Source, sources: Mapping[str, str], budget: Budget, thorough: bool) -> dict[str, Copy]:
+    """Judges the copies in their own queue. `sources` has the routed jobs by the ids of their copies."""
+    there = routing.destination(source)
+    jobs = read_job_by_job(there, is_job(sources), _MAX_COPIES) or Jobs()
+    facts = survey(there, jobs, budget, asked=sources if thorough else None).facts
+    return {
+        sources[name]: Copy(name, there.schedd.name, verdict)
+        for group, verdict in judge_all(jobs.groups, facts)
+        if sources.get(name := job_id(group.ad)) == group.ad.get("RoutedFromJobId")
+    }
+
+
+def _far_pools(
+    source: Source, jobs: Jobs, home: Machines, schedd: Ad, asked: Sequence[Ad], budget: Budget
+) -> tuple[list[FarPool], int]:
+    """Matches the jobs that no machine takes at home in each pool of FLOCK_TO. Also counts the slots that were read.
+
+    Where someone has asked, the others are matched too, if the schedd is known to flock.
+    """
+    is_known = _flocks(source, schedd)
+    if source.is_local and not is_known:
+        return [], 0
+    wanted = [kind for kind in jobs.to_match if (asked and is_known) or not home.fits.get(kind[1][0], Fit()).willing]
+    names = attempt(budget.up_to(FAR_ANSWERS_WITHIN), partial(queue.read_flock_to, source)) if wanted else []
+    if isinstance(names, MedicError):
+        return [], 0
+    calls = {
+        name: partial(_far_pool, source._replace(collector=name), wanted, schedd, asked)
+        for name in names[:_MAX_FAR_POOLS]
+    }
+    answers = gather(min(budget.left * _FIRST_ROUND, _FAR_POOL_SECONDS), calls)
+    found = [answers.get(name, MedicError(f"only the first {_MAX_FAR_POOLS} are")) for name in names]
+    pools = [FarPool(name, str(one)) if isinstance(one, MedicError) else one[0] for name, one in zip(names, found)]
+    return pools, sum(one[1] for one in found if not isinstance(one, MedicError))
+
+
+def _far_pool(
+    source: Source, to_match: Sequence[tuple[str, Sequence[str]]], schedd: Ad, asked: Sequence[Ad]
+) -> tuple[FarPool, int]:
+    submitters = within(FAR_ANSWERS_WITHIN, partial(pool.read_offered_submitters, source))
+    manager, machines = pool.read_central_manager(source), match_jobs(source, to_match, asked)
+    # A job gets there only after a cycle at home, and the schedd's next update.
+    cycle = manager.matchmaking.cycle + source.config.number("NEGOTIATOR_INTERVAL", 60)
+    state = PoolState(
+        manager.matchmaking._replace(cycle=cycle, failed_submitters=frozenset()),
+        machines.total,
+        manager=manager.negotiator_host or "its central manager",
+        incomplete=_why_incomplete(source, schedd, manager, machines),
+        may_grow=[Growth.PILOTS] * (machines.has_pilots or not machines.total),
+        accounting=manager.accounting,
+    )
+    is_listed, failed = manager.lists_schedd or bool(submitters), manager.matchmaking.failed_submitters
+    return FarPool(source.collector or "", "", state, machines.fits, is_listed, submitters, failed), machines.slots_read
 
 
 def _second_round(
@@ -172,17 +258,20 @@ def _rivals(
     return rivals
 
 
-def _pool(source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any]) -> PoolState:
+def _pool(
+    source: Source, schedd: Ad, idle: Sequence[Ad], negotiated: float, results: Mapping[str, Any], flocks: bool
+) -> PoolState:
     manager: pool.CentralManager = results[_CENTRAL_MANAGER]
     machines: Machines = results[_MACHINES]
     last_cycle = max(manager.matchmaking.last_cycle or 0, max(number(job, "LastRejMatchTime") for job in idle))
+    growth = [*[Growth.FLOCKING] * flocks, *why_it_may_grow(source, schedd, machines)]
     return PoolState(
         manager.matchmaking._replace(last_cycle=last_cycle or None, last_with_schedd=negotiated),
         machines.total,
         manager.lists_schedd or queue.age_of_schedd(schedd) < _ADVERTISES_WITHIN,
         manager.negotiator_host or "the central manager",
         incomplete=_why_incomplete(source, schedd, manager, machines),
-        may_grow=why_it_may_grow(source, schedd, machines) or ("pilots join this pool" if results.get(_PILOTS) else ""),
+        may_grow=list(dict.fromkeys([*growth, *[Growth.PILOTS] * bool(results.get(_PILOTS))])),
         accounting=manager.accounting,
         concurrency=results.get(_CONCURRENCY, {}),
         last_starts=results.get(_STARTS, {}),
@@ -204,15 +293,19 @@ def _why_incomplete(source: Source, schedd: Ad, manager: pool.CentralManager, ma
     return "" if machines.is_complete else "The pool has more kinds of slots than were read."
 
 
-def why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> str:
-    flocks = "EffectiveFlockList" in schedd or integer(schedd, "TotalFlockedJobs")
-    if flocks or (source.is_local and source.config.get("FLOCK_TO")):
-        return "the schedd flocks to other pools"
-    if source.settings.on_demand:
-        return "this pool gets its machines on demand"
-    if source.is_local and "JOB_ROUTER" in source.config.get("DAEMON_LIST").upper():
-        return "a job router may send the job elsewhere"
-    return "pilots join this pool" if machines.has_pilots else ""
+def why_it_may_grow(source: Source, schedd: Ad, machines: Machines) -> list[Growth]:
+    holds = {
+        Growth.FLOCKING: _flocks(source, schedd),
+        Growth.ON_DEMAND: source.settings.on_demand,
+        Growth.ROUTER: source.has_router,
+        Growth.PILOTS: machines.has_pilots,
+    }
+    return [growth for growth in Growth if holds[growth]]
+
+
+def _flocks(source: Source, schedd: Ad) -> bool:
+    is_set = source.is_local and source.config.of("schedd").get("FLOCK_COLLECTOR_HOSTS")
+    return bool(is_set or "EffectiveFlockList" in schedd or integer(schedd, "TotalFlockedJobs"))
 
 
 def _outage(source: Source, error: MedicError | None, negotiated: float) -> Outage | None:

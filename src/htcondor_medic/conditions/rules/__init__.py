@@ -21,6 +21,7 @@ from htcondor_medic.conditions.rules import (
     ended,
     factories,
     faults,
+    flocking,
     held,
     limits,
     matchmaking,
@@ -30,6 +31,7 @@ from htcondor_medic.conditions.rules import (
     one_host,
     refused,
     restarting,
+    routing,
     running,
     summarised,
     unexplained,
@@ -62,8 +64,11 @@ class _DeclaredOnly(dict[str, Any]):
 def judge(job: Ad, facts: Facts) -> Verdict:
     """The first verdict that a rule gives. Advice to edit an attribute that the site protects goes to the admin."""
     job = _DeclaredOnly(job)
-    verdict = next(filter(None, (rule(job, facts) for rule in RULES)), None) or unexplained.remaining(job, facts)
-    if (fit := facts.fits.get(job_id(job))) and job_ad.needs_a_slot(job):
+    if facts.far_pools and job_ad.needs_a_slot(job):
+        verdict = flocking.in_every_pool(job, facts, _first_verdict)
+    else:
+        verdict = _first_verdict(job, facts)
+    if not verdict.machines and (fit := facts.fits.get(job_id(job))) and job_ad.needs_a_slot(job):
         verdict = verdict._replace(machines=machine_groups(fit.groups))
     edited = (edited_attribute([command]) for command in verdict.advice.commands)
     if attribute := next((name for name in edited if name.lower() in facts.policy.protected), ""):
@@ -72,6 +77,10 @@ def judge(job: Ad, facts: Facts) -> Verdict:
         )
         return verdict._replace(advice=advice)
     return verdict
+
+
+def _first_verdict(job: Ad, facts: Facts) -> Verdict:
+    return next(filter(None, (rule(job, facts) for rule in RULES)), None) or unexplained.remaining(job, facts)
 
 
 def judge_all(groups: Iterable[Group], facts: Facts) -> list[tuple[Group, Verdict]]:
@@ -86,6 +95,7 @@ RULES: tuple[Rule, ...] = (
     faults.failed_on_black_hole,
     faults.named_in_ad,
     faults.on_lost_host,
+    routing.routed,
     # Jobs that have stopped.
     dags.ended,
     ended.removed,
@@ -95,6 +105,7 @@ RULES: tuple[Rule, ...] = (
     running.suspended,
     # Idle jobs that cannot start anywhere.
     not_yet.deferred,
+    lambda job, facts: routing.unrouted(job, facts, _first_verdict),
     faults.stalled_matchmaking,
     faults.unreachable_collector,
     matchmaking.no_collector,

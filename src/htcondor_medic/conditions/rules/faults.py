@@ -41,7 +41,7 @@ def explains_by_host(finding: Finding) -> bool:
 
 def explains_unmarked_jobs(finding: Finding) -> bool:
     """Whether it explains jobs that do not have it in their own ads."""
-    of_all = (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR)
+    of_all = (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR, Reach.FLOCKED_JOBS)
     return explains_by_host(finding) or reach_of(finding) in of_all or _fails_starts(finding)
 
 
@@ -203,6 +203,8 @@ def _open(facts: Facts, *reaches: Reach) -> Iterator[Finding]:
 
 
 def _is_on(job: Ad, finding: Finding) -> bool:
+    if finding.site:
+        return last_host(job) in finding.hosts or job_id(job) in finding.jobs
     return bool(finding.host) and last_host(job) == (finding.host or "").lower()
 
 

@@ -63,7 +63,7 @@ def no_machines(job: Ad, facts: Facts) -> Verdict | None:
     if not (pool and needs_a_slot(job)) or pool.machines or pool.incomplete:
         return None
     if pool.may_grow:
-        reason = f"It has no machine to run on now. Machines may yet come, because {pool.may_grow}."
+        reason = f"It has no machine to run on now. Machines may yet come, because {pool.may_grow[0].value}."
         advice = "If none comes, ask the admin."
         return Verdict(Condition.NO_MATCH, "NoMachines", None, reason, Advice(Who.UNKNOWN, advice), quiet=True)
     return _stalled(Stall.NO_MACHINES, pool.manager)

@@ -14,7 +14,16 @@ from htcondor_medic.facts.matchmaking import is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
-READS = ("GridJobStatus", "GridResource", "LastMatchTime", "LastRejMatchReason", "LastRejMatchTime", "RoutedToJobId")
+READS = (
+    "GridJobId",
+    "GridResourceUnavailableTime",
+    "GridJobStatus",
+    "GridResource",
+    "LastMatchTime",
+    "LastRejMatchReason",
+    "LastRejMatchTime",
+    "RoutedToJobId",
+)
 
 NOT_CHECKED = "NotChecked"
 
@@ -25,6 +34,10 @@ def remaining(job: Ad, facts: Facts) -> Verdict:
         return _unexplained("UnknownStatus", reason, "If this lasts, ask the admin.")._replace(quiet=True)
     since = waiting_since(job, facts.now)
     idle = f"It has been idle for {duration(facts.now - since)}" if since else "It is idle"
+    if "GridResource" in job and "GridJobId" not in job and "RoutedToJobId" not in job and runs_in_other_system(job):
+        reason = f"{idle}, and has not yet been sent to {safe(string(job, 'GridResource'), 200)}."
+        reason += " The gridmanager's last try found that down." * ("GridResourceUnavailableTime" in job)
+        return _unexplained("NotSent", reason, "If this lasts, read the GridmanagerLog.")._replace(quiet=True)
     if runs_in_other_system(job):
         where = f"job {string(job, 'RoutedToJobId')}" if "RoutedToJobId" in job else string(job, "GridResource")
         reason = f"{idle}. It waits in another queue, which cannot be seen from here: {safe(where, 200) or 'unknown'}."

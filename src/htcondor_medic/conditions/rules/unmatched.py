@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from htcondor_medic import commands
 from htcondor_medic.commands import Command
-from htcondor_medic.conditions import machine_words
-from htcondor_medic.conditions.analysis.results import Edit, Fit
-from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions import machine_words, pilots
+from htcondor_medic.conditions.analysis.results import Edit, Fit, Shortfall
+from htcondor_medic.conditions.facts import Facts, Growth
 from htcondor_medic.conditions.rules.faults import lost_hosts
 from htcondor_medic.conditions.verdict import Verdict
+from htcondor_medic.conditions.words import amount
 from htcondor_medic.condor.classads import literal
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import safe, some
@@ -37,7 +38,16 @@ def advice_for(fit: Fit, step: str, without_edits: str = "") -> Advice:
 def for_machines_seen(verdict: Verdict, fit: Fit, facts: Facts) -> Verdict:
     """Weakens a verdict that rests on all of the pool's machines, where there may be others."""
     pool = facts.pool
-    may_grow = "a machine that fits it is asleep" if fit.sleeping else pool.may_grow if pool else ""
+    growth = list(pool.may_grow) if pool else []
+    may_grow = "a machine that fits it is asleep" if fit.sleeping else growth[0].value if growth else ""
+    if (
+        growth == [Growth.PILOTS]
+        and not (fit.sleeping or (pool and pool.incomplete))
+        and (seen := _no_pilot(fit, facts))
+    ):
+        advice = "Ask for less, or ask the admin whether the factory can send a pilot of that size."
+        reason = f"{verdict.reason} {seen}"
+        return verdict._replace(waiting_helps=None, reason=reason, advice=Advice(Who.UNKNOWN, advice))
     if may_grow:
         doubt = f"That is true of the machines seen now. Others may yet come, because {may_grow}."
     elif pool and pool.incomplete:
@@ -50,6 +60,16 @@ def for_machines_seen(verdict: Verdict, fit: Fit, facts: Facts) -> Verdict:
     return verdict._replace(
         waiting_helps=None, reason=f"{verdict.reason} {doubt}", advice=Advice(Who.UNKNOWN, advice), quiet=True
     )
+
+
+def _no_pilot(fit: Fit, facts: Facts) -> str:
+    """A sentence, if no pilot of the last days was large enough either."""
+    short = fit.mismatch
+    if not isinstance(short, Shortfall) or (most := pilots.most_of(facts.offered_by_pilots, short.resource)) is None:
+        return ""
+    days = f"This schedd has seen pilots on {len(facts.offered_by_pilots)} of the last {pilots.DAYS} days"
+    size = f"more than {amount(short.resource, most)}" if most else "any"
+    return f"{days}, and none had {size}." if short.largest <= most < short.asked else ""
 
 
 def hosts_down(facts: Facts) -> list[str]:

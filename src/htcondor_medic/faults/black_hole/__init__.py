@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from htcondor_medic import commands
 from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, Ad, JobStatus, job_order, string
@@ -17,23 +18,28 @@ from htcondor_medic.faults import lost_starter, shadow_exception
 from htcondor_medic.faults.black_hole.grants import GRANTED_BEFORE, GRANTS
 from htcondor_medic.faults.black_hole.on_host import OWN_FAILURES
 from htcondor_medic.faults.black_hole.on_schedd import BAD_HOSTS, PROVEN_BEFORE, BadHost
+from htcondor_medic.faults.black_hole.sites import PILOTS, place_of
 from htcondor_medic.logs.attempts import KEPT_FOR, FailedAttempt, Failure
 from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.suspects import among_all_jobs, suspects
-from htcondor_medic.model import Advice, Blame, Finding, Healable, Machine, Reach, Role, Status, Symptom, Who
+from htcondor_medic.model import Advice, Blame, Evidence, Finding, Healable, Machine, Reach, Role, Status, Symptom, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
 from htcondor_medic.observe.probe import Observations, ProbeRunner
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD, Schedd
-from htcondor_medic.text import counted, duration, job_ranges, some
+from htcondor_medic.text import counted, duration, job_ranges, safe, safe_name, some
 
 _MOST_RELEASED = 1000
 _MAX_LISTED_HOSTS, _MAX_LISTED_USERS = 200, 3
 """A line of a cron job's output must stay under 64 KiB."""
 
-_MOST_SUSPECTS = 10
+_MOST_SUSPECTS, _MOST_NODES = 10, 20
 _LAPSED = f"no job has been tried there for {duration(KEPT_FOR)}"
 _CLOSE = "Close {host} to new jobs with START = false"
+_TELL_THE_SITE = (
+    "Send the nodes and jobs of this finding to the support of {site}. Until it is fixed, keep jobs away from it with"
+    " their requirements or DESIRED_Sites."
+)
 _DETAILS = """\
 A job fails at once if it is held for an error, loses its starter or exits with an error within 30 s of starting. Only
 the failures since a job last started well on the host count. Like jobs are those of one owner with the same program,
@@ -50,6 +56,9 @@ are enough where the starter itself fails.
 while `EXECUTE` is missing or read-only or `USER_JOB_WRAPPER` cannot be run. The host reads `STARTD_HISTORY`, and asks
 the owners' schedds only after failures of its own. It believes any schedd that the collector lists.
 
+**A site** (`MEDIC_SITE`) is judged as one host, by the same odds, if jobs fail on three or more of its nodes and those
+are most of them. A finding on a pilot ends when it leaves; one on a site with no pilot, an hour after the last failure.
+
 **It ends** when a job that started after the failures runs well there, with `condor_medic reopen`, or 24 hours after
 the last failure.
 
@@ -63,7 +72,7 @@ def _explains(hole: Finding, other: Finding) -> bool:
     Over saved logs the other findings stay, since only they quote the errors.
     """
     restarts = other.fault in (lost_starter.FAULT.name, shadow_exception.FAULT.name)
-    return restarts and other.host == hole.host and (hole.schedd is not None or not hole.jobs)
+    return restarts and other.host in hole.hosts and (hole.schedd is not None or not hole.jobs)
 
 
 FAULT = Fault(
@@ -105,6 +114,9 @@ FAULT = Fault(
             "Jobs exit with an error within seconds on {host}, while like jobs run well elsewhere.",
             f"{_CLOSE}, and check its USER_JOB_WRAPPER, mounts and software.",
         ),
+        "Site": Cause(
+            "Jobs fail at once on most pilots of the site {site}, while like jobs run well elsewhere.", _TELL_THE_SITE
+        ),
         "CommonCause": Cause(
             "Jobs fail at once on {hosts}, which is more than may be closed. The cause is probably a common one.",
             "Check what these machines share: a file server, an image, or a change to their configuration.",
@@ -113,24 +125,48 @@ FAULT = Fault(
 )
 
 
-@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SHADOW_LOG, PROVEN_BEFORE, BAD_HOSTS])
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SHADOW_LOG, PROVEN_BEFORE, PILOTS, BAD_HOSTS])
 def _fails_this_schedds_jobs(seen: Observations) -> Iterator[Symptom]:
     schedd = seen[SCHEDD]
     _note_lapsed(seen, set(seen[PROVEN_BEFORE]) - {bad.host for bad in seen[BAD_HOSTS]})
-    for bad in seen[BAD_HOSTS]:
+    site_of, bad_sites = seen[PILOTS].site_of, {bad.host for bad in seen[BAD_HOSTS] if bad.nodes}
+    for bad in sorted(seen[BAD_HOSTS], key=lambda bad: not bad.nodes):
         # A job that has since started on another host is no longer affected.
         waiting = {job for job, ad in bad.queued.items() if ad.get("JobStatus") in (JobStatus.IDLE, JobStatus.HELD)}
         waiting |= {job for job, ad in bad.queued.items() if str(ad.get("RemoteHost")).endswith(f"@{bad.host}")}
         to_heal = {*bad.siblings, *(job for job in waiting if bad.queued[job].get("User") in bad.users)}
-        yield _symptom(bad, schedd)._replace(
+        symptom = _symptom(bad, schedd)
+        if site := site_of.get([*bad.nodes, bad.host][0]):
+            symptom = _at_site(symptom, bad, site, is_shared=place_of(site) in bad_sites)
+        yield symptom._replace(
             unmarked_jobs=frozenset({attempt.job for attempt in bad.failed} - waiting),
             healable=Healable(tuple(sorted(to_heal, key=job_order))) if to_heal else None,
         )
 
 
+def _at_site(symptom: Symptom, bad: BadHost, site: str, *, is_shared: bool) -> Symptom:
+    """Words a symptom for an admin who cannot touch the node. A bad site's bad nodes join its finding."""
+    host = [*bad.nodes, bad.host][0]
+    of_site = FAULT.finding("Site", host, {"site": site})
+    finding = replace(symptom.finding, advice=of_site.advice)
+    if not is_shared:
+        return symptom._replace(
+            finding=replace(finding, reason=f"{finding.reason} It is a pilot at {safe_name(site)}.")
+        )
+    finding = replace(finding, cause=of_site.cause, host=of_site.host, reason=of_site.reason, site=safe_name(site))
+    if not bad.nodes:
+        return symptom._replace(finding=replace(finding, count=0))
+    tally = f"{len(bad.failed):,} failures in a row on {len(bad.nodes):,} nodes: {some(list(bad.nodes), 6)}"
+    evidence = (Evidence("ShadowLog", None, safe(tally)), *finding.evidence)
+    machines = tuple(Machine(safe_name(node)) for node in bad.nodes[:_MOST_NODES])
+    return symptom._replace(finding=replace(finding, evidence=evidence, machines=machines))
+
+
 def _note_lapsed(seen: Observations, hosts: Iterable[str]) -> None:
     for host in hosts:
-        if host not in seen[SHADOW_LOG].attempts.hosts:
+        if host in seen[PILOTS].gone:  # the host of a site's finding is whichever failed last
+            seen.not_retested(FAULT.name, host if host in seen[PILOTS].site_of else None, "the pilots there have left")
+        elif host not in seen[SHADOW_LOG].attempts.hosts and " " not in host:
             seen.not_retested(FAULT.name, host, _LAPSED)
 
 
@@ -250,7 +286,7 @@ def _symptom(bad: BadHost, schedd: Schedd | None) -> Symptom:
 def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) -> Advice | None:
     """What to do with the failed jobs. The command names its schedd, since a finding is also read on other hosts."""
     ended = [job for job, how in last_way.items() if how is Failure.EXIT and job not in bad.queued]
-    held = sorted((job for job, ad in bad.queued.items() if _was_held_by(bad.host, ad)), key=job_order)
+    held = sorted((job for job, ad in bad.queued.items() if _was_held_by(bad.nodes or [bad.host], ad)), key=job_order)
     steps = [f"These jobs must be submitted again: {some(job_ranges(ended), 12)}."] if ended else []
     release: tuple[Command, ...] = ()
     if schedd and 0 < len(held) <= _MOST_RELEASED:
@@ -261,6 +297,6 @@ def _on_jobs(bad: BadHost, last_way: Mapping[str, Failure], schedd: str | None) 
     return Advice(Who.ADMIN, " ".join(steps), release) if steps else None
 
 
-def _was_held_by(host: str, job: Ad) -> bool:
+def _was_held_by(hosts: Sequence[str], job: Ad) -> bool:
     is_held = job.get("JobStatus") == JobStatus.HELD and host_can_have_held(job)
-    return is_held and host_of(string(job, "LastRemoteHost")) == host
+    return is_held and host_of(string(job, "LastRemoteHost")) in hosts

@@ -17,6 +17,7 @@ from htcondor_medic.condor.classads import any_of, has_any, quote
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts import bad_host
 from htcondor_medic.facts.bad_host import Comparison, Program, Standing, standing
+from htcondor_medic.faults.black_hole.sites import PILOTS
 from htcondor_medic.faults.shadow_exception import EVICTIONS
 from htcondor_medic.logs.attempts import FailedAttempt, Failure
 from htcondor_medic.logs.history_file import recent_jobs
@@ -48,6 +49,8 @@ class BadHost(NamedTuple):
     """The failed jobs that are still in the queue."""
     siblings: Sequence[str] = ()
     """The idle jobs of those users' failing clusters."""
+    nodes: Sequence[str] = ()
+    """If it is a site: the hosts that have failed there, the latest first."""
 
     @property
     def cause(self) -> Failure:
@@ -107,12 +110,14 @@ def _suspects(seen: Observations, memory: _Memory) -> _Suspects:
     attempts = seen[SHADOW_LOG].attempts
     for host, time in seen[REOPENED].items():
         attempts.clear(host, time)
-    by_host = {suspect.host: suspect for suspect in suspects(attempts)}
+    pilots = seen[PILOTS]
+    by_host = {**{one.host: one for one in suspects(attempts) if one.host not in pilots.gone}, **pilots.suspects}
     proofs = memory["hosts"] = {
         host: proof
         for host, proof in memory.get("hosts", {}).items()
-        if host in by_host and (attempts.hosts[host].good_start or 0) < proof["since"]
+        if host in by_host and by_host[host].good_start < proof["since"]
     }
+    by_host = {host: suspect for host, suspect in by_host.items() if host in proofs or host not in pilots.unsure}
     undecided = [suspect for suspect in by_host.values() if _needs_deciding(suspect, proofs.get(suspect.host))]
     undecided.sort(key=lambda one: (one.host in proofs, one.standing is not Standing.BAD, -len(one.failed)))
     return _Suspects(by_host, undecided[:_MAX_HOSTS])
@@ -122,7 +127,7 @@ def _needs_deciding(suspect: Suspect, proof: _Proof | None) -> bool:
     """Whether the ads may prove more than is known. The log does not say which clusters are alike."""
     is_bad = suspect.standing is Standing.BAD
     if proof:
-        return len(suspect.failed) != proof["failures"] or (is_bad and len(proof["users"]) < 2)
+        return len(suspect.failed) != proof["failures"] or (is_bad and len(proof["users"]) < 2 and not suspect.nodes)
     return is_bad or suspect.trials >= bad_host.FEWEST_JOBS
 
 
@@ -145,7 +150,9 @@ def _like_jobs(context: PassContext, undecided: Sequence[Suspect]) -> _LikeJobs:
     programs = sorted({string(job, "Cmd") for job in failed})[: queue.MAX_KINDS]
     alike = any_of([queue.same(failed, "ClusterId"), *(f"Cmd =?= {quote(program)}" for program in programs)])
     started = f"JobCurrentStartDate >= {int(min(suspect.failed[0].time for suspect in undecided)) - 6 * 3600}"
-    hosts = quote("@".join(suspect.host for suspect in undecided))
+    hosts = quote(
+        "@".join(host for suspect in undecided for host in suspect.failing_nodes[:_MAX_HOSTS] or suspect.hosts)
+    )
     on_suspect = f'JobStatus == {JobStatus.RUNNING} && stringListsIntersect(toLower(RemoteHost), {hosts}, "@")'
     for constraint in (f"{started} && {alike}", on_suspect):
         jobs.update({job_id(ad): ad for ad in context.daemons.jobs(_JOB, constraint, _MAX_LIKE_JOBS)})
@@ -169,12 +176,12 @@ def _proofs(seen: Observations, memory: _Memory) -> Mapping[str, _Proof]:
 def _proof(
     seen: Observations, suspect: Suspect, programs: Mapping[int, Program], by_program: Mapping[Program, Sequence[Ad]]
 ) -> _Proof | None:
-    jobs, host = seen[LIKE_JOBS].by_id, suspect.host
-    failed = [attempt for attempt in suspect.failed if _did_fail(jobs.get(attempt.job, {}), host)]
+    jobs, hosts = seen[LIKE_JOBS].by_id, suspect.hosts
+    failed = [attempt for attempt in suspect.failed if _did_fail(jobs.get(attempt.job, {}), hosts)]
     if len(failed) < bad_host.FEWEST_HOST_FAILURES:
         return None
     good_before = seen.now - max(min(seen.period, 30), 2 * max(one.ended - one.time for one in failed) + 2)
-    running_here = (job for job in jobs.values() if bad_host.host_of_run(job) == host and "RemoteHost" in job)
+    running_here = (job for job in jobs.values() if bad_host.host_of_run(job) in hosts and "RemoteHost" in job)
     others_run_well = suspect.others_run_well or any(bad_host.ran_well(job, good_before) for job in running_here)
     since = max(seen[LIKE_JOBS].oldest, bad_host.compared_from([one.time for one in failed], others_run_well))
     failed_here: dict[Program, list[Ad]] = {}
@@ -183,28 +190,29 @@ def _proof(
     comparisons: dict[str, list[Comparison]] = {}
     clusters: dict[str, str] = {}  # the user of each whose program has run well elsewhere
     for program, own in failed_here.items():
-        elsewhere = [job for job in by_program[program] if bad_host.host_of_run(job) not in ("", host)]
+        elsewhere = [job for job in by_program[program] if (host := bad_host.host_of_run(job)) and host not in hosts]
         meanwhile = [job for job in elsewhere if number(job, "JobCurrentStartDate") >= since]
         comparisons.setdefault(program[0], []).extend(bad_host.compare(own, meanwhile, good_before))
         if any(bad_host.ran_well(job, good_before) for job in elsewhere):
             clusters.update({str(integer(job, "ClusterId")): program[0] for job in own})
 
     def prove(users: Collection[str]) -> bool:
-        if suspect.standing is Standing.BAD and host_failures(failed, lambda cluster: clusters.get(cluster) in users):
+        needs_no_odds = suspect.standing is Standing.BAD and not suspect.nodes
+        if needs_no_odds and host_failures(failed, lambda cluster: clusters.get(cluster) in users):
             return True
         own = [comparison for user in users for comparison in comparisons[user]]
         return standing(own, seen[SHADOW_LOG].attempts.good_runs) is Standing.BAD
 
     if not prove(comparisons.keys()):
         return None
-    users = sorted(user for user in comparisons if prove([user]))
+    users = sorted(user for user in comparisons if prove([user]) and not suspect.nodes)  # a site heals nothing
     theirs = sorted(cluster for cluster, user in clusters.items() if user in users)
     return _Proof(since=suspect.failed[0].time, failures=len(suspect.failed), users=users, clusters=theirs)
 
 
-def _did_fail(job: Ad, host: str) -> bool:
+def _did_fail(job: Ad, hosts: Collection[str]) -> bool:
     """Whether the ad agrees with the log. It shows only the last run, so of a restarted job only that it restarted."""
-    return integer(job, "NumShadowStarts") > 1 or (bad_host.host_of_run(job) == host and bad_host.failed_at_once(job))
+    return integer(job, "NumShadowStarts") > 1 or (bad_host.host_of_run(job) in hosts and bad_host.failed_at_once(job))
 
 
 def _read_their_jobs(context: PassContext, seen: Observations) -> list[BadHost]:
@@ -219,7 +227,7 @@ def _read_their_jobs(context: PassContext, seen: Observations) -> list[BadHost]:
         BadHost(
             host,
             by_host[host].failed,
-            seen[SHADOW_LOG].attempts.hosts[host].lines,
+            seen[SHADOW_LOG].attempts.hosts[[*by_host[host].failing_nodes, host][0]].lines,
             proof["users"],
             {attempt.job: queued[attempt.job] for attempt in by_host[host].failed if attempt.job in queued},
             [
@@ -227,6 +235,7 @@ def _read_their_jobs(context: PassContext, seen: Observations) -> list[BadHost]:
                 for ad in idle
                 if str(ad["ClusterId"]) in proof["clusters"] and ad.get("User") in proof["users"]
             ],
+            by_host[host].failing_nodes,
         )
         for host, proof in proofs.items()
     ]
@@ -234,7 +243,7 @@ def _read_their_jobs(context: PassContext, seen: Observations) -> list[BadHost]:
 
 PROVEN_BEFORE = Judgement(_WHAT, _proven_before, [], _MEMORY)
 REOPENED = Probe(_WHAT, _read_reopened, [PROVEN_BEFORE])
-SUSPECTS = Judgement(_WHAT, _suspects, [SHADOW_LOG, EVICTIONS, REOPENED], _MEMORY)
+SUSPECTS = Judgement(_WHAT, _suspects, [SHADOW_LOG, EVICTIONS, REOPENED, PILOTS], _MEMORY)
 LIKE_JOBS = Probe(_WHAT, _read_like_jobs, [SUSPECTS])
 PROOFS = Judgement(_WHAT, _proofs, [SHADOW_LOG, SUSPECTS, LIKE_JOBS], _MEMORY)
 BAD_HOSTS = Probe(_WHAT, _read_their_jobs, [SHADOW_LOG, SUSPECTS, PROOFS])

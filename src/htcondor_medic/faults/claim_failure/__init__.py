@@ -12,7 +12,9 @@ from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, NETWORK, FailedClaims
+from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS, by_site
 from htcondor_medic.logs import routine
+from htcondor_medic.logs.attempts import HostRecord
 from htcondor_medic.logs.failures import subject_of_series
 from htcondor_medic.logs.history import PEER, LogHistory, parse_address
 from htcondor_medic.logs.line import Line
@@ -143,9 +145,15 @@ _SLOW_REFUSAL = 15
 """A startd refuses at once. One that takes this long gave up waiting for the rest of the request."""
 
 
-@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS])
-def _claims_keep_failing(seen: Observations) -> Iterator[Symptom]:
-    pending = {claim.host: claim for claim in seen[PENDING_CLAIMS]}
+@FAULT.rule(
+    Role.SCHEDD, needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS, NEIGHBOURS]
+)
+def _claims_keep_failing(seen: Observations) -> list[Symptom]:
+    return by_site(list(_on_each_host(seen)), seen[NEIGHBOURS])
+
+
+def _on_each_host(seen: Observations) -> Iterator[Symptom]:
+    pending = {claim.host: claim for claim in seen[PENDING_CLAIMS] if claim.reachability or _is_alive(seen, claim)}
     for failures in live_failures(seen, seen[SCHEDD_LOG], FAULT, seen[EXECUTE_POINTS]):
         claim = pending.get(failures.host or "")
         if symptom := _from_logs(seen, failures, claim) or (None if claim else _not_seen_to_work(seen, failures)):
@@ -160,7 +168,17 @@ def _claims_keep_failing(seen: Observations) -> Iterator[Symptom]:
             finding = FAULT.finding(
                 cause, claim.host, facts, also=also, daemon="startd", schedd=schedd, jobs=claim.jobs
             )
-            yield Symptom(finding, subject_of_series(claim.host, "startd"), certain=True)
+            yield Symptom(finding, subject_of_series(claim.host, "startd"), certain=bool(claim.reachability))
+
+
+def _is_alive(seen: Observations, claim: PendingClaim) -> bool:
+    """Whether a host behind CCB has updated its ad since the request, and has started none of the schedd's jobs."""
+    if (seen[EXECUTE_POINTS].get(claim.host, ExecutePoint()).heard_from or 0) <= claim.since + 5:
+        return False
+    attempts = seen[SCHEDD_LOG].attempts
+    starts = [one.time or 0 for one in attempts.open.values() if one.host == claim.host]
+    record = attempts.hosts.get(claim.host, HostRecord())
+    return max([record.good_start or 0, *starts, *(one.time for one in record.failed)]) < claim.since
 
 
 def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim | None) -> Symptom | None:
@@ -240,6 +258,8 @@ def _is_closing(failures: HostFailures) -> bool:
 
 
 def _cause_of_silence(claim: PendingClaim, point: ExecutePoint) -> str:
+    if not claim.reachability:
+        return "BrokerFailed"
     if claim.reachability is Reachability.SILENT:
         return "NoAnswer" if (point.heard_from or 0) > claim.since + 2 else "StartdHung"
     return "CutShort" if claim.reachability is Reachability.CUT_SHORT else "Dropped"
@@ -347,8 +367,14 @@ def _succeed(history: LogHistory, line: Line, host: str | None, job: str | None)
             history.failures.end(series, line.time)
 
 
-@FAULT.log.on(BY_SCHEDD, "Finished negotiating for", r" \S+ in (?:local pool|pool (?P<pool>\S+?)):? [1-9]\d* matched")
-def _matched(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+@FAULT.log.on(
+    BY_SCHEDD, "Finished negotiating for", r" \S+ in (?:local pool|pool (?P<pool>\S+?)):? (?P<count>\d+) matched"
+)
+def _negotiated(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    if "pool" in found and line.time and history.live:
+        history.notes.remember(line, routine.NEGOTIATED_IN_POOL, line.time, found["pool"].lower())
+    if found["count"] == "0":
+        return
     history.notes.remember(line, _MATCHED, found.get("pool", ""))
     if "pool" in found:
         history.notes.remember(line, routine.MATCHED_IN_POOL, True, found["pool"].lower())

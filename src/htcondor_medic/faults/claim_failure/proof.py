@@ -29,7 +29,7 @@ from htcondor_medic.observe.schedd import SCHEDD
 NETWORK = ("NoRoute", "Reset", "Dropped")
 """The causes for which no connection was made."""
 _REQUESTS = "DCSocket_SecManStartCommandWaitForSocketCallbackREQUEST_CLAIM"
-"""It rises with each request. Only a query for the statistics "DC:2" gets it."""
+"""It rises with each request that does not fail at a CCB broker. Only a query for the statistics "DC:2" gets it."""
 _MAX_BEHIND = 10_000
 _MAX_SLOTS = 1000
 _WHAT, _MEMORY = "the failing claims", "failed_claims"
@@ -137,7 +137,8 @@ def _read(context: PassContext, seen: Observations) -> _Readings:
     ports = {asked.ports[address]: found for address, found in probe_ports(list(asked.ports)).items()}
     query = partial(daemons.client.ads, "Schedd", ("Name", _REQUESTS), at=daemons.own.address, statistics="DC:2")
     requests = integer(next(iter(daemons.call(query)), {}), _REQUESTS)
-    if not (context.by_hand and requests > 0 if asked.requests is None else requests != asked.requests):
+    has_risen = context.by_hand and requests > 0 if asked.requests is None else requests != asked.requests
+    if not (has_risen or any("CCBID" in points[host].address for host in asked.unconfirmed)):
         return _Readings(ports, requests)
     matches, rejected = dict[tuple[str, str], bool](), dict[str, _Rejection]()
     for pool in {points[host].flocked_to for host in asked.unconfirmed}:

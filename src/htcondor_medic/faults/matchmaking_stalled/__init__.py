@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from htcondor_medic import commands
+from htcondor_medic.condor.address import Address
 from htcondor_medic.detect.fault import Cause, Explains, Fault
+from htcondor_medic.detect.host_failures import own_address
 from htcondor_medic.facts.matchmaking import Stall, stall_of
+from htcondor_medic.faults.matchmaking_stalled.flocking import FAILS, FAR_TROUBLES, NOT_LISTED
 from htcondor_medic.faults.matchmaking_stalled.negotiation import (
     CLOSED,
     LEFT_OUT,
@@ -18,21 +21,30 @@ from htcondor_medic.faults.matchmaking_stalled.negotiation import (
 from htcondor_medic.faults.matchmaking_stalled.pilots import COME_WITHIN, HAS_ONLY_PILOTS
 from htcondor_medic.model import Finding, Reach, Role, Status, Symptom
 from htcondor_medic.observe.probe import Observations, ProbeRunner
+from htcondor_medic.observe.router import ROUTER_FAILURES
+from htcondor_medic.observe.schedd import SCHEDD
 
 
 def _explains(stalled: Finding, other: Finding) -> bool:
+    if stalled.cause == NOT_LISTED:
+        return (other.fault, other.cause, other.daemon) == (
+            "AuthFailure",
+            "DeniedByPeer",
+            "schedd",
+        ) and "collector" in other.reason
     return other.fault == "DaemonDown" and (other.daemon, other.host) == (stalled.daemon, stalled.host)
 
 
 FAULT = Fault(
     name="MatchmakingStalled",
-    means="Jobs wait, and none of them can be matched.",
+    means="Jobs wait, and none of them can be matched, or sent to another pool or queue.",
     quiet_for="a long negotiation cycle; a full pool; an empty queue; a standby negotiator; desktops that their owners"
     " are using; jobs that flock; a compute element; a pool of pilots that is empty for a while;"
     " a pool with `MEDIC_ON_DEMAND`",
     details="The [watcher](watcher.md) finds it. A negotiator that does not answer is in a long cycle for as long as"
     " it uses CPU or writes its log. One on a host with no watcher gets `NEGOTIATOR_MAX_TIME_PER_CYCLE`."
-    " Where the last machines that the watcher saw were all pilots, jobs may wait 4 hours for the next.",
+    " Where the last machines that the watcher saw were all pilots, jobs may wait 4 hours for the next."
+    " The schedd's hook finds the causes of [flocking and routing](other-sites.md).",
     reaches=Reach.ALL_IDLE_JOBS,
     explains=Explains(_explains),
     causes={
@@ -70,8 +82,44 @@ FAULT = Fault(
             "Check that the factory sees the jobs and submits pilots, and that those may advertise"
             " (ALLOW_ADVERTISE_STARTD). If such waits are usual here, set MEDIC_ON_DEMAND = true.",
         ),
+        NOT_LISTED: Cause(
+            "The pool {pool} does not list the schedd {schedd}, so no job can flock there.",
+            "That pool's admin must add this host to FLOCK_FROM, or its identity to ALLOW_ADVERTISE_SCHEDD; the"
+            " CollectorLog there says why it is refused. If jobs should not go there, take it out of FLOCK_TO.",
+            reaches=Reach.FLOCKED_JOBS,
+        ),
+        FAILS: Cause(
+            "The negotiator of the pool {pool} fails to negotiate with the schedd {schedd}, so no job can flock there.",
+            "On the access point, let that pool's hosts connect to {own_address}, or set CCB_ADDRESS if it is behind"
+            " NAT. If the SchedLog says PERMISSION DENIED, check ALLOW_NEGOTIATOR_SCHEDD.",
+            reaches=Reach.FLOCKED_JOBS,
+        ),
+        "RouterCannotSubmit": Cause(
+            "The job router fails to submit the jobs of the route {route} to the schedd {destination}.",
+            "The JobRouterLog on {host} has the error. Check that schedd's ALLOW_WRITE, SUBMIT_REQUIREMENT_NAMES and"
+            " QUEUE_SUPER_USER_MAY_IMPERSONATE.",
+            reaches=Reach.NAMED_JOBS,
+        ),
     },
 )
+
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, FAR_TROUBLES])
+def _cannot_flock(seen: Observations) -> Iterator[Symptom]:
+    schedd = seen[SCHEDD]
+    for pool, cause, timeout in seen[FAR_TROUBLES]:
+        host = (Address.parse(pool) or Address(pool)).host.lower()
+        facts = {"pool": pool, "schedd": schedd.name, **own_address(schedd)}
+        yield Symptom(FAULT.finding(cause, host, facts, schedd=schedd.name), pool, timeout)
+
+
+@FAULT.rule(Role.SCHEDD, needs=[SCHEDD, ROUTER_FAILURES])
+def _cannot_route(seen: Observations) -> Iterator[Symptom]:
+    failures, schedd = seen[ROUTER_FAILURES], seen[SCHEDD].name
+    for route, jobs in failures.not_submitted.items():
+        facts = {"route": route, "destination": failures.destination}
+        finding = FAULT.finding("RouterCannotSubmit", seen.host, facts, schedd=schedd, jobs=tuple(jobs))
+        yield Symptom(finding, route)
 
 
 @FAULT.rule(Role.WATCHER, needs=[NEGOTIATOR, WAITING])

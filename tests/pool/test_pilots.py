@@ -1,0 +1,127 @@
+"""Pilots behind CCB, with nothing installed on them: the site is blamed, and what has left is forgotten."""
+
+import json
+import time
+
+import pytest
+
+from htcondor_medic.lab.pool import wait_for
+from tests.pool import outages
+from tests.pool.harness import assert_none, empty_queue, install, journal, passes, report, stopped
+from tests.pool.network import Network
+from tests.pool.other_sites import (
+    add_pilot,
+    answer,
+    at_sites,
+    await_mark,
+    fail_every_job,
+    finding,
+    new_connections_from,
+    no_findings,
+)
+
+FOUR_JOBS = (
+    "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\nCLAIM_WORKLIFE = 0\n"
+    "START = $(START) && (JobStarts ?: 0) < 4\n"
+)
+"""A pilot that cannot fail enough jobs to prove anything alone."""
+
+
+def blamed(cm, fault):
+    def found():
+        return [one["blame"] for one in report(cm, "pool")["findings"] if one["fault"] == fault]
+
+    return wait_for(found, f"{fault} in the pool's view", 120)
+
+
+def keep_good_pilot_busy(ap, sites, count):
+    """One cluster, of which some jobs run on A before the others may go to these sites too."""
+    jobs = ap.submit(at_sites("A") + "arguments = 3", count=count)
+    wait_for(lambda: len(ap.jobs()) <= count - 4, "jobs to run well", 120)
+    passes(ap, 2)
+    ap.run("condor_qedit", "-constraint", "JobStatus == 1", "DESIRED_Sites", f'"A,{sites}"')
+    return jobs
+
+
+class TestSitesThatFailJobs:
+    def build(self):
+        with Network(outages.TIMERS) as network:
+            install(network.central_manager())
+            network.access_point()
+            add_pilot(network, "good", "A", "NUM_CPUS = 2")
+            for name in ("b1", "b2", "b3"):
+                fail_every_job(add_pilot(network, name, "B", FOUR_JOBS))
+            yield network.start()
+
+    def test_a_site_is_blamed_though_no_node_proves_it(self, network):
+        cm, ap = network["cm"], network["ap"]
+        keep_good_pilot_busy(ap, "B", 60)
+        found = finding(ap, "BlackHole", "Site")
+        assert found["site"] == "B" and "support of B" in found["advice"]
+        assert set(found["hosts"]) == {network[name].name for name in ("b1", "b2", "b3")}
+        assert blamed(cm, "BlackHole") == [{"kind": "site", "name": "B"}]
+        assert answer(ap, found["jobs"][0], "BlackHole", "Site")["who"] == "Admin"
+
+
+class TestPilotsThatComeAndGo:
+    def build(self):
+        with Network(outages.TIMERS) as network:
+            install(network.central_manager())
+            network.access_point()
+            add_pilot(network, "good", "A", "NUM_CPUS = 2")
+            fail_every_job(add_pilot(network, "bad", "B", "NUM_CPUS = 1"))
+            for name in ("c1", "c2"):
+                add_pilot(network, name, "C")
+            yield network.start()
+
+    @pytest.fixture
+    def ap(self, network):
+        yield network["ap"]
+        empty_queue(network["ap"])
+
+    def test_a_finding_on_a_pilot_ends_when_it_leaves(self, network, ap, began):
+        keep_good_pilot_busy(ap, "B", 100)
+        found = finding(ap, "BlackHole", "JobsExitAtOnce")
+        assert "It is a pilot at B." in found["reason"] and "START" not in found["advice"]
+        network["bad"].run("condor_off", "-fast", "-daemon", "startd")
+        no_findings(ap)
+        wait_for(lambda: any("have left" in one["text"] for one in journal(ap, "closed", since=began)), "the reason")
+
+    @pytest.mark.parametrize("treatment", ["reject with tcp reset", "drop"])
+    def test_claims_behind_ccb_are_found_while_no_other_claim_is_made(self, network, ap, treatment):
+        pilots = network["c1"], network["c2"]
+        ap.firewall(f"{new_connections_from(*pilots)} {treatment}")
+        try:
+            jobs = [job for pilot in pilots for job in ap.submit_to(pilot, at_sites("C"))]
+            wait_for(lambda: finding(ap, "ClaimFailure", "BrokerFailed").get("site") == "C", "the site", 120)
+            wait_for(lambda: blamed(network["cm"], "ClaimFailure") == [{"kind": "site", "name": "C"}], "one finding")
+        finally:
+            ap.firewall()
+        wait_for(lambda: all(ap.job(job)["JobStatus"] == 2 for job in jobs), "the jobs to run", 400)
+        no_findings(ap)
+
+    def test_a_job_is_marked_once_no_pilot_of_several_days_was_large_enough(self, ap):
+        (job,) = ap.submit(at_sites("A") + "request_memory = 64 GB")
+        assert answer(ap, job, "TooBig", "Memory", "Others may yet come")["waiting_helps"] is None
+        path, today = ap.folder / "log/medic/schedd/conditions.json", int(time.time() // 86400)
+
+        def remembers():
+            stored = json.loads(path.read_text())
+            days = {str(today - ago): {"memory": 16 * 1024} for ago in (1, 2)}
+            stored["offered_by_pilots"].update(days)
+            ap.write("aged", json.dumps(stored)).rename(path)
+            passes(ap, 2)
+            return days.keys() <= json.loads(path.read_text())["offered_by_pilots"].keys()
+
+        wait_for(remembers, "the hook to take up the earlier days", 120)
+        await_mark(ap, job, "TooBig")
+        said = answer(ap, job, "TooBig", "Memory", "none had more than 16 GB")
+        assert (said["waiting_helps"], said["command"]) == (None, None)
+
+    def test_a_pilot_whose_ad_has_stopped_is_not_free(self, network, ap, began):
+        pilot = network["good"]
+        with stopped(pilot.pid("startd")):
+            (job,) = ap.submit(at_sites("A") + 'requirements = GLIDEIN_Site == "A"')
+            answer(ap, job, "NoMatch", "Requirement", "Others may yet come")
+            assert pilot.own_slots()
+        assert_none(journal(ap, "opened", since=began))
