@@ -25,7 +25,7 @@ class _Row:
         self.owner, self.name = match[1], _CUT_CHARACTER.sub("", match[2])
         self.first = int(match[3]), int(match[4])
         self.last = int(match[6] or match[3]), int(match[7] or match[5] or match[4])
-        if width and len(match[0].encode(errors="surrogateescape")) >= width - 1:  # the ids may have been cut off
+        if _may_be_cut(match[0], width):
             self.last = _ENDLESS
 
 
@@ -33,14 +33,15 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
     """The marked jobs, by line number. A job whose row is in doubt is left out: the notes still name it."""
     by_name: dict[str, list[_Row]] = {}
     by_cluster: dict[int, _Row] = {}
+    dags = {job.id[0]: job for job in jobs if job.is_dag}
+    clusters = {str(job.id[0]) for job in jobs}
     for number, line in enumerate(lines):
-        if match := _ROW.fullmatch(line):
+        if (dags or _may_list(line, clusters, width)) and (match := _ROW.fullmatch(line)):
             row = _Row(number, match, width)
             by_name.setdefault(row.name, []).append(row)
             by_cluster[row.first[0]] = row
             if row.last != _ENDLESS:
                 by_cluster[row.last[0]] = row
-    dags = {job.id[0]: job for job in jobs if job.is_dag}
     dag_rows = _dag_rows([dag for dag in dags.values() if _root(dag, dags) is dag], by_name)
 
     def row_of(job: Job) -> _Row | None:
@@ -59,6 +60,16 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
             if found := rows[job.id[0]]:
                 placed.setdefault(found.number, []).append(job)
     return placed
+
+
+def _may_list(line: str, clusters: set[str], width: int | None) -> bool:
+    """False for a row that plainly has only another cluster, as most of a long table's do."""
+    cluster, dot, _ = line.rpartition(" ")[2].partition(".")
+    return not dot or cluster in clusters or "..." in line or _may_be_cut(line, width)
+
+
+def _may_be_cut(line: str, width: int | None) -> bool:
+    return bool(width and len(line.encode(errors="surrogateescape")) >= width - 1)
 
 
 def _dag_rows(roots: list[Job], by_name: dict[str, list[_Row]]) -> dict[int, _Row]:

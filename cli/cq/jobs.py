@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from htcondor_medic.attributes import Ad, Universe, integer, string
@@ -14,6 +14,7 @@ from htcondor_medic.conditions.rules import judge
 from htcondor_medic.conditions.verdict import Condition, Verdict
 
 from .arguments import Request
+from .queries import GROUPS, OF_CLUSTER
 
 if TYPE_CHECKING:
     from htcondor_medic.store.conditions import Mark, StoredConditions
@@ -44,15 +45,28 @@ def judge_jobs(
         marks.setdefault((mark.owner, mark.status, mark.autocluster), []).append(mark)
     jobs = []
     for ad in map(from_json, ads):
-        group = Group(ad, span_of(ad)) if "JobIds" in ad else Group.of(ad)
-        verdict = judge(ad, facts)
-        is_alike = holds_are_alike and verdict.diagnosis == Condition.HELD
-        if verdict.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK:
-            key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
-            if own := next((mark for mark in marks.get(key, ()) if mark.has(group.span.first)), None):
-                verdict, is_alike = own.verdict(), own.has(group.span.last) and "AutoClusterId" in ad
-        jobs.append(Job(group._replace(is_alike=is_alike), verdict if verdict.is_marked else None))
+        of_ad = judge(ad, facts)
+        key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
+        own_marks = marks.get(key, ()) if of_ad.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK else ()
+        for group in _groups_of(ad):
+            verdict, is_alike = of_ad, group.is_alike or (holds_are_alike and of_ad.diagnosis == Condition.HELD)
+            if own := next((mark for mark in own_marks if mark.has(group.span.first)), None):
+                verdict, is_alike = (
+                    own.verdict(),
+                    group.is_alike or (own.has(group.span.last) and "AutoClusterId" in ad),
+                )
+            jobs.append(Job(group._replace(is_alike=is_alike), verdict if verdict.is_marked else None))
     return sorted(jobs, key=lambda job: job.id)
+
+
+def _groups_of(ad: Ad) -> Iterator[Group]:
+    """The jobs that an ad stands for. Only the ad's own job is known to be alike."""
+    own, shared = Group.of(ad), {name: value for name, value in ad.items() if name not in OF_CLUSTER}
+    for group in ad.get(GROUPS) or ():
+        of_cluster, span = {name: group[name] for name in OF_CLUSTER if group.get(name) is not None}, span_of(group)
+        yield Group({**shared, **of_cluster, "ProcId": span.first[1]}, span, span == own.span)
+    if not ad.get(GROUPS):
+        yield own
 
 
 def paused_factories(stored: StoredConditions, request: Request) -> list[Job]:

@@ -1,7 +1,7 @@
 """The queries that run beside the listing, for the jobs that may need a mark.
 
 One query job by job is enough for most listings. Where it finds very many jobs, the schedd is asked to group them, and
-then for one job of each group. The first query is for whole ads, so that no rule is imported unless a job needs one.
+then for one job of each kind. The first query is for whole ads, so that no rule is imported unless a job needs one.
 """
 
 from __future__ import annotations
@@ -17,15 +17,17 @@ from .terminal import decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
+    from collections.abc import Callable, Collection, Generator
     from typing import Any
 
     from htcondor_medic.store.conditions import StoredConditions
 
     Ads = list[dict[str, Any]]
+    Key = tuple[str, ...]
 
-FEW_JOBS = 500
-MAX_GROUPS = 2000
+FEW_JOBS, MAX_GROUPS, MAX_KINDS = 500, 20_000, 2000
+GROUPS = "its groups"
+"""No attribute, but the key under which a job's ad has the groups that it stands for."""
 
 MAY_SHOW_TROUBLE = (
     "(JobStatus == 1 ? NumShadowStarts > 2 : JobStatus != 2 || NumShadowStarts > 2 || DAG_Status == 6"
@@ -33,19 +35,15 @@ MAY_SHOW_TROUBLE = (
 )
 """A constraint that is true of every job that is marked for its ad alone, apart from those that have a fault."""
 
-_KEY = ("ClusterId", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode", "MedicFault")
+OF_CLUSTER = ("ClusterId", "TotalSubmitProcs", "JobBatchName", "DAGManJobId", "JobMaterializeNextProcId")
+_OF_KIND = (
+    *("Owner", "JobUniverse", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode"),
+    *("MedicFault", "MedicCause"),
+)
 _OF_HOLD = (
-    *(
-        "HoldReason",
-        "Cmd",
-        "Iwd",
-        "PeriodicHold",
-        "RequestMemory",
-        "MemoryProvisioned",
-        "MemoryUsage",
-        "ResidentSetSize",
-    ),
-    *("RequestDisk", "DiskProvisioned", "DiskUsage", "AllowedExecuteDuration", "AllowedJobDuration", "NumHolds"),
+    *("HoldReason", "Cmd", "Iwd", "PeriodicHold", "NumHolds", "AllowedExecuteDuration", "AllowedJobDuration"),
+    *("RequestMemory", "MemoryProvisioned", "MemoryUsage", "ResidentSetSize"),
+    *("RequestDisk", "DiskProvisioned", "DiskUsage"),
 )
 """Held jobs in which these are equal too need the same command."""
 _IS_DAG = "JobUniverse == 7"
@@ -63,7 +61,7 @@ class Queries:
         self._request, self._programs, self._judge_here = request, programs, judge_here
         self.stored = stored
         self.ads: Ads | None = None
-        """Set when the last query has answered. An ad with `JobIds` stands for that group of jobs."""
+        """Set when the last query has answered. """
         self.is_grouped = False
         """The ads are of the whole queue, and not only of the jobs that the listing selects."""
         self.holds_are_alike = False
@@ -130,33 +128,44 @@ class Queries:
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
             constraint = f"{self._wanted} || JobCount > 0"
-            for key in ((*_KEY, *_OF_HOLD), _KEY):
-                groups = yield self._ask(
-                    *everyone, "-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS), attributes=key
-                )
+            for of_hold in (_OF_HOLD, ()):
+                grouping = ("-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS))
+                groups = yield self._ask(*everyone, *grouping, attributes=(*OF_CLUSTER, *_OF_KIND, *of_hold))
                 if 0 < len(groups) < MAX_GROUPS:
-                    self.is_grouped, self.holds_are_alike = True, key != _KEY
-                    return (yield from self._one_of_each(groups, everyone))
+                    if ads := (yield from self._one_of_each_kind(groups, of_hold, everyone)):
+                        return ads
+                    break
         return (yield self._ask(*selection))
 
-    def _one_of_each(self, groups: Ads, everyone: list[str]) -> Generator[Program, Ads, Ads]:
-        """Where single jobs must be told apart, a group that has gaps in its ids is read job by job."""
+    def _one_of_each_kind(self, groups: Ads, of_hold: Key, everyone: list[str]) -> Generator[Program, Ads, Ads]:
+        """Reads a job of each group or, if they are very many, one for the like groups of all clusters.
+
+        Gives none if there are too many even so. Where single jobs must be told apart, a cluster that has a group with
+        gaps in its ids is read job by job.
+        """
         from htcondor_medic.conditions.groups import is_one_of, span_of
         from htcondor_medic.condor.classads import has_any
 
-        spans = {span_of(group).first: group for group in groups}
         needs_ids = not self._request.may_batch or "--stuck" in self._request.own
-        mixed = {first[0] for first, group in spans.items() if needs_ids and not span_of(group).is_whole}
-        spans = {first: group for first, group in spans.items() if first[0] not in mixed}
-        terms = [f"({is_one_of(list(spans))})"] if spans else []
+        mixed = {group["ClusterId"] for group in groups if needs_ids and not span_of(group).is_whole}
+        groups = [group for group in groups if group["ClusterId"] not in mixed]
+        marked = {mark.autocluster for mark in self.stored.marks} - {None} if self.stored else set()
+        keys = [("JobIds", *of_hold), (*_OF_KIND, *of_hold), _OF_KIND]
+        names_a_cluster = any(map(str.isdecimal, self._request.words))  # whose note must not be about another's job
+        for key in keys[:1] if names_a_cluster else keys:
+            if len(kinds := _by_kind(groups, key, marked)) <= MAX_KINDS:
+                break
+        else:
+            return []
+        self.is_grouped, self.holds_are_alike = True, "HoldReason" in key
+        by_first = {min(span_of(group).first for group in alike): alike for alike in kinds}
+        terms = [f"({is_one_of(list(by_first))})"] if by_first else []
         terms += [f"({has_any('ClusterId', mixed)} && ({self._wanted}))"] if mixed else []
-        ads = yield self._ask(*everyone, "-constraint", " || ".join(terms))
-        for ad in ads:
-            if group := spans.get((ad["ClusterId"], ad["ProcId"])):
-                ad.update(JobIds=group["JobIds"], JobCount=group["JobCount"])
-        return ads
+        limit = [] if mixed else ["-limit", str(len(by_first))]  # at which the schedd stops searching
+        ads = yield self._ask(*everyone, "-constraint", " || ".join(terms), *limit)
+        return [{**ad, GROUPS: by_first.get((ad["ClusterId"], ad["ProcId"]))} for ad in ads]
 
-    def _ask(self, *arguments: str, attributes: tuple[str, ...] | None = None) -> Program:
+    def _ask(self, *arguments: str, attributes: Key | None = None) -> Program:
         """Starts a query for these attributes: by default those that the rules read, and with none, all."""
         if attributes is None:
             from htcondor_medic.conditions.rules import ATTRIBUTES
@@ -164,6 +173,17 @@ class Queries:
             attributes = ATTRIBUTES
         projection = ["-attributes", ",".join(attributes)] if attributes else []
         return self._programs.start("condor_q", [*arguments, "-json", *projection])
+
+
+def _by_kind(groups: Ads, key: Key, marked: Collection[int | None]) -> list[Ads]:
+    """Joins the groups that agree in `key`, where that decides their mark: a hold, a fault, or a marked autocluster."""
+    kinds: dict[str, Ads] = {}
+    for group in groups:
+        status, has_fault = group.get("JobStatus"), group.get("MedicFault") is not None
+        is_decided = status == 5 or has_fault or (status == 1 and group.get("AutoClusterId") in marked)
+        names = key if is_decided and group.get("JobUniverse") != 7 else ("JobIds",)
+        kinds.setdefault(repr([group.get(name) for name in names]), []).append(group)
+    return list(kinds.values())
 
 
 def _may_need_a_mark(stored: StoredConditions | None) -> str:

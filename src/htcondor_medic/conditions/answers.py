@@ -93,7 +93,7 @@ def _answer(parts: list[tuple[Group, Verdict]], target: Target) -> Answer:
     (first, verdict), groups = parts[0], [group for group, _ in parts]
     reason, first_id = verdict.reason, next(first.span.ids())
     if (len(groups) > 1 or first.span.size > 1) and not is_factory(first.ad):
-        is_uniform = all(other.reason == reason and group.span.size == 1 for group, other in parts)
+        is_uniform = all(other.reason == reason and group.span.size == 1 and group.is_alike for group, other in parts)
         reason = f"For each job: {reason}" if is_uniform else f"For job {first_id}: {reason}"
     spans = joined(group.span for group in groups)
     return Answer(verdict, first.ad, spans, reason, _advice(verdict, groups, target))

@@ -24,7 +24,7 @@ def selection(groups: Sequence[Group]) -> list[str] | None:
     """
     if any(is_factory(group.ad) for group in groups):  # only a cluster's id reaches the jobs that are not made yet
         return [str(groups[0].span.first[0])]
-    if not all(group.span.is_whole and (group.is_alike or group.span.size == 1) for group in groups):
+    if not all(group.span.is_whole and group.is_alike for group in groups):
         return None
     spans, sizes = joined(group.span for group in groups), _cluster_sizes(groups)
     whole = [span.first[0] for span in spans if span.size == sizes.get(span.first[0])]

@@ -3,9 +3,10 @@
 import sys
 
 from htcondor_medic import commands
+from htcondor_medic.cli.cq.queries import MAX_KINDS
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.cq_harness import cq
-from tests.pool.harness import ALICE, BOB
+from tests.pool.harness import ALICE, BOB, empty_queue
 from tests.pool.pastes.harness import RELEASED, await_status, await_success, paste, pastes, told
 from tests.pool.stuck_jobs.case import SHARED_POOL, UNWANTED, cluster
 
@@ -76,6 +77,31 @@ class TestSelection:
         answer = told(pool, "", "Held ByOwner", "paused for the night")
         assert answer["job_count"] == len(paused)
         assert paste(pool, answer["command"]).changed == dict.fromkeys(paused, RELEASED)
+
+    @pastes(commands.RELEASE)
+    def test_one_job_that_stands_for_thousands_of_clusters_gets_a_command_only_if_they_are_alike(self, pool):
+        def notes():
+            return wait_for(
+                lambda: cq(pool, user=ALICE).stdout.partition("Total for")[2].partition("Held (")[2], "notes"
+            )
+
+        empty_queue(pool)
+        runs = range(MAX_KINDS // 300 + 2)
+        jobs = [
+            job for _ in runs for job in pool.run(sys.executable, "-c", ONE_CLUSTER_EACH, user=ALICE).stdout.split()
+        ]
+        paused = [job for at, job in enumerate(jobs) if at % 700]
+        hold(pool, paused, "paused for the night")
+        hold(pool, jobs[::700], "DO NOT RUN")
+        line = next(line.strip() for line in notes().split("\n") if "condor_release" in line)
+        assert paste(pool, line).changed == dict.fromkeys(paused, RELEASED)
+
+        empty_queue(pool)
+        each_its_own = 'periodic_hold = true\nperiodic_hold_reason = strcat("input ", ProcId, " is bad")'
+        await_status(pool, pool.submit(f"{UNWANTED}\n{each_its_own}", count=MAX_KINDS + 1), 5)
+        assert f"{MAX_KINDS + 1:,} jobs" in (text := notes()) and "For each job" not in text
+        assert "condor_release" not in text and "condor_qedit" not in text
+        empty_queue(pool)
 
     @pastes(commands.RELEASE)
     def test_an_answer_about_one_job_leaves_its_like_alone(self, pool):

@@ -90,7 +90,9 @@ def read_in_groups(source: Source, constraint: str = "true", hosts: Collection[s
     )
     for job, ad in sorted(representatives, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
         if (own := spans.pop(key_of(job), None)) and own.size:
-            read.append((Group(job, own, job_ad.needs_a_slot(job) and "AutoClusterId" in job), ad))
+            read.append(
+                (Group(job, own, own.first == own.last or (job_ad.needs_a_slot(job) and "AutoClusterId" in job)), ad)
+            )
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
     groups = sorted((group for group, _ in read), key=lambda group: group.span)
