@@ -15,7 +15,7 @@ from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.analysis.slot_table import as_row
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Ahead, Facts, Offers, PoolState, Queue, Usage
-from htcondor_medic.conditions.gather.ahead import jobs_ahead
+from htcondor_medic.conditions.gather.ahead import count_ahead, read_earlier
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import held
 from htcondor_medic.condor.clauses import parse
@@ -358,7 +358,8 @@ def test_only_jobs_that_want_the_same_machines_are_ahead():
 
     slots = Slots([as_row(json.loads(ad.printJson())) for ad in slot_ads(ep1=FULL)])
     job = {"ClusterId": 9, "ProcId": 0, "AutoClusterId": 1, "User": "ann@x", "JobUniverse": 5}
-    assert jobs_ahead(Source(Schedd(), None, None), job, Job(f"[{JOB}]"), slots) == Ahead(2, 2)
+    earlier = read_earlier(Source(Schedd(), None, None), job)
+    assert count_ahead(job, Job(f"[{JOB}]"), earlier, slots) == Ahead(2, 2)
 
 
 def test_free_gpus_of_another_kind_are_not_counted_as_room():

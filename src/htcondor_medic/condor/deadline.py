@@ -12,8 +12,8 @@ import pickle
 import select
 import signal
 import time
-from collections.abc import Callable, Mapping
-from typing import NoReturn, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn, TypeVar
 
 from htcondor_medic import debug
 from htcondor_medic.errors import MedicError, TimedOut, describe
@@ -51,24 +51,23 @@ def attempt(seconds: float, call: Callable[[], T]) -> T | MedicError:
 
 def gather(seconds: float, calls: Mapping[K, Callable[[], T]]) -> dict[K, T | MedicError]:
     """Runs the calls side by side under one deadline. Each gives its result or its failure."""
+    with started(seconds, calls) as result_of:
+        return {key: result_of(key) for key in calls}
+
+
+@contextlib.contextmanager
+def started(seconds: float, calls: Mapping[K, Callable[[], T]]) -> Iterator[Callable[[K], T | MedicError]]:
+    """As `gather`, beside the caller's own work. Gives a function that waits for one call, and ends those left."""
     if seconds <= 0:
-        return {key: MedicError("the pass had no time left") for key in calls}
-    budget = Budget(seconds)
-    results: dict[K, T | MedicError] = {key: TimedOut(f"no answer within {seconds:.0f} s") for key in calls}
+        yield lambda _: MedicError("the pass had no time left")
+        return
+    budget, results = Budget(seconds), dict[K, Any]()
     children: dict[int, tuple[K, int, bytearray]] = {}
     poller = select.poll()
-    try:
-        for key, call in calls.items():
-            reader, writer = os.pipe()
-            pid = os.fork()
-            if pid == 0:
-                os.close(reader)
-                _serve(call, writer, seconds)
-            os.close(writer)
-            children[reader] = key, pid, bytearray()
-            poller.register(reader, select.POLLIN)
-        while children and budget.left:
-            for reader, _ in poller.poll(budget.left * 1000):
+
+    def result_of(wanted: K) -> T | MedicError:
+        while wanted not in results and (ready := poller.poll(budget.left * 1000)):
+            for reader, _ in ready:
                 key, pid, received = children[reader]
                 chunk = os.read(reader, 1 << 20)
                 received += chunk
@@ -79,11 +78,25 @@ def gather(seconds: float, calls: Mapping[K, Callable[[], T]]) -> dict[K, T | Me
                     try:
                         results[key] = pickle.loads(received)
                     except (pickle.UnpicklingError, EOFError):
-                        results[key] = MedicError("the process that made the call died")
+                        results[key] = MedicError("the process that made the call died") if budget.left else late
+        result: T | MedicError = results.get(wanted, late)
+        return result
+
+    late = TimedOut(f"no answer within {seconds:.0f} s")
+    try:
+        for key, call in calls.items():
+            reader, writer = os.pipe()
+            pid = os.fork()
+            if pid == 0:
+                os.close(reader)
+                _serve(call, writer, seconds)
+            os.close(writer)
+            children[reader] = key, pid, bytearray()
+            poller.register(reader, select.POLLIN)
+        yield result_of
     finally:
         for reader, (_, pid, _) in children.items():
             _end(pid, reader)
-    return results
 
 
 def _serve(call: Callable[[], object], writer: int, seconds: float) -> NoReturn:

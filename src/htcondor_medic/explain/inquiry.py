@@ -15,7 +15,7 @@ from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
-from htcondor_medic.conditions.gather.queue import MAX_ENDED, offers_per_cycle, read_history, read_recent_failures
+from htcondor_medic.conditions.gather.queue import MAX_ENDED, read_history, read_recent_failures
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
 from htcondor_medic.conditions.groups import Group, Span
@@ -73,8 +73,7 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
     if owners and not ids:
         ended, unchecked = _read_failures(source, owners)
     jobs = jobs._replace(groups=[*jobs.groups, *ended])
-    ahead = _read_ahead(source, jobs) if ids and not owners else Jobs()
-    judged, gaps = _judge(source, jobs, ahead, findings, faults_checked=not report.unchecked)
+    judged, gaps = _judge(source, jobs, findings, faults_checked=not report.unchecked)
     unchecked = [*gaps, *unchecked, *_unread(jobs)]
     answers = answers_for(judged, source.target)
     if ids and not owners:  # a DAG comes before its nodes, and a job that is not made yet before its siblings
@@ -119,10 +118,9 @@ def _unread(jobs: Jobs) -> list[Unchecked]:
 
 
 def _judge(
-    source: Source, jobs: Jobs, ahead: Jobs, findings: Sequence[Finding], *, faults_checked: bool
+    source: Source, jobs: Jobs, findings: Sequence[Finding], *, faults_checked: bool
 ) -> tuple[Judged, Sequence[Unchecked]]:
-    everything = jobs._replace(groups=[*jobs.groups, *ahead.groups], to_match=[*jobs.to_match, *ahead.to_match])
-    result = survey(source, everything, Budget(_DEADLINE), asked={job_id(group.ad) for group in jobs.groups})
+    result = survey(source, jobs, Budget(_DEADLINE), asked={job_id(group.ad) for group in jobs.groups})
     findings = [*findings, *result.facts.findings]
     facts = result.facts._replace(findings=findings, who_acts=who_acts, faults_checked=faults_checked)
     ended_nodes = [job for nodes in (facts.queue.ended_nodes if facts.queue else {}).values() for job in nodes[:20]]
@@ -132,7 +130,7 @@ def _judge(
         offered = last_conditions(HookDirectory(source.config.of("schedd")).path).offered_by_pilots
         facts = facts._replace(offered_by_pilots=pilots.with_today(offered, result.largest_pilot, facts.now))
     asked = {group.span for group in jobs.groups}
-    judged = [pair for pair in judge_all(everything.groups, facts) if pair[0].span in asked]
+    judged = [pair for pair in judge_all([*jobs.groups, *result.offered], facts) if pair[0].span in asked]
     return raised_requests.checked(source, _one_by_one(source, jobs.constraint, judged, facts), facts), result.unchecked
 
 
@@ -176,16 +174,6 @@ def _ask_schedd(source: Source, call: Callable[[], T]) -> T:
     if isinstance(result, MedicError):
         raise schedd_failure(source, result, time.monotonic() - started)
     return result
-
-
-def _read_ahead(source: Source, jobs: Jobs) -> Jobs:
-    """The jobs that may keep these from being offered. They are judged too, and get no answer."""
-    offers = offers_per_cycle(source, {})
-    if not (offers and jobs.to_match):
-        return Jobs()
-    ads = [group.ad for group in jobs.groups]
-    ahead = attempt(_DEADLINE, partial(job_queries.read_ahead, source, ads, min(offers.jobs, MAX_JOB_BY_JOB)))
-    return Jobs() if isinstance(ahead, MedicError) else ahead
 
 
 def _read_with_nodes(source: Source, terms: list[str], hosts: set[str]) -> Jobs:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, number, string
+from htcondor_medic.attributes import Ad, JobStatus, Universe, integer, job_id, string
 from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.groups import Group, is_one_of, span_of
@@ -41,10 +40,13 @@ _UNUSUAL = (
 """What sets a job apart from the others of its group."""
 
 
+Kinds = Sequence[tuple[str, Sequence[str]]]
+"""For each kind of idle job: one job's whole ad as text, and the ids of the groups that it stands for."""
+
+
 class Jobs(NamedTuple):
     groups: Sequence[Group] = ()
-    to_match: Sequence[tuple[str, Sequence[str]]] = ()
-    """For each kind of idle job: one job's whole ad as text, and the ids of the groups that it stands for."""
+    to_match: Kinds = ()
     is_job_by_job: bool = True
     unread: int = 0
     constraint: str = "true"
@@ -59,7 +61,7 @@ def read_job_by_job(source: Source, constraint: str, limit: int) -> Jobs | None:
     if len(ads) > limit:
         return None
     read = [(Group.of(job_ad.from_classad(ad, ATTRIBUTES)), ad) for ad in ads]
-    return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), _to_match(read))
+    return Jobs(sorted((group for group, _ in read), key=lambda group: group.span), kinds_to_match(read))
 
 
 def read_in_groups(source: Source, constraint: str = "true", hosts: Collection[str] = ()) -> Jobs:
@@ -96,7 +98,7 @@ def read_in_groups(source: Source, constraint: str = "true", hosts: Collection[s
     # Idle jobs that have no autocluster yet may differ in any way, so one of them cannot be matched for all.
     alike = [(group, ad) for group, ad in read if group.span.size == 1 or "AutoClusterId" in group.ad]
     groups = sorted((group for group, _ in read), key=lambda group: group.span)
-    return Jobs(groups, _to_match(alike), False, total - sum(group.span.size for group in groups), constraint)
+    return Jobs(groups, kinds_to_match(alike), False, total - sum(group.span.size for group in groups), constraint)
 
 
 def read_members(source: Source, group: Group, constraint: str, limit: int) -> list[Group] | None:
@@ -113,29 +115,6 @@ def read_members(source: Source, group: Group, constraint: str, limit: int) -> l
         Group.of({**group.ad, **to_plain(ad, names)} if group.is_alike else job_ad.from_classad(ad, ATTRIBUTES))
         for ad in ads
     ]
-
-
-def read_ahead(source: Source, jobs: Sequence[Ad], most: int) -> Jobs:
-    """Some of these jobs' owners' other idle jobs: those of the kinds that the negotiator has lately rejected."""
-    lately = int(time.time() - 3 * source.config.number("NEGOTIATOR_INTERVAL", 60) - 30)
-    unseen = [job for job in jobs if job_ad.needs_a_slot(job) and number(job, "LastRejMatchTime") < lately]
-    if not unseen:
-        return Jobs()
-    users = sorted({string(job, "User") for job in unseen})
-    theirs = f"JobStatus == {JobStatus.IDLE.value} && member(User, {quote(users)})"
-    rejected = source.client.job_classads(source.schedd, (), f"LastRejMatchTime > {lately} && {theirs}", 2 * most)
-    kinds = {kind[1] for ad in rejected if (kind := job_ad.kind_of(job_ad.from_classad(ad, ATTRIBUTES)))}
-    if not (kinds := kinds - {integer(job, "AutoClusterId") for job in jobs}):
-        return Jobs()
-    of_those_kinds = f"member(AutoClusterId, {quote(sorted(kinds))}) && {theirs}"
-    alike = source.client.job_classads(source.schedd, (), of_those_kinds, most)
-    read = {
-        job_id(group.ad): (group, ad)
-        for ad in (*rejected, *alike)
-        if (group := Group.of(job_ad.from_classad(ad, ATTRIBUTES)))
-    }
-    others = [(group, ad) for group, ad in read.values() if integer(group.ad, "AutoClusterId") in kinds]
-    return Jobs([group for group, _ in others], _to_match(others))
 
 
 def read_factories(source: Source, constraint: str = "true") -> list[Group]:
@@ -185,7 +164,7 @@ def _singles(source: Source, constraint: str, aggregates: Sequence[Ad], hosts: C
     return source.client.job_classads(source.schedd, (), f"({constraint}) && ({' || '.join(terms)})", MAX_SINGLES)
 
 
-def _to_match(read: Iterable[tuple[Group, Any]]) -> list[tuple[str, list[str]]]:
+def kinds_to_match(read: Iterable[tuple[Group, Any]]) -> Kinds:
     kinds: dict[object, tuple[Any, list[str]]] = {}
     for group, ad in read:
         if job_ad.needs_a_slot(group.ad):

@@ -6,8 +6,9 @@ import contextlib
 import functools
 import re
 import time
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import Ad, job_id, string
 from htcondor_medic.conditions.analysis.fit import fit_of
@@ -16,12 +17,14 @@ from htcondor_medic.conditions.analysis.results import Fit, Refusal, Unmet
 from htcondor_medic.conditions.analysis.slot_table import Row, as_row, expressions_in, text_in
 from htcondor_medic.conditions.analysis.slots import STATE, SlotFaults, Slots, resources_of
 from htcondor_medic.conditions.facts import Ahead
-from htcondor_medic.conditions.gather.ahead import few_clusters, jobs_ahead
+from htcondor_medic.conditions.gather.ahead import Earlier, count_ahead, few_clusters, read_earlier, read_offered
+from htcondor_medic.conditions.gather.jobs import Jobs, Kinds
 from htcondor_medic.conditions.gather.queue import history_options, read_transforms
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.clauses import reads
+from htcondor_medic.condor.deadline import started
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Reach
@@ -36,6 +39,7 @@ _NOT_DYNAMIC = "DynamicSlot isnt true"
 _SORT = 'strcat(SlotTypeID, " ", Cpus, " ", Memory)'
 _OF_THE_JOB = re.compile(r"(?i)\bTARGET\.\w+")
 _MAX_ROUNDS = 3
+_OFFERED, _AHEAD_SECONDS = "offered", 20
 _UNREADABLE = (Exception,)
 """The bindings raise many kinds of error over a strange ad. That job is then not checked, and the others still are."""
 _MAX_HISTORY_SEARCHES, _HISTORY_SCANNED, _MAX_LIKE_JOBS, _LATELY = 3, 1000, 50, 2 * 86400
@@ -52,49 +56,68 @@ class Machines(NamedTuple):
     """By job id."""
     largest: dict[str, float]
     """In a pool with pilots: the most that a slot has of each resource, by its name in lower case."""
+    offered: Jobs
+    """Those that the schedd offers instead of the jobs that were asked about. They have fits too."""
 
 
-def match_jobs(source: Source, to_match: Sequence[tuple[str, Sequence[str]]], asked: Sequence[Ad] = ()) -> Machines:
-    """Reads the slots, and matches each job against them.
+def match_jobs(source: Source, to_match: Kinds, asked: Sequence[Ad] = (), *, in_full: bool = False) -> Machines:
+    """Reads the slots, and matches each job against them. `in_full`, every job gets its groups of machines.
 
-    If someone has `asked` about some of them, every job gets its groups of machines, and those the jobs ahead of them.
+    If someone has `asked` about some of them, the jobs ahead of those are read meanwhile.
     """
-    jobs, wanted = [], set[str]()
-    for text, ids in to_match:
+    clusters = few_clusters(asked)
+    calls: dict[str, Callable[[], Any]] = {_OFFERED: partial(read_offered, source, asked)} if asked else {}
+    calls.update({job_id(first): partial(read_earlier, source, first) for first, *_ in clusters})
+    with started(_AHEAD_SECONDS, calls) as result_of:
+
+        def offered() -> Jobs:
+            return found if asked and isinstance(found := result_of(_OFFERED), Jobs) else Jobs()
+
+        jobs = _parsed(to_match)
+        slots, is_complete = _read_slots(source, _wanted_by(jobs), lambda: _wanted_by(_parsed(offered().to_match)))
+        fits = _fits(source, [*jobs, *_parsed(offered().to_match)], slots, in_full)
+        whole, ahead = {name: job for job, ids in jobs for name in ids}, {}
+        for alike in clusters:
+            name = job_id(alike[0])
+            if name in fits and fits[name].in_use and isinstance(earlier := result_of(name), Earlier):
+                with contextlib.suppress(*_UNREADABLE):
+                    ahead.update(dict.fromkeys(map(job_id, alike), count_ahead(alike[0], whole[name], earlier, slots)))
+        hosts = len(slots.hosts(slots.now.everything))
+        resources = slots.resources if slots.has_pilots and hosts else ()
+        largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
+        return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest, offered())
+
+
+def _parsed(kinds: Kinds) -> list[tuple[Job, Sequence[str]]]:
+    jobs = []
+    for text, ids in kinds:
         with contextlib.suppress(*_UNREADABLE):
-            wanted.update(_referred_to(job := Job(text)))
-            jobs.append((job, ids))
-    slots, is_complete = _read_slots(source, wanted)
-    transforms = functools.cache(functools.partial(read_transforms, source))
+            jobs.append((Job(text), ids))
+    return jobs
+
+
+def _fits(source: Source, jobs: Sequence[tuple[Job, Sequence[str]]], slots: Slots, in_full: bool) -> dict[str, Fit]:
+    transforms = functools.cache(partial(read_transforms, source))
     fits, searches = {}, _MAX_HISTORY_SEARCHES
     for job, ids in jobs:
         with contextlib.suppress(*_UNREADABLE):
-            fit = fit_of(job, slots, transforms, in_full=bool(asked))
+            fit = fit_of(job, slots, transforms, in_full=in_full)
             if fit.obstacle and searches and not slots.has_pilots:
                 searches -= 1
                 fit = (
                     fit_of(job, slots, transforms, ran_on) if (ran_on := _where_its_like_ran(source, job, fit)) else fit
                 )
             fits.update(dict.fromkeys(ids, fit))
-    whole, ahead = {name: job for job, ids in jobs for name in ids}, {}
-    for alike in few_clusters(job for job in asked if (own := fits.get(job_id(job))) and own.in_use):
-        with contextlib.suppress(*_UNREADABLE):
-            ahead.update(
-                dict.fromkeys(map(job_id, alike), jobs_ahead(source, alike[0], whole[job_id(alike[0])], slots))
-            )
-    hosts = len(slots.hosts(slots.now.everything))
-    resources = slots.resources if slots.has_pilots and hosts else ()
-    largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
-    return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest)
+    return fits
 
 
-def _read_slots(source: Source, wanted: set[str]) -> tuple[Slots, bool]:
-    """The slots, with at least these attributes, and whether all sorts of slot were read."""
+def _read_slots(source: Source, wanted: set[str], later: Callable[[], set[str]]) -> tuple[Slots, bool]:
+    """The slots, and whether all sorts of slot were read. They have the attributes that are wanted, now or `later`."""
     why = as_one_term(source.config.get(NODE_REASON.name) or "NODE_STATUS") or "undefined"
     whole = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
     rows, is_complete = list(map(as_row, whole)), True
     if len(rows) == SAMPLE:
-        rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why))
+        rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why), later)
     faults = slot_faults() if any("medicfault" in row and row["medicfault"] for row in rows) else None
     heard_since = time.time() - 2 * source.config.number("UPDATE_INTERVAL", 300) - 30
     return Slots(rows, {name for ad in whole for name in ad}, faults, why, heard_since), is_complete
@@ -107,13 +130,14 @@ def slot_faults() -> SlotFaults:
     return SlotFaults(names_with(Reach.CLOSED_HOST), names_with(Reach.FULL_DISK))
 
 
-def _referred_to(job: Job) -> list[str]:
-    """The slots' attributes that a job's requests and requirements refer to."""
-    texts = (job.text(name) for name in job.names if name.startswith("request") or name == "requirements")
-    return [
-        "DedicatedScheduler",
-        *(name for text in texts if not text.isdecimal() for name in reads(text, job.ad).other),
-    ]
+def _wanted_by(jobs: Iterable[tuple[Job, object]]) -> set[str]:
+    """The slots' attributes that the jobs' requests and requirements refer to, in lower case."""
+    wanted = {"dedicatedscheduler"}
+    for job, _ in jobs:
+        texts = (job.text(name) for name in job.names if name.startswith("request") or name == "requirements")
+        with contextlib.suppress(*_UNREADABLE):
+            wanted.update(name.lower() for text in texts if not text.isdecimal() for name in reads(text, job.ad).other)
+    return wanted
 
 
 def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
@@ -135,7 +159,9 @@ def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
     return set()
 
 
-def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
+def _read_large_pool(
+    source: Source, sample: Sequence[Row], wanted: set[str], later: Callable[[], set[str]]
+) -> tuple[list[Row], bool]:
     """Reads the slots of a pool that is larger than the sample.
 
     Only the attributes that matter. A slot outside the sample may show that more of them do, and then those are added.
@@ -145,7 +171,7 @@ def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) ->
     names |= _needed_by(sample, names)
     ads, queries, is_complete = _read_every_sort(source, sorted(names))
     for _ in range(_MAX_ROUNDS):
-        if not (more := _needed_by(ads, names) - names):
+        if not (more := (_needed_by(ads, names) | later()) - names):
             break
         names |= more
         added = {row.get("name"): row for query in queries for row in _read(source, ["name", *more], *query)}

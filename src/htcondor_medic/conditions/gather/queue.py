@@ -14,7 +14,7 @@ from htcondor_medic.conditions import job_ad
 from htcondor_medic.conditions.facts import UPLOADS_PER_USER, Offers, ScheddPolicy, Usage
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.rules import ATTRIBUTES
-from htcondor_medic.condor.classads import any_of, quote
+from htcondor_medic.condor.classads import any_of, has_any, quote
 from htcondor_medic.condor.config import Config, evaluate
 from htcondor_medic.errors import MedicError
 
@@ -114,7 +114,7 @@ def read_submitters(source: Source) -> dict[str, Ad]:
 def read_same_kind(source: Source, kinds: Collection[tuple[str, int]], since: float) -> list[Ad]:
     """Jobs of these kinds that have a fault, or were rejected or started after `since`."""
     is_news = f"LastRejMatchTime > {int(since)} || JobCurrentStartDate > {int(since)} || MedicFault isnt undefined"
-    constraint = f"({is_news}) && member(AutoClusterId, {quote(sorted({autocluster for _, autocluster in kinds}))})"
+    constraint = f"{has_any('AutoClusterId', {autocluster for _, autocluster in kinds})} && ({is_news})"
     return source.client.jobs(source.schedd, _OF_SAME_KIND, constraint, _MAX_OF_SAME_KIND)
 
 

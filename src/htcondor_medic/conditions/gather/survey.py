@@ -14,9 +14,10 @@ from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.facts import Copy, Facts, FarPool, Growth, Outage, PoolState, Queue, ScheddPolicy
 from htcondor_medic.conditions.gather import pool, queue, routing
 from htcondor_medic.conditions.gather.ahead import few_clusters
-from htcondor_medic.conditions.gather.jobs import Jobs, read_job_by_job
+from htcondor_medic.conditions.gather.jobs import Jobs, Kinds, read_job_by_job
 from htcondor_medic.conditions.gather.machines import Machines, match_jobs
 from htcondor_medic.conditions.gather.source import Source
+from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
@@ -51,6 +52,8 @@ class Survey(NamedTuple):
     unchecked: Sequence[Unchecked]
     slots_read: int = 0
     largest_pilot: Mapping[str, float] = {}
+    offered: Sequence[Group] = ()
+    """The jobs that the schedd offers instead of those that were asked about. The facts cover them too."""
 
 
 def survey(
@@ -70,11 +73,16 @@ def survey(
     far_pools: list[FarPool] = []
     manager, machines = results.get(_CENTRAL_MANAGER), results.get(_MACHINES)
     if manager and machines:
+        offered = machines.offered
+        jobs = jobs._replace(groups=[*jobs.groups, *offered.groups], to_match=[*jobs.to_match, *offered.to_match])
+        ads, idle = ([*own, *(group.ad for group in offered.groups)] for own in (ads, idle))
         far_pools, far_slots = _far_pools(source, jobs, machines, results.get(_SCHEDD, {}), of_asker, budget)
         taken = {job: fit for far in far_pools for job, fit in far.fits.items() if fit.willing}
         fits = {job: fit if fit.willing else taken.get(job, fit) for job, fit in machines.fits.items()}
         machines = machines._replace(slots_read=machines.slots_read + far_slots)
         calls = _second_round(source, jobs, idle, manager, machines._replace(fits=fits))
+        if _SAME_KIND in results:
+            calls.pop(_SAME_KIND, None)
         if waiting := few_clusters(job for job in of_asker if job_id(job) in machines.ahead):
             calls[_RIVALS] = partial(_rivals, source, waiting, manager, machines)
         later, also_unchecked = _ask(budget.left, calls)
@@ -109,7 +117,9 @@ def survey(
         copies=results.get(_COPIES, {}),
     )
     gaps = [] if facts.outage else [Unchecked(what, safe(str(error))) for what, error in unchecked.items()]
-    return Survey(facts, gaps, machines.slots_read, machines.largest) if machines else Survey(facts, gaps)
+    if not machines:
+        return Survey(facts, gaps)
+    return Survey(facts, gaps, machines.slots_read, machines.largest, machines.offered.groups)
 
 
 _PILOTS = "whether pilots join the pool"
@@ -138,12 +148,22 @@ def _first_round(
         calls[_ENDED_NODES] = partial(queue.read_ended_nodes, source, dags[:_MAX_DAGS])
     if ask_pool and any(map(job_ad.needs_a_slot, waiting)):
         calls[_CENTRAL_MANAGER] = partial(pool.read_central_manager, source)
-        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match, asked)
+        calls[_MACHINES] = partial(match_jobs, source, jobs.to_match, asked, in_full=bool(asked))
+        if jobs.is_job_by_job and (kinds := set(filter(None, map(job_ad.kind_of, asked)))):
+            calls[_SAME_KIND] = partial(_same_kind, source, kinds)  # the second round would need it, and take longer
     if ask_pool and any(map(has_failed_on_a_host, ads)):
         calls[_BLACK_HOLES] = partial(pool.read_black_holes, source)
     if ask_pool and thorough and (inactive := [job for job in ads if may_use_no_cpu(job, time.time())]):
         calls[_CPUS] = partial(pool.read_cpus_in_use, source, inactive[:_MAX_RUNNING])
     return calls
+
+
+def _same_kind(source: Source, kinds: Collection[tuple[str, int]]) -> list[Ad]:
+    try:
+        time_to_start = pool.read_central_manager(source).matchmaking.time_to_start
+    except MedicError:  # another call reports that
+        return []
+    return queue.read_same_kind(source, kinds, time.time() - time_to_start)
 
 
 def _of_router(source: Source, jobs: Jobs, budget: Budget, thorough: bool) -> dict[str, Callable[[], Any]]:
@@ -193,11 +213,9 @@ def _far_pools(
     return pools, sum(one[1] for one in found if not isinstance(one, MedicError))
 
 
-def _far_pool(
-    source: Source, to_match: Sequence[tuple[str, Sequence[str]]], schedd: Ad, asked: Sequence[Ad]
-) -> tuple[FarPool, int]:
+def _far_pool(source: Source, to_match: Kinds, schedd: Ad, asked: Sequence[Ad]) -> tuple[FarPool, int]:
     submitters = within(FAR_ANSWERS_WITHIN, partial(pool.read_offered_submitters, source))
-    manager, machines = pool.read_central_manager(source), match_jobs(source, to_match, asked)
+    manager, machines = pool.read_central_manager(source), match_jobs(source, to_match, in_full=bool(asked))
     # A job gets there only after a cycle at home, and the schedd's next update.
     cycle = manager.matchmaking.cycle + source.config.number("NEGOTIATOR_INTERVAL", 60)
     state = PoolState(
