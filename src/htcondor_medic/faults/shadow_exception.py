@@ -50,7 +50,7 @@ FAULT = Fault(
             Who.OWNER,
         ),
         "UnreadableProxy": Cause(
-            "The job keeps going back to Idle, because its shadow cannot read its proxy file (x509userproxy).",
+            "The job keeps going back to Idle, because its proxy file (x509userproxy) is missing or cannot be read.",
             "Make a new proxy at that path on the access point, as with voms-proxy-init. The job then starts.",
             Who.OWNER,
         ),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from htcondor_medic.conditions.analysis.job import Job, words_of
@@ -131,8 +131,9 @@ class SlotTable:
         names = frozenset(filter(self.has, self.with_references(attributes)))
         if names not in self._samples:
             groups: dict[tuple[object, ...], list[int]] = {}
-            for index, *key in zip(range(len(self.rows)), *(map(repr, self.column(name)) for name in names)):
-                groups.setdefault(tuple(key), []).append(index)
+            keys = zip(itertools.repeat(0, len(self.rows)), *(map(repr, self.column(name)) for name in names))
+            for index, key in enumerate(keys):
+                groups.setdefault(key, []).append(index)
             self._samples[names] = [Sample(group, self.ad(group[0], names)) for group in groups.values()]
         return self._samples[names]
 
@@ -152,9 +153,9 @@ class SlotTable:
     def _words_in(self, name: str) -> frozenset[str] | None:
         """The words in all the slots' expressions for an attribute. None if no slot has it."""
         if name not in self._words:
-            values = [value for row in self.rows if (value := row.get(name)) is not None]
-            texts = {text for value in values if not isinstance(value, (int, float)) for text in expressions_in(value)}
-            self._words[name] = frozenset[str]().union(*map(words_of, texts)) if values else None
+            values = self.column(name)
+            is_absent = values.count(None) == len(values)
+            self._words[name] = None if is_absent else frozenset[str]().union(*map(words_of, expressions_in(values)))
         return self._words[name]
 
 
@@ -188,9 +189,12 @@ def to_classad(value: Any) -> Any:
     return parse("undefined") if value is None else value
 
 
-def expressions_in(value: object) -> list[str]:
-    if isinstance(value, (list, dict)):
-        return [
-            text for item in (value.values() if isinstance(value, dict) else value) for text in expressions_in(item)
-        ]
-    return [text] if (text := text_in(value)) else []
+def expressions_in(values: Collection[Any]) -> set[str]:
+    """The distinct expressions among some values, and in their lists and nested ads."""
+    kinds = set(map(type, values))
+    strings = {value for value in values if type(value) is str} if str in kinds else ()
+    texts = {text for value in strings if (text := text_in(value))}
+    if kinds & {list, dict}:
+        nested = (value.values() if type(value) is dict else value for value in values if type(value) in (list, dict))
+        texts |= expressions_in(list(itertools.chain.from_iterable(nested)))
+    return texts

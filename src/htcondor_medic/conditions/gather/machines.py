@@ -189,11 +189,14 @@ def _needed_by(ads: Sequence[Row], names: set[str]) -> set[str]:
     """The slots' resources, and all of their own attributes that their policies may refer to."""
     resources = {*resources_of(ads), "GPUs"}  # a sample seldom has a machine with GPUs
     sizes = {f"{prefix}{name}" for name in resources for prefix in ("", "TotalSlot", "Child", "Consumption")}
-    # Of WithinResourceLimits, only the clauses about the job are used.
-    known = {name for name in names if not name.startswith(("available", "child", "withinresourcelimits"))}
-    texts = {text for ad in ads for name in known & ad.keys() for text in expressions_in(ad[name])}
-    words = {word for text in texts for word in words_of(_OF_THE_JOB.sub("true", text))} - names
-    return {name.lower() for name in sizes} | words | (_needed_by(ads, names | words) if words else set())
+    found, new = set[str](), names
+    while new:
+        found |= new
+        # Of WithinResourceLimits, only the clauses about the job are used.
+        followed = (name for name in new if not name.startswith(("available", "child", "withinresourcelimits")))
+        texts = (text for name in followed for text in expressions_in([ad.get(name) for ad in ads]))
+        new = {word for text in texts for word in words_of(_OF_THE_JOB.sub("true", text))} - found
+    return {name.lower() for name in sizes} | found
 
 
 def _read_every_sort(source: Source, attributes: Sequence[str]) -> tuple[list[Row], list[tuple[str, int]], bool]:
