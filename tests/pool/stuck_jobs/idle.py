@@ -206,6 +206,7 @@ CASES = [
         None,
         ('draining, for the reason "kernel update',),
         config="MAXJOBRETIREMENTTIME = 86400",
+        in_ci=True,
     ),
     Case(
         "It is a parallel job in a pool with no dedicated machines",

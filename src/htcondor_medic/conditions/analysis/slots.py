@@ -185,8 +185,10 @@ def _add_policy_columns(rows: Sequence[Row]) -> dict[str, list[int]]:
     columns: dict[str, list[int]] = {}
     for index, row in enumerate(rows):
         shapes: list[str] = []
-        # A startd that takes no more jobs sets Requirements to false. That is a closure, and START still tells more.
-        for clause in _policy_clauses(row, "Start" if row.get("requirements") is False else "Requirements", 0):
+        # A startd that takes no more jobs sets Requirements to false. That is a closure, and START may tell more.
+        # A slot that is draining has no START.
+        policy = "Requirements" if row.get("requirements") is not False else "Start" if "start" in row else "true"
+        for clause in _policy_clauses(row, policy, 0):
             shapes.append(shape := _shape(clause))
             column = names.setdefault((shape, shapes.count(shape)), f"medic_clause_{len(names)}")
             row[column] = expression(clause)
