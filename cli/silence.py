@@ -40,10 +40,11 @@ def _host(_context: click.Context, _argument: click.Parameter, name: str | None)
 def silence(
     host: str | None, fault: str | None, length: str | None, reason: str | None, only_list: bool, as_json: bool
 ) -> None:
-    """On the central manager: keep a host's findings out of the status and the notifications for a while.
+    """Keep a host's findings out of the status and the notifications for a while.
 
     They stay listed, and the jobs keep their attributes. HOST may lack its domain, or be a pattern such as 'rack7-*'.
-    It need not have a finding yet, so maintenance can be announced beforehand.
+    It need not have a finding yet, so maintenance can be announced beforehand. On any host but the central manager, as
+    in a node's reboot script, this needs root and waits for the watcher's next pass.
     """
     if only_list:
         if host or fault or length or reason:
@@ -64,9 +65,8 @@ def silence(
 @click.argument("host", callback=_host)
 @_fault_option
 def unsilence(host: str, fault: str | None) -> None:
-    """On the central manager: end a host's silences early."""
+    """End a host's silences early."""
     config = Config.load()
-    overrides.require_watcher(config)
     silences = in_force(overrides.current(config), Kind.SILENCE, time.time())
     named = [one for one in silences if host in (one.host, _short(one.host)) or one.host == _short(host)]
     ending = [one for one in named if fault in (None, one.fault)]
@@ -84,7 +84,7 @@ def unsilence(host: str, fault: str | None) -> None:
 @click.command()
 @click.argument("host", callback=_host)
 def forget(host: str) -> None:
-    """On the central manager: stop missing a host that is retired.
+    """On the central manager: stop missing a host that is retired, or accept that one has shrunk.
 
     If it reports again, it is watched again. HOST may lack its domain, or be a pattern such as 'rack7-*'.
     """

@@ -17,6 +17,8 @@ from htcondor_medic.model import Finding
 from htcondor_medic.text import safe, safe_name
 
 MAX_REASON = 200
+REQUEST_PREFIX = "medic-silence@"
+"""Of the name of the ad in which a host without a watcher sends its silences."""
 
 
 class Kind(enum.Enum):

@@ -19,7 +19,8 @@ cat >> {0}/work/notifications
 
 def watcher_ad(cm):
     """From the central manager's own collector. Empty if there is none."""
-    done = cm.run("sh", "-c", 'condor_status -generic -json -pool "$(head -1 ../log/.collector_address)"', check=False)
+    query = 'condor_status -generic -json -constraint "MedicCheckedAt > 0" -pool "$(head -1 ../log/.collector_address)"'
+    done = cm.run("sh", "-c", query, check=False)
     return next(iter(json.loads(done.stdout or "[]")), {})
 
 

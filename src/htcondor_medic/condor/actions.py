@@ -105,10 +105,10 @@ def _refusal(config: Config, startd: Daemon) -> Denied | None:
     return None
 
 
-def advertise(config: Config, collector: Daemon, command: str, ad: Mapping[str, object]) -> None:
+def advertise(config: Config, collector: str, command: str, ad: Mapping[str, object]) -> None:
     """Sends an ad to the collector. The collector does not say whether it took the ad."""
     text = "".join(f"{name} = {literal(value)}\n" for name, value in ad.items() if value is not None)
-    ByTools(config).run("condor_advertise", "-pool", collector.address, "-tcp", command, "-", stdin=text)
+    ByTools(config).run("condor_advertise", "-pool", collector, "-tcp", command, "-", stdin=text)
 
 
 def report_ready(config: Config) -> None:

@@ -1,4 +1,4 @@
-"""How a command on the central manager sets and lifts silences, the pool-wide pause and hosts to forget."""
+"""How a command sets and lifts silences, the pool-wide pause and hosts to forget. Only silences work from any host."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER, has_watcher
 from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.observe.roster import hosts_in
 from htcondor_medic.observe.watcher_ads import read_watchers
 from htcondor_medic.overrides import Kind, Override, in_force, latest
+from htcondor_medic.publish import watcher_ad
 from htcondor_medic.store import overrides as override_file
 from htcondor_medic.store import state as state_file
 from htcondor_medic.store.directory import HookDirectory
@@ -52,7 +54,8 @@ def require_watcher(config: Config) -> None:
 
 def set_overrides(config: Config, overrides: Sequence[Override]) -> bool:
     """Says whether the watcher has published them. If not, it will once it runs and its collector does."""
-    require_watcher(config)
+    if any(one.kind is not Kind.SILENCE for one in overrides):
+        require_watcher(config)
     known, now = current(config), time.time()
     keys = {one.key for kind in Kind for one in in_force([*known, *overrides], kind, now)}
     if len(keys) > MAX_OVERRIDES and not all(one.lifted or one.kind is Kind.PAUSE for one in overrides):
@@ -61,17 +64,37 @@ def set_overrides(config: Config, overrides: Sequence[Override]) -> bool:
         )
     at = max([now, *(one.at + 0.001 for one in known)])  # the other central manager's clock may be ahead
     overrides = [one._replace(at=round(at, 3)) for one in overrides]
+    if not has_watcher(config):
+        return _request(config, overrides)
     try:
         override_file.add(HookDirectory(config.of(WATCHER)).path, overrides, now)
     except PermissionError as error:
         raise MedicError(f"{describe(error)}. Run this as root, or as the daemons' account") from None
-    end = time.monotonic() + _PUBLISHED_WITHIN
+    return _await_publication(config, overrides, _PUBLISHED_WITHIN)
+
+
+def _request(config: Config, silences: Sequence[Override]) -> bool:
+    """Sends silences through the collector, and waits for the watcher's next pass."""
+    if not read_watchers(config, _TIMEOUT).leader:
+        raise MedicError("no watcher runs on the central manager. Run condor_medic check there")
+    seconds = read_settings(config).period + 2 * _PUBLISHED_WITHIN
+    watcher_ad.request(config, silences, seconds)
+    if _await_publication(config, silences, seconds):
+        return True
+    raise MedicError(
+        "the watcher has not taken this. Run it as root, on a host that has ALLOW_DAEMON at the collector, or on the"
+        " central manager"
+    )
+
+
+def _await_publication(config: Config, overrides: Sequence[Override], seconds: float) -> bool:
+    end = time.monotonic() + seconds
     while time.monotonic() < end:
         try:
-            published = {(one.key, one.at) for one in read_watchers(config, _TIMEOUT).overrides}
+            published = {(one.key, one.at) for one in read_watchers(config, _TIMEOUT, by_tool=True).overrides}
         except MedicError:
             break
         if all((one.key, one.at) in published for one in overrides):
             return True
-        time.sleep(0.5)
+        time.sleep(seconds / 40)
     return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import replace
 from functools import partial
@@ -19,7 +20,7 @@ from htcondor_medic.observe.late_hosts import LATE_HOSTS
 from htcondor_medic.observe.pool_ads import NEWER_REPORTS, POOL_QUERY, POOL_REPORTS, PoolQuery
 from htcondor_medic.observe.probe import Probe
 from htcondor_medic.observe.roster import OVERRIDES
-from htcondor_medic.observe.watcher_ads import read_watchers
+from htcondor_medic.observe.watcher_ads import read_requests, read_watchers
 from htcondor_medic.overrides import Override, latest
 from htcondor_medic.pool.leadership import LEADERSHIP, WATCHERS
 from htcondor_medic.pool.missed import MISSED
@@ -56,11 +57,14 @@ def _given(context: PassContext, storage: Storage) -> dict[Probe[Any], object]:
 
 
 def _overrides(context: PassContext, directory: Path, watchers: Watchers) -> list[Override]:
-    """Reads this watcher's overrides and copies the others'. A full disk must not end a silence or the pause."""
-    for read in (partial(override_file.add, overrides=watchers.overrides, now=context.now.wall), override_file.load):
+    """Reads this watcher's overrides, and copies other hosts'. A full disk must not end a silence or the pause."""
+    others = watchers.overrides
+    with contextlib.suppress(MedicError):  # the host that has sent one waits for it, and reports the failure
+        others += read_requests(context.config, context.daemons.timeout) if watchers.all else []
+    for read in (partial(override_file.add, overrides=others, now=context.now.wall), override_file.load):
         with context.checking("the silences and the pause"):
-            return latest([*read(directory), *watchers.overrides])
-    return watchers.overrides
+            return latest([*read(directory), *others])
+    return latest(others)
 
 
 def _view_the_pool(result: PassResult) -> None:
