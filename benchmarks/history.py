@@ -66,6 +66,7 @@ def _fill(path: Path) -> None:
             incident = Incident(json.loads(chance.choice(findings).replace("@@", host)), since, since + seconds)
             incident.until = min(now, since + seconds)
             incident.lost = Lost(slots=1, cores=32, core_hours=32 * hours, jobs=9, gpus=1, gpu_hours=hours)
+            incident.owners = {f"user{chance.randrange(500)}": 9}
             if number % 4 == 0:
                 text = f"vacate slot1_1@{host}: the slot is free"
                 incident.actions = [

@@ -28,7 +28,7 @@ _MAX_HOSTS = _MAX_INCIDENTS = 10
 @click.option("--since", default="7d", show_default=True, metavar="DURATION", help="How far to look back, such as 12h.")
 @json_option
 def history(since: str, as_json: bool) -> int:
-    """Show the pool's incidents by cause and by host, what they cost, and what healing did.
+    """Show the pool's incidents by cause, host and owner, what they cost, and what healing did.
 
     Run it on the central manager, whose watcher keeps the history. With --json it lists every incident.
     """

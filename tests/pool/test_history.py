@@ -39,10 +39,11 @@ def test_a_healed_fault_is_in_the_history_though_the_watcher_was_killed_meanwhil
             pool.run("condor_medic", "resume")
             ended = await_incident("its end", lambda one: one["id"] == opened["id"] and one["until"])
 
-        assert (ended["since"], ended["lost"]["jobs"]) == (opened["since"], 1)
+        assert (ended["since"], ended["lost"]["jobs"], ended["owners"]) == (opened["since"], 1, {ALICE: 1})
         assert [(action["daemon"], job in action["text"]) for action in ended["actions"]] == [("schedd", True)]
         text = medic(pool, "history", "--since", "1h", user=ALICE).stdout
         assert "StuckRemoval (ShadowHung)" in text and "Healing on " in text
+        assert f"OWNER INCIDENTS JOBS {ALICE} 1 1" in " ".join(text.split())
         medic(pool, "pool", "--html", "page.html", "--prometheus", "pool.prom", user=ALICE)
         actions = 'htcondor_medic_healing_actions_total{scope="pool",fault="StuckRemoval",planned="false"} 1\n'
         assert actions in (pool.work / "pool.prom").read_text()
@@ -107,7 +108,12 @@ class TestCosts:
         ap.submit_to(lost, count=3)
         wait_for(lambda: lost.own_slots("NumDynamicSlots == 3"), "the jobs to run")
         assert "knows of no host ep22" in medic(cm, "silence", "ep22", "--for", "1h", "--reason", "a typo").stderr
-        assert not medic(cm, "silence", "ep2", "--for", "1h", "--reason", "a new disk").stderr
+        silence = ("silence", "ep2", "--for", "1h", "--reason", "a new disk")
+        refused = medic(planned, *silence, user=ALICE)
+        assert refused.returncode == 3 and len(report(cm, "silence", "--list")["silences"]) == 1
+        assert medic(planned, *silence).stdout.startswith("Silenced ep2")
+        assert medic(planned, "unsilence", "ep22").stdout == "Ended the silence of ep22.\n"
+        assert [one["host"] for one in report(cm, "silence", "--list")["silences"]] == ["ep2"]
         for host in (lost, planned):
             outages.power_off(host)
         incidents = [self.incident(cm, "HostGone", host) for host in (lost, planned)]

@@ -160,6 +160,9 @@ class TestClustersOfOneProgram:
         wait_for(lambda: not ap.job(failed[0]), "the job to leave the queue")
         answers = [report(host, "explain", "--name", ap.name, failed[0])["answers"][0] for host in (ap, cm)]
         assert [(one["diagnosis"], one["who"]) for one in answers] == [("BlackHole", "Admin")] * 2
+        assert wait_for(
+            lambda: [list(one["owners"]) for one in report(cm, "history")["incidents"]] == [[ap.user]], "it"
+        )
 
 
 class TestRunningJobsThatAreCutOff:

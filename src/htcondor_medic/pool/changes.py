@@ -70,7 +70,7 @@ def changes_in(view: View, memory: Mapping[str, Announced]) -> Changes:
 
 def _marks(problems: Iterable[Problem]) -> frozenset[Mark]:
     reports = (reported for problem in problems for reported in problem.reports)
-    return frozenset((reporter.key, finding.fault, finding.host, finding.schedd) for reporter, finding, _, _ in reports)
+    return frozenset((reporter.key, finding.fault, finding.host, finding.schedd) for reporter, finding, *_ in reports)
 
 
 def _denied(mark: Mark, view: View) -> bool:

@@ -170,7 +170,7 @@ def _joined(root: Root, reports: Sequence[Reported], pool: PoolReports, fault: F
 def _jobs(reports: Iterable[Reported]) -> int:
     """How many jobs they are about. A job that fails on three hosts is in three findings, and counts once."""
     jobs: Counter[Reporter] = Counter()
-    for reporter, finding, _, _ in reports:
+    for reporter, finding, *_ in reports:
         if finding.job_count and reporter.daemon != "startd":
             jobs[reporter] += finding.job_count
     return sum(min(count, schedd.jobs or count) for schedd, count in jobs.items())

@@ -29,6 +29,8 @@ def to_text(summary: HistorySummary, now: float, width: int) -> str:
         blocks.append(wrap(gap, width, ""))
     if total.incidents:
         blocks += [_table("CAUSE", summary.by_cause), _table("HOST", summary.by_place)]
+        if owners := [[name, f"{incidents:,}", f"{jobs:,}", ""] for name, incidents, jobs in summary.by_owner]:
+            blocks.append(table([["OWNER", "INCIDENTS", "JOBS", ""], *owners]))
         heading = "Incidents" if len(summary.worst) == total.incidents else f"The worst {len(summary.worst)} incidents"
         blocks.append(f"{heading}:")
         blocks += [_incident(record, width) for record in summary.worst]

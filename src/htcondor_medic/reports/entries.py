@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from htcondor_medic.attributes import Ad, ads_in, count_in, list_in, string, text_in
 from htcondor_medic.condor.classads import MAX_TEXT, literal, plain
@@ -11,8 +12,8 @@ from htcondor_medic.model import Advice, Finding, Machine, Status, Who
 from htcondor_medic.text import safe_name
 
 MAX_ENTRIES = 50
-_MOST_NAMES = 20
-"""How many of its slots an entry names."""
+_MOST_NAMES, _MOST_OWNERS = 20, 10
+"""How many of its slots, and of its jobs' owners, an entry names."""
 
 
 def as_published(advice: Advice) -> Advice:
@@ -20,7 +21,8 @@ def as_published(advice: Advice) -> Advice:
     return advice if plain(str(advice)) == str(advice) else advice._replace(commands=())
 
 
-def to_entry(finding: Finding) -> dict[str, object]:
+def to_entry(finding: Finding, owners: Mapping[str, int] = {}) -> dict[str, object]:
+    """`owners` has how many of its jobs each owner has."""
     advice = as_published(finding.advice)
     entry = {
         "Fault": finding.fault,
@@ -38,6 +40,7 @@ def to_entry(finding: Finding) -> dict[str, object]:
         "Silenced": finding.silenced,
         "Slots": list(finding.slots[:_MOST_NAMES]),
         "Machines": [{"Name": one.name, "Cpus": one.cores, "GPUs": one.gpus} for one in finding.machines],
+        "Owners": [{"Name": plain(name), "Jobs": jobs} for name, jobs in Counter(owners).most_common(_MOST_OWNERS)],
     }
     return {**{name: value for name, value in entry.items() if value}, "Jobs": finding.job_count}
 
@@ -66,6 +69,10 @@ def from_entry(entry: Ad) -> Finding:
         site=text_in(entry, "Site") or None,
         since=count_in(entry, "Since") or None,
     )
+
+
+def owners_in(entry: Ad) -> dict[str, int]:
+    return {text_in(one, "Name", 80): count_in(one, "Jobs") or 0 for one in ads_in(entry, "Owners")[:_MOST_OWNERS]}
 
 
 def entries_in(ad: Ad, name: str = "MedicFindings") -> list[Ad]:

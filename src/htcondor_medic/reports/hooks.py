@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from htcondor_medic.attributes import (
 )
 from htcondor_medic.condor.classads import MAX_TEXT
 from htcondor_medic.model import Advice, Finding, Unchecked, Who
-from htcondor_medic.reports.entries import entries_in, from_entry, worst_in
+from htcondor_medic.reports.entries import entries_in, from_entry, owners_in, worst_in
 from htcondor_medic.reports.in_queue import has_just_started, is_stale
 from htcondor_medic.text import counted, duration, safe, some
 
@@ -136,6 +136,8 @@ class Reported(NamedTuple):
     slot: Slot | None = None
     claimed_by: str | None = None
     """The schedd that has claimed the slot."""
+    owners: Mapping[str, int] = {}
+    """How many of the finding's jobs each has."""
 
 
 class Ended(NamedTuple):
@@ -264,7 +266,7 @@ def _note_changes(pool: PoolReports, reporter: Reporter, ad: Ad) -> None:
 
     pool.open_keys.update(map(key, entries_in(ad)))
     for entry in entries_in(ad, "MedicEnded"):
-        reported = _from(reporter, from_entry(entry))
+        reported = _from(reporter, from_entry(entry))._replace(owners=owners_in(entry))
         pool.ended.append(Ended(reported, key(entry), text_in(entry, "NotRetested")))
 
 
@@ -292,11 +294,12 @@ def _on_slot(reporter: Reporter, ad: Ad, listed: Sequence[Finding]) -> Iterator[
 
 def _on_schedd(reporter: Reporter, ad: Ad) -> Iterator[Reported]:
     named = {finding.fault: finding for finding in _named(ad)}
-    for finding in map(from_entry, entries_in(ad)) if ad.get("MedicStatus") in ("Warning", "Critical") else ():
+    for entry in entries_in(ad) if ad.get("MedicStatus") in ("Warning", "Critical") else ():
+        finding = from_entry(entry)
         worst = named.pop(finding.fault, None)
         if worst and worst.cause == finding.cause and not finding.reason:  # the hook of an older release
             finding = replace(finding, reason=worst.reason, advice=worst.advice, severity=worst.severity)
-        yield _from(reporter, finding)
+        yield _from(reporter, finding)._replace(owners=owners_in(entry))
     yield from (_from(reporter, finding) for finding in named.values())
 
 

@@ -12,6 +12,7 @@ from htcondor_medic.attributes import OF_CHANGES, Ad, number, string
 from htcondor_medic.faults.catalog import FAULTS
 from htcondor_medic.model import merge
 from htcondor_medic.observe.context import NOT_RETESTED
+from htcondor_medic.observe.owners import jobs_by_owner
 from htcondor_medic.reports.entries import MAX_ENTRIES, fitted, to_entry
 from htcondor_medic.run.loop import PassResult, Stage
 from htcondor_medic.settings import DISABLE
@@ -77,8 +78,9 @@ def list_changes(result: PassResult) -> None:
     memory: _Memory = result.context.memory.of("changes")
     now, before = int(result.context.now.wall), memory.get("open", {})
     findings = {finding.id: finding for finding in merge(symptom.for_the_pool for symptom in result.symptoms)}
+    owners = jobs_by_owner(result.context, list(findings.values())[:MAX_ENTRIES])
     listed = {
-        name: {**to_entry(finding), "Opened": before.get(name, {}).get("Opened", now)}
+        name: {**to_entry(finding, owners.get(name, {})), "Opened": before.get(name, {}).get("Opened", now)}
         for name, finding in list(findings.items())[:MAX_ENTRIES]
     }
     gone = {name: entry for name, entry in before.items() if name not in findings}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -91,6 +92,7 @@ def _update(incident: Incident, problem: Problem) -> None:
     incident.finding = {**problem_to_dict(problem), "slots": list(problem.finding.slots[:MAX_SLOTS])}
     if was_critical:
         incident.finding["severity"] = Status.CRITICAL.value
+    incident.owners = Counter(incident.owners) | sum((Counter(one.owners) for one in problem.reports), Counter[str]())
     lost, now = incident.lost, problem.loss
     lost["slots"], lost["cores"] = max(lost["slots"], now.slots), max(lost["cores"], now.cores)
     lost["gpus"], lost["jobs"] = max(lost["gpus"], now.gpus), max(lost["jobs"], now.jobs)

@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -31,6 +31,10 @@ TABLES_OF_VERSION_2 = (
         gpu_hours REAL NOT NULL, actions INTEGER NOT NULL, PRIMARY KEY (fault, planned))""",
     # The core time that the pool had while the watcher saw it, by the start of each hour.
     "capacity (hour INTEGER PRIMARY KEY, core_hours REAL NOT NULL)",
+    # Whose jobs each incident has hit, but for planned work. It repeats `until`, so that a summary needs no join.
+    """owners (
+        number INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE, owner TEXT NOT NULL, until INTEGER,
+        jobs INTEGER NOT NULL, PRIMARY KEY (number, owner)) WITHOUT ROWID""",
 )
 _MIGRATIONS = [
     [
@@ -51,6 +55,7 @@ _MIGRATIONS = [
     ],
     [
         *(f"CREATE TABLE {table}" for table in TABLES_OF_VERSION_2),
+        "CREATE INDEX by_owner ON owners (owner, until, jobs)",
         "INSERT INTO totals SELECT fault, 0, count(*), total(core_hours), total(gpu_hours), total(actions)"
         " FROM incidents GROUP BY fault",
     ],
@@ -109,6 +114,8 @@ class Incident:
     """The time of the last action that has been counted, for each hook."""
     not_retested: str | None = None
     """Why it has ended, if nothing was seen to work."""
+    owners: Mapping[str, int] = field(default_factory=dict)
+    """The most of its jobs that each has had at one time."""
 
     @property
     def action_count(self) -> int:
@@ -120,7 +127,7 @@ class Incident:
         times = {"since": self.since, "until": self.until, "last_seen": int(self.seen_at)}
         kind = {"resolved": self.until is not None, "not_retested": self.not_retested, "planned": self.planned}
         actions = {"actions": self.actions, "action_count": self.action_count}
-        return {**self.finding, **times, **kind, "lost": lost, **actions}
+        return {**self.finding, **times, **kind, "lost": lost, "owners": self.owners, **actions}
 
 
 class Recorder:
@@ -155,6 +162,9 @@ class Recorder:
         state["acted_at"] = incident.acted_at
         if incident.planned:
             database.execute("REPLACE INTO planned VALUES (?)", [incident.number])
+        else:
+            owners = ((incident.number, owner, incident.until, jobs) for owner, jobs in incident.owners.items())
+            database.executemany("REPLACE INTO owners VALUES (?, ?, ?, ?)", owners)
         for table, data in (("records", incident.to_record()), ("followed", state)):
             database.execute(f"REPLACE INTO {table} VALUES (?, ?)", [incident.number, _to_json(data)])
 
@@ -267,5 +277,5 @@ def _incident(number: int, state: dict[str, Any], record: dict[str, Any]) -> Inc
     incident = Incident(record, record["since"], *seen, record["until"], state["lost"], record["actions"], number)
     incident.planned, incident.not_retested = record.get("planned", False), record.get("not_retested")
     incident.unlisted_actions = record.get("action_count", len(incident.actions)) - len(incident.actions)
-    incident.acted_at = state.get("acted_at", {})
+    incident.acted_at, incident.owners = state.get("acted_at", {}), record.get("owners", {})
     return incident

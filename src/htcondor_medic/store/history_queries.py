@@ -45,6 +45,8 @@ class HistorySummary(NamedTuple):
     last_watched: int | None
     by_cause: list[Sums]
     by_place: list[Sums]
+    by_owner: list[tuple[str, int, int]]
+    """Each owner, how many incidents have hit their jobs, and how many jobs."""
     worst: list[dict[str, Any]]
     planned: Sums
     capacity: float
@@ -74,7 +76,7 @@ class IncidentSpan(NamedTuple):
 
 
 def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySummary:
-    """Sums up the incidents since a time, with at most so many places and single incidents."""
+    """Sums up the incidents since a time, with at most so many places, owners and single incidents."""
     values = {"since": since, "places": places, "worst": worst}
     queries = (
         "SELECT total(until - max(since, :since)), (SELECT max(until) FROM watched) FROM watched WHERE until >= :since",
@@ -82,6 +84,8 @@ def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySumm
         f" GROUP BY fault, cause ORDER BY {_COSTLIEST}",
         f"SELECT place, {_SUMS} FROM incidents INDEXED BY by_place WHERE {_UNPLANNED}"
         f" GROUP BY place ORDER BY {_COSTLIEST} LIMIT :places",
+        f"SELECT owner, count(*), sum(jobs) FROM owners WHERE {_IN_PERIOD} GROUP BY owner"
+        " ORDER BY sum(jobs) DESC, owner LIMIT :places",
         f"SELECT json FROM (SELECT * FROM incidents NOT INDEXED WHERE {_UNPLANNED}"
         " ORDER BY core_hours DESC, jobs DESC, seconds DESC LIMIT :worst) CROSS JOIN records USING (number)"
         " ORDER BY core_hours DESC, jobs DESC, seconds DESC",
@@ -93,10 +97,10 @@ def summary(path: Path, since: float, *, places: int, worst: int) -> HistorySumm
     with opened(path) as database:
         _begin(database, path)
         results = [database.execute(query, values).fetchall() for query in queries]
-    [(seconds, last)], by_cause, by_place, records, [planned], [(capacity,)] = results
+    [(seconds, last)], by_cause, by_place, owners, records, [planned], [(capacity,)] = results
     causes, hosts = list(map(Sums._make, by_cause)), list(map(Sums._make, by_place))
     incidents = [json.loads(text) for (text,) in records]
-    return HistorySummary(since, seconds, last, causes, hosts, incidents, Sums._make(planned), capacity)
+    return HistorySummary(since, seconds, last, causes, hosts, owners, incidents, Sums._make(planned), capacity)
 
 
 def totals(path: Path) -> list[Totals] | None:
