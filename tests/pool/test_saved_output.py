@@ -59,6 +59,9 @@ def test_the_errors_of_real_tools_are_named(version, tmp_path):
     with running_pool(LIMITS, version=version, hooks=False) as pool:
         assert diagnosed("condor_submit", "-", stdin="queue 3") == ["Limit JobsPerSubmission"]
         assert diagnosed("condor_submit", "-", stdin='+Project = "none"\nqueue') == ["RefusedByPolicy SubmitRule"]
+        for tool, *rest in (["q"], ["rm", "1"], ["qedit", "1", "A", "1"], ["submit", "-"], ["reconfig", "-schedd"]):
+            mistyped = diagnosed(f"condor_{tool}", "-name", "typo@localhost", *rest, stdin="queue")
+            assert mistyped == ["Unexplained NameNotListed"], tool
         pool.run("condor_off", "-schedd")
         wait_for(lambda: "Can't find address" in pool.run("condor_q", check=False).stderr, "the schedd's exit")
         assert diagnosed("condor_q") == diagnosed("condor_submit", "-", stdin="queue") == ["DaemonDown NoAddress"]

@@ -43,9 +43,9 @@ EXPECTED = {
     "25 down-q": ("DaemonDown NoAddress", "Admin", "the schedd on the access point"),
     "23 down-q": ("DaemonDown NoAddress", "Admin", "the schedd on the access point"),
     "25 down-restart": ("DaemonDown NoAddress", "Admin", "the master"),
-    "25 q-name": ("DaemonDown NoAddress", "Admin", "wrong place"),
-    "25 rm-name": ("DaemonDown NoAddress", "Admin", "the schedd on localhost"),
-    "25 submit-name": ("DaemonDown NoAddress", "Admin", "the schedd on localhost"),
+    "25 q-name": ("Unexplained NameNotListed", "Unknown", "no record of schedd"),
+    "25 rm-name": ("Unexplained NameNotListed", "Unknown", "schedd localhost"),
+    "25 submit-name": ("Unexplained NameNotListed", "Unknown", "nope@localhost"),
     "25 oauth": ("DaemonDown NoAddress", "Admin", "the credd on ap.example.org"),
     "23 oauth": ("DaemonDown NoAddress", "Admin", "the credd"),
     "25 stale-q": ("DaemonDown NoConnection", "Admin", "the schedd on ap.example.org"),
@@ -138,3 +138,8 @@ def test_an_error_that_names_no_daemon_is_the_schedds_after_a_command_that_asks_
 def test_an_error_that_another_program_has_logged_counts(tmp_path):
     log = "2025-03-01 10:00:01,123 condor_submit failed: stderr: ERROR: Can't find address of local schedd\n"
     assert [kind for kind, _, _ in told(diagnose(write(tmp_path, {"workflow.log": log})))] == ["DaemonDown NoAddress"]
+
+
+def test_a_name_that_may_be_mistyped_is_unknown_and_blames_no_daemon(tmp_path):
+    report = diagnose(write(tmp_path, {"paste": RECORDED["25 q-name"]}) / "paste")
+    assert (report["status"], report["findings"]) == ("Unknown", [])

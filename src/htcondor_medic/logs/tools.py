@@ -19,7 +19,7 @@ class Trouble(enum.Enum):
     CREDMON_SILENT = r"credmon did not process|(?i:timed? ?out waiting for (?:the )?credmon)"
     NO_ADDRESS = (
         r"Can't find address (?:of|for) (?:local )?(?:schedd|credd|master|startd|negotiator)"
-        r"|cannot get address of schedd|Collector has no record of schedd|Unable to locate (?:local|remote) schedd"
+        r"|Unable to locate local schedd"
         r"|locate\(credd\) failed|You probably saw this error because the condor_schedd"
     )
     SLOW_AUTHENTICATION = r"AUTHENTICATE:1006"
@@ -59,6 +59,11 @@ _NAMED = re.compile(
     r"(?:address (?:of|for) (?:local )?|condor_(?=schedd)|locate\(|to (?=CredD))"
     r"(?P<daemon>schedd|credd|CredD|master|startd|negotiator)\b(?: (?:\S+@)?(?P<host>(?!is )[a-z\d][\w.-]*\w))?"
 )
+NAME_NOT_LISTED = (
+    r"Collector has no record of schedd|cannot get address of schedd|Unable to locate remote schedd"
+    r"|No such schedd named|Can't find address of schedd \S|^Can't find address for (?!local )\w+ \S"
+)
+"""The collector has no daemon of the name that a tool was given. A wrong name gives that as well as a dead daemon."""
 _HANDLERS: list[Handler] = []
 
 
@@ -93,7 +98,7 @@ def consequence(facts: Mapping[str, str]) -> list[str]:
 
 def _error_in(history: LogHistory, line: Line, tool: str) -> ToolError | None:
     text = line.text
-    if re.search(r"\bcollector (?!has)|communication error|to startd|^condor_\w+: CEDAR", text):
+    if re.search(rf"\bcollector (?!has)|communication error|to startd|^condor_\w+: CEDAR|{NAME_NOT_LISTED}", text):
         return None
     waited_for = history.notes.recall(line, READ_TIMED_OUT, within=30)
     trouble = next((trouble for trouble in Trouble if re.search(trouble.value, text)), None)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from htcondor_medic.conditions.answers import Answer
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import quoted
+from htcondor_medic.logs.tools import NAME_NOT_LISTED
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.saved.scanner import PastedError
 
@@ -78,6 +79,12 @@ _KINDS = (
         *(Condition.FAILED, "DagFilesExist", Who.OWNER, f"{_REFUSED} the DAG has files from an earlier submission"),
         "Check that the earlier one has left the queue. Then -update_submit goes on from its rescue file, and -force"
         " runs all its nodes again.",
+    ),
+    _Kind(
+        NAME_NOT_LISTED,
+        *(Condition.UNEXPLAINED, "NameNotListed", Who.UNKNOWN, "The collector lists no daemon of the name asked for"),
+        "Compare -name, -pool or SCHEDD_HOST with the pool's real names. If the name is right, that"
+        " daemon is down or does not reach the collector: ask the admin to run condor_medic check on its host.",
     ),
     _Kind(
         r"SECMAN:2011",
