@@ -34,6 +34,13 @@ class JobStart(NamedTuple):
     host: str | None
 
 
+class ShadowHold(NamedTuple):
+    line: Line
+    reason: str
+    code: int | None
+    subcode: int
+
+
 class LogHistory:
     def __init__(self, *, live: bool) -> None:
         self.live = live
@@ -44,6 +51,8 @@ class LogHistory:
         """Those that no job ad has explained yet. Live only."""
         self.job_starts: dict[str, list[JobStart]] = {"shadow": [], "startd": []}
         """Saved logs only."""
+        self.holds: dict[tuple[str, str], ShadowHold] = {}
+        """Saved logs only: by log and job, those after which the job has not run again."""
         self.host_names: dict[str, str] = {}
         """By IP address."""
         self.ends: dict[str, float] = {}

@@ -10,7 +10,7 @@ from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.facts.holds import host_can_cause
 from htcondor_medic.logs.attempts import Failure
 from htcondor_medic.logs.failures import MAX_JOBS
-from htcondor_medic.logs.history import Eviction, JobStart, LogHistory, parse_address
+from htcondor_medic.logs.history import Eviction, JobStart, LogHistory, ShadowHold, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import (
     BY_ANY_DAEMON,
@@ -22,7 +22,7 @@ from htcondor_medic.logs.message import (
     JOB_PREFIX,
     Messages,
 )
-from htcondor_medic.logs.notes import Topic
+from htcondor_medic.logs.notes import Topic, put_bounded
 
 LOG = Messages()
 
@@ -32,7 +32,7 @@ DENIED_TO = (
     r"(?:.*?access level (?P<level>\w+))?"
 )
 REQUEST_CLAIM = "442"
-_MAX_JOB_STARTS = 500
+_MAX_JOB_STARTS, _MAX_HOLDS = 500, 20_000
 DECIDE_EVERY = 256
 """In a saved log: so many attempts."""
 
@@ -149,6 +149,7 @@ def begin_attempt(history: LogHistory, line: Line, host: str | None) -> None:
     if not line.job:
         return
     history.attempts.begin((line.log, line.job), cluster_of(line.job), line.time, host)
+    history.holds.pop((line.log, line.job), None)
     if not history.live and line.time is not None:
         if line.writer != "job" and len(starts := history.job_starts["shadow"]) < _MAX_JOB_STARTS:
             starts.append(JobStart(line.job, line.time, line.log, host))
@@ -178,6 +179,20 @@ def _terminated(history: LogHistory, line: Line, found: dict[str, str]) -> bool:
 def _held(history: LogHistory, line: Line, found: dict[str, str]) -> None:
     by_error = host_can_cause(int(found.get("code", 0)), line.text)
     end_attempt(history, line, Failure.HELD if by_error else None)
+
+
+@LOG.on(
+    BY_SHADOW,
+    "going into Hold state",
+    r"(?: \(code (?P<code>\d{1,9}),(?P<subcode>-?\d{1,10})\))?:? ?(?P<reason>.*)",
+    before=r"Job (?P<job>\d{1,10}\.\d{1,10}) ",
+    saved_only=True,
+)
+def _held_by_shadow(history: LogHistory, line: Line, found: dict[str, str]) -> None:
+    code = int(found["code"]) if "code" in found else None
+    reason = found.get("reason", "")[:1000]
+    hold = ShadowHold(line._replace(text=line.text[:800]), reason, code, int(found.get("subcode", 0)))
+    put_bounded(history.holds, (line.log, found["job"]), hold, _MAX_HOLDS)
 
 
 @LOG.on(IN_EVENT_LOG, "Job was aborted")

@@ -56,6 +56,8 @@ def read(index: MessageIndex, files: Sequence[File], advance: Callable[[int], No
         reader.gaps.append(Unchecked("the input", _NO_LOG))
     scanners = reader.scanners.values()
     routine.decide_attempts(reader.history, min(reader.history.ends.values(), default=0), at_least=600)
+    for (_, job), hold in reader.history.holds.items():
+        reader.jobs.add_shadow_hold(job, hold)
     dags = [scanner.dag for scanner in scanners if scanner.dag]
     listings = [scanner.origin for scanner in scanners if scanner.has_bare_listing]
     with_failures = {series.log.rpartition(":")[0] for series in reader.history.failures.series.values()}

@@ -25,6 +25,7 @@ from htcondor_medic.saved.read import Contents
 
 _MANY_STARTS = 10
 _NO_COMMAND = "(No command is shown, because the input does not give the job's id.)"
+_MAY_BE_OVER = "A ShadowLog does not show a later release or removal."
 _ONE_FOR_EACH_JOB = ("shadow", "dagman")
 """The daemons that serve one job, on the access point."""
 
@@ -99,6 +100,8 @@ class _Judge:
             verdict = _with_restarts(verdict, ad, facts)
         if (finding := self._faults.get(job)) and finding.fault == verdict.diagnosis:
             verdict = verdict._replace(advice=finding.advice)  # the logs show better than the cause who must act
+        if record.form is Form.SHADOW:
+            verdict = verdict._replace(reason=f"{verdict.reason} {_MAY_BE_OVER}")
         cited = (record.quote.evidence,) if record.quote else ()
         return ad, verdict._replace(evidence=(*cited, *(verdict.evidence if record.form is Form.AD else ())))
 

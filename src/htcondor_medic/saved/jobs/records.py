@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from htcondor_medic.attributes import JobStatus
+from htcondor_medic.facts.hold_reasons import hold_attributes
 from htcondor_medic.logs.failures import Quote
+from htcondor_medic.logs.history import ShadowHold
 from htcondor_medic.saved.jobs.id_set import IdSet
 
 IN_DETAIL = 2000
@@ -23,6 +25,7 @@ NO_ID = 0
 class Form(enum.IntEnum):
     """Where a record comes from. Of two that agree on a job's status, the later member knows more."""
 
+    SHADOW = enum.auto()
     DAGMAN = enum.auto()
     LISTING = enum.auto()
     EVENTS = enum.auto()
@@ -112,6 +115,11 @@ class JobRecords:
             self.quoted_holds.setdefault(kind, JobRecord(ad, Form.LISTING, log, quote=quote))
         else:
             self.overflowed = True
+
+    def add_shadow_hold(self, job: str, hold: ShadowHold) -> None:
+        line, ad = hold.line, new_ad(job, JobStatus.HELD)
+        ad.update(hold_attributes(hold.reason, hold.code, hold.subcode), EnteredCurrentStatus=line.time or 0)
+        self.add(job, JobRecord(ad, Form.SHADOW, line.log, line.time, line.dated, Quote.of(line)))
 
     def close(self, job: str, record: JobRecord) -> None:
         """Adds a job that has ended. It keeps a record of its own only while there is room."""
