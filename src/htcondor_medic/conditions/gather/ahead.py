@@ -11,6 +11,7 @@ from typing import NamedTuple
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, number, string
 from htcondor_medic.conditions.analysis.checks import checks_of, failing
 from htcondor_medic.conditions.analysis.job import Job
+from htcondor_medic.conditions.analysis.slot_table import SlotSet
 from htcondor_medic.conditions.analysis.slots import Slots
 from htcondor_medic.conditions.facts import Ahead
 from htcondor_medic.conditions.gather.jobs import Jobs, kinds_to_match
@@ -83,13 +84,15 @@ def read_earlier(source: Source, job: Ad) -> Earlier:
     )
 
 
+def takers(job: Job, slots: Slots) -> SlotSet:
+    """The slots that would take the job if they were empty."""
+    return slots.now.everything & ~failing(checks_of(job, slots, slots.empty))
+
+
 def count_ahead(job: Ad, whole: Job, earlier: Earlier, slots: Slots) -> Ahead:
     """Counts the earlier jobs that want the same machines. `whole` is the same job, for matching."""
 
-    def takers(one: Job) -> int:
-        return slots.now.everything & ~failing(checks_of(one, slots, slots.empty))
-
-    wanted = takers(whole)
-    competing = {kind for kind, text in earlier.examples.items() if takers(Job(text)) & wanted}
+    wanted = takers(whole, slots)
+    competing = {kind for kind, text in earlier.examples.items() if takers(Job(text), slots) & wanted}
     priorities = [priority for kind, priority in earlier.kinds if kind in competing or kind == job.get("AutoClusterId")]
     return Ahead(len(priorities), max(priorities, default=0), earlier.is_all)

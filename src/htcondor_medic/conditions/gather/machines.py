@@ -17,14 +17,21 @@ from htcondor_medic.conditions.analysis.results import Fit, Refusal, Unmet
 from htcondor_medic.conditions.analysis.slot_table import Row, as_row, expressions_in, text_in
 from htcondor_medic.conditions.analysis.slots import STATE, SlotFaults, Slots, resources_of
 from htcondor_medic.conditions.facts import Ahead
-from htcondor_medic.conditions.gather.ahead import Earlier, count_ahead, few_clusters, read_earlier, read_offered
+from htcondor_medic.conditions.gather.ahead import (
+    Earlier,
+    count_ahead,
+    few_clusters,
+    read_earlier,
+    read_offered,
+    takers,
+)
 from htcondor_medic.conditions.gather.jobs import Jobs, Kinds
 from htcondor_medic.conditions.gather.queue import history_options, read_transforms
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.clauses import reads
-from htcondor_medic.condor.deadline import started
+from htcondor_medic.condor.deadline import gather, started
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError
 from htcondor_medic.model import Reach
@@ -63,29 +70,40 @@ class Machines(NamedTuple):
 def match_jobs(source: Source, to_match: Kinds, asked: Sequence[Ad] = (), *, in_full: bool = False) -> Machines:
     """Reads the slots, and matches each job against them. `in_full`, every job gets its groups of machines.
 
-    If someone has `asked` about some of them, the jobs ahead of those are read meanwhile.
+    If someone has `asked` about jobs that some machine takes, the jobs ahead of those are read too. Where the first
+    few slots already show that this is so, the schedd is asked while the other slots are read.
     """
-    clusters = few_clusters(asked)
-    calls: dict[str, Callable[[], Any]] = {_OFFERED: partial(read_offered, source, asked)} if asked else {}
+    jobs, clusters = _parsed(to_match), few_clusters(asked)
+    whole = {name: job for job, ids in jobs for name in ids}
+    calls: dict[str, Callable[[], Any]] = {_OFFERED: partial(read_offered, source, asked)}
     calls.update({job_id(first): partial(read_earlier, source, first) for first, *_ in clusters})
-    with started(_AHEAD_SECONDS, calls) as result_of:
+    sample = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
+    early = calls if _takes_any(sample, [whole[name] for name in calls if name in whole]) else {}
+    with started(_AHEAD_SECONDS, early) as result_of:
+        slots, is_complete = _read_slots(source, sample, _wanted_by(jobs))
+        fits = _fits(source, jobs, slots, in_full)
+        is_taken = any(fits.get(job_id(job), Fit()).willing for job in asked)
+        read = {key: result_of(key) for key in early} or gather(_AHEAD_SECONDS, calls if is_taken else {})
+    offered, ahead = found if isinstance(found := read.get(_OFFERED), Jobs) else Jobs(), {}
+    if others := _parsed(offered.to_match):
+        if len(sample) == SAMPLE and not all(map(slots.now.has, _wanted_by(others) - _wanted_by(jobs))):
+            slots, _ = _read_slots(source, sample, _wanted_by([*jobs, *others]))
+        fits.update(_fits(source, others, slots, in_full=False))
+    for alike in clusters:
+        name = job_id(alike[0])
+        if fits.get(name, Fit()).in_use and isinstance(earlier := read.get(name), Earlier):
+            with contextlib.suppress(*_UNREADABLE):
+                ahead.update(dict.fromkeys(map(job_id, alike), count_ahead(alike[0], whole[name], earlier, slots)))
+    hosts = len(slots.hosts(slots.now.everything))
+    resources = slots.resources if slots.has_pilots and hosts else ()
+    largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
+    return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest, offered)
 
-        def offered() -> Jobs:
-            return found if asked and isinstance(found := result_of(_OFFERED), Jobs) else Jobs()
 
-        jobs = _parsed(to_match)
-        slots, is_complete = _read_slots(source, _wanted_by(jobs), lambda: _wanted_by(_parsed(offered().to_match)))
-        fits = _fits(source, [*jobs, *_parsed(offered().to_match)], slots, in_full)
-        whole, ahead = {name: job for job, ids in jobs for name in ids}, {}
-        for alike in clusters:
-            name = job_id(alike[0])
-            if name in fits and fits[name].in_use and isinstance(earlier := result_of(name), Earlier):
-                with contextlib.suppress(*_UNREADABLE):
-                    ahead.update(dict.fromkeys(map(job_id, alike), count_ahead(alike[0], whole[name], earlier, slots)))
-        hosts = len(slots.hosts(slots.now.everything))
-        resources = slots.resources if slots.has_pilots and hosts else ()
-        largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
-        return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest, offered())
+def _takes_any(sample: Sequence[Row], jobs: Sequence[Job]) -> bool:
+    with contextlib.suppress(*_UNREADABLE):
+        return any(takers(job, Slots(list(map(as_row, sample)))) for job in jobs)
+    return False
 
 
 def _parsed(kinds: Kinds) -> list[tuple[Job, Sequence[str]]]:
@@ -111,16 +129,15 @@ def _fits(source: Source, jobs: Sequence[tuple[Job, Sequence[str]]], slots: Slot
     return fits
 
 
-def _read_slots(source: Source, wanted: set[str], later: Callable[[], set[str]]) -> tuple[Slots, bool]:
-    """The slots, and whether all sorts of slot were read. They have the attributes that are wanted, now or `later`."""
+def _read_slots(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[Slots, bool]:
+    """The slots, with at least these attributes, and whether all sorts of slot were read."""
     why = as_one_term(source.config.get(NODE_REASON.name) or "NODE_STATUS") or "undefined"
-    whole = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
-    rows, is_complete = list(map(as_row, whole)), True
+    rows, is_complete = list(map(as_row, sample)), True
     if len(rows) == SAMPLE:
-        rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why), later)
+        rows, is_complete = _read_large_pool(source, rows, wanted | words_of(why))
     faults = slot_faults() if any("medicfault" in row and row["medicfault"] for row in rows) else None
     heard_since = time.time() - 2 * source.config.number("UPDATE_INTERVAL", 300) - 30
-    return Slots(rows, {name for ad in whole for name in ad}, faults, why, heard_since), is_complete
+    return Slots(rows, {name for ad in sample for name in ad}, faults, why, heard_since), is_complete
 
 
 def slot_faults() -> SlotFaults:
@@ -159,9 +176,7 @@ def _where_its_like_ran(source: Source, job: Job, fit: Fit) -> set[str]:
     return set()
 
 
-def _read_large_pool(
-    source: Source, sample: Sequence[Row], wanted: set[str], later: Callable[[], set[str]]
-) -> tuple[list[Row], bool]:
+def _read_large_pool(source: Source, sample: Sequence[Row], wanted: set[str]) -> tuple[list[Row], bool]:
     """Reads the slots of a pool that is larger than the sample.
 
     Only the attributes that matter. A slot outside the sample may show that more of them do, and then those are added.
@@ -171,7 +186,7 @@ def _read_large_pool(
     names |= _needed_by(sample, names)
     ads, queries, is_complete = _read_every_sort(source, sorted(names))
     for _ in range(_MAX_ROUNDS):
-        if not (more := (_needed_by(ads, names) | later()) - names):
+        if not (more := _needed_by(ads, names) - names):
             break
         names |= more
         added = {row.get("name"): row for query in queries for row in _read(source, ["name", *more], *query)}
