@@ -210,6 +210,7 @@ CASES = [
         "Nobody",
         True,
         ("MAX_CONCURRENT_UPLOADS_PER_USER",),
+        marked=False,
         hosts={"ap": "MAX_CONCURRENT_UPLOADS_PER_USER = 2\nBYTES_REQUIRED_TO_QUEUE_FOR_TRANSFER = 0"},
         since=25,
         everyday=False,
