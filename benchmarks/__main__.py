@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from benchmarks import conditions, history, pool_view, saved_logs, schedd_hook, startd_hook
+from benchmarks import conditions, history, pilots, pool_view, saved_logs, schedd_hook, startd_hook
 from tests.accounts import make_accounts
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "startd": lambda _: startd_hook.measure(),
     "pool": lambda _: pool_view.measure(),
     "history": lambda _: history.measure(),
+    "pilots": lambda _: pilots.measure(),
     "logs": lambda _: saved_logs.measure(),
 }
 

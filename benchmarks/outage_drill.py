@@ -18,7 +18,7 @@ from htcondor_medic.errors import TimedOut
 from htcondor_medic.lab.interrupts import run_within
 from htcondor_medic.lab.pool import wait_for
 from tests.accounts import make_accounts
-from tests.pool import outages
+from tests.pool import other_sites, outages
 from tests.pool.harness import empty_queue, install, stopped
 from tests.pool.network import Network
 
@@ -28,6 +28,8 @@ TIMERS = f"MEDIC_PERIOD = {PERIOD}\nMEDIC_GRACE = {GRACE}\n" + "".join(
     for knob in ("UPDATE_INTERVAL", "SCHEDD_INTERVAL", "MASTER_UPDATE_INTERVAL", "NEGOTIATOR_UPDATE_INTERVAL")
 )
 RACK = ("r7-1", "r7-2", "r7-3")
+PILOTS = {"a1": "A", "b1": "B", "b2": "B", "b3": "B"}
+"""They run only while an outage needs them."""
 ALSO_TRUE = {"AuthFailure"}
 """The schedd that refuses the negotiator says so itself."""
 OUTAGES = {}
@@ -173,6 +175,109 @@ def _(network):
     outages.power_on(host)
 
 
+@contextlib.contextmanager
+def job_flocks(network):
+    with configured(network["ap"], f"FLOCK_TO = {network['far'].name}"):
+        network["ap"].submit(other_sites.TO_FAR_POOL, count=3)
+        yield
+        empty_queue(network["ap"])
+
+
+@contextlib.contextmanager
+def pilots(network):
+    for name in PILOTS:
+        network[name].start()
+    yield
+    empty_queue(network["ap"])
+    retire_pilots(network)
+
+
+def retire_pilots(network):
+    for name in PILOTS:
+        network[name].run("condor_off", "-master", "-fast")
+    wait_for(lambda: not any(network[name].processes() for name in PILOTS), "the pilots to retire", 120)
+
+
+@outage("CollectorUnreachable", "Down", "far")
+def _(network):
+    """The collector of the pool that jobs flock to is down"""
+    network["far"].kill()
+    with job_flocks(network):
+        yield
+        network["far"].start()
+
+
+@outage("MatchmakingStalled", "FlockingRefused", "far")
+def _(network):
+    """The pool that jobs flock to refuses the schedd"""
+    with (
+        configured(network["far"], f"DENY_ADVERTISE_SCHEDD = */{network['ap'].ip}", "-daemon", "collector"),
+        job_flocks(network),
+    ):
+        yield
+
+
+@outage("MatchmakingStalled", "FlockingFails", "far")
+def _(network):
+    """The pool that jobs flock to cannot connect to the access point"""
+    network["ap"].firewall(f"{other_sites.new_connections_from(network['far'])} reject with tcp reset")
+    network["far"].run("condor_restart", "-daemon", "negotiator")
+    with job_flocks(network):
+        yield
+        network["ap"].firewall()
+
+
+@outage("BlackHole", "Site", "b1", "b2", "b3")
+def _(network):
+    """The pilots of one site fail every job"""
+    ap = network["ap"]
+    for name in list(PILOTS)[1:]:
+        other_sites.fail_every_job(network[name])
+    with pilots(network):
+        other_sites.start_well_then_spread(ap, "B", 100)
+        yield
+        for name in list(PILOTS)[1:]:
+            network[name].write("wrapper", '#!/bin/sh\nexec "$@"\n', 0o755)
+        ap.submit(other_sites.at_sites("B") + "arguments = 0")
+        wait_for(lambda: not ap.jobs('DESIRED_Sites == "B"'), "a job to run well there", 300)
+
+
+@outage("ClaimFailure", "BrokerFailed", "b1", "b2", "b3")
+def _(network):
+    """The pilots of one site cannot connect to the access point"""
+    ap, nodes = network["ap"], [network[name] for name in list(PILOTS)[1:]]
+    with pilots(network):
+        ap.firewall(f"{other_sites.new_connections_from(*nodes)} reject with tcp reset")
+        for node in nodes:
+            ap.submit(other_sites.at_sites("B") + other_sites.on_node(node))
+        yield
+        ap.firewall()
+
+
+@outage("MatchmakingStalled", "RouterCannotSubmit", "ap")
+def _(network):
+    """The schedd refuses the job router's copies"""
+    knobs = (
+        "DAEMON_LIST = $(DAEMON_LIST) JOB_ROUTER\nJOB_ROUTER_ROUTE_NAMES = All\n"
+        "JOB_ROUTER_ROUTE_All @=end\nUNIVERSE VANILLA\nREQUIREMENTS true\n@end\n"
+        "SUBMIT_REQUIREMENT_NAMES = Own\nSUBMIT_REQUIREMENT_Own = RoutedBy is undefined"
+    )
+    with configured(network["ap"], knobs):
+        network["ap"].submit("requirements = false")
+        yield
+        empty_queue(network["ap"])
+
+
+@outage("GridResourceDown", "Unavailable", "far")
+def _(network):
+    """A grid job's site has no schedd"""
+    far = network["far"].name
+    with configured(network["ap"], f"GRIDMANAGER_RESOURCE_PROBE_INTERVAL = {UPDATE}"):
+        network["ap"].submit(f"universe = grid\ngrid_resource = condor {far} {far}")
+        yield
+        empty_queue(network["ap"])
+
+
 def add_standby(network):
     """An access point whose high-availability schedd waits for a lock that is never free."""
     standby = network.access_point("standby", hooks=False)
@@ -190,8 +295,14 @@ def start(network):
     for name in RACK:
         network.execute_point(name, 'Rack = "7"\nSTARTD_ATTRS = Rack')
     add_standby(network)
+    own = list(network.hosts.values())[1:]
+    network.central_manager("far")
+    network.execute_point("far-ep", other_sites.FAR_MACHINE, manager="far")
+    for name, site in PILOTS.items():
+        other_sites.add_pilot(network, name, site, "NUM_CPUS = 1")
     network.start()
-    outages.await_watcher(cm, *list(network.hosts.values())[1:])
+    retire_pilots(network)
+    outages.await_watcher(cm, *own)
 
 
 def drill(network, seed, only):

@@ -3,6 +3,7 @@
 from benchmarks.calm import (
     admins,  # noqa: F401
     failing_together,  # noqa: F401
+    other_sites,  # noqa: F401
     policies,  # noqa: F401
     users,  # noqa: F401
     visitors,  # noqa: F401

@@ -4,7 +4,7 @@ import contextlib
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import ALICE, report, running_pool
+from tests.pool.harness import ALICE, passes, report, running_pool
 
 _COMPUTE_ELEMENT = """
 DAEMON_LIST = MASTER COLLECTOR SCHEDD JOB_ROUTER
@@ -64,7 +64,19 @@ def add_pilot(network, name, site, config=""):
 
 
 def at_sites(*sites):
-    return f'+DESIRED_Sites = "{",".join(sites)}"\n'
+    return f'+DESIRED_Sites = "{",".join(sites)}"\nrequirements = IS_GLIDEIN\n'
+
+
+def on_node(pilot):
+    return f'requirements = Machine == "{pilot.name}"\n'
+
+
+def start_well_then_spread(ap, site, count):
+    """One cluster, of which some jobs run well at the site A before the others may go to this site too."""
+    ap.submit(at_sites("A") + "arguments = 3", count=count)
+    wait_for(lambda: len(ap.jobs()) <= count - 4, "jobs to run well", 180)
+    passes(ap, 2)
+    ap.run("condor_qedit", "-constraint", "JobStatus == 1", "DESIRED_Sites", f'"A,{site}"')
 
 
 def fail_every_job(pilot):

@@ -18,6 +18,8 @@ from tests.pool.other_sites import (
     finding,
     new_connections_from,
     no_findings,
+    on_node,
+    start_well_then_spread,
 )
 
 FOUR_JOBS = (
@@ -34,18 +36,9 @@ def blamed(cm, fault):
     return wait_for(found, f"{fault} in the pool's view", 120)
 
 
-def keep_good_pilot_busy(ap, sites, count):
-    """One cluster, of which some jobs run on A before the others may go to these sites too."""
-    jobs = ap.submit(at_sites("A") + "arguments = 3", count=count)
-    wait_for(lambda: len(ap.jobs()) <= count - 4, "jobs to run well", 120)
-    passes(ap, 2)
-    ap.run("condor_qedit", "-constraint", "JobStatus == 1", "DESIRED_Sites", f'"A,{sites}"')
-    return jobs
-
-
 class TestSitesThatFailJobs:
     def build(self):
-        with Network(outages.TIMERS) as network:
+        with Network(outages.TIMERS + "MEDIC_PERIOD = 6\n") as network:  # a job that lasts a period seems to run well
             install(network.central_manager())
             network.access_point()
             add_pilot(network, "good", "A", "NUM_CPUS = 2")
@@ -55,7 +48,7 @@ class TestSitesThatFailJobs:
 
     def test_a_site_is_blamed_though_no_node_proves_it(self, network):
         cm, ap = network["cm"], network["ap"]
-        keep_good_pilot_busy(ap, "B", 60)
+        start_well_then_spread(ap, "B", 60)
         found = finding(ap, "BlackHole", "Site")
         assert found["site"] == "B" and "support of B" in found["advice"]
         assert set(found["hosts"]) == {network[name].name for name in ("b1", "b2", "b3")}
@@ -80,7 +73,7 @@ class TestPilotsThatComeAndGo:
         empty_queue(network["ap"])
 
     def test_a_finding_on_a_pilot_ends_when_it_leaves(self, network, ap, began):
-        keep_good_pilot_busy(ap, "B", 100)
+        start_well_then_spread(ap, "B", 100)
         found = finding(ap, "BlackHole", "JobsExitAtOnce")
         assert "It is a pilot at B." in found["reason"] and "START" not in found["advice"]
         network["bad"].run("condor_off", "-fast", "-daemon", "startd")
@@ -92,7 +85,7 @@ class TestPilotsThatComeAndGo:
         pilots = network["c1"], network["c2"]
         ap.firewall(f"{new_connections_from(*pilots)} {treatment}")
         try:
-            jobs = [job for pilot in pilots for job in ap.submit_to(pilot, at_sites("C"))]
+            jobs = [job for pilot in pilots for job in ap.submit(at_sites("C") + on_node(pilot))]
             wait_for(lambda: finding(ap, "ClaimFailure", "BrokerFailed").get("site") == "C", "the site", 120)
             wait_for(lambda: blamed(network["cm"], "ClaimFailure") == [{"kind": "site", "name": "C"}], "one finding")
         finally:
@@ -120,6 +113,7 @@ class TestPilotsThatComeAndGo:
 
     def test_a_pilot_whose_ad_has_stopped_is_not_free(self, network, ap, began):
         pilot = network["good"]
+        wait_for(lambda: not pilot.own_slots("DynamicSlot"), "the earlier claims to end", 120)
         with stopped(pilot.pid("startd")):
             (job,) = ap.submit(at_sites("A") + 'requirements = GLIDEIN_Site == "A"')
             answer(ap, job, "NoMatch", "Requirement", "Others may yet come")

@@ -46,11 +46,17 @@ class TestComputeElement:
 
     def test_a_printed_command_acts_on_its_own_queue_from_the_batch_systems_shell(self, ce):
         (job,) = ce.submit('hold = true\n+Queue = "none"')
-        command = answer(ce, job, "Held", "SubmittedOnHold")["command"]
+        command = answer(ce, job, "Held", "Submitted")["command"]
         assert command.startswith("condor_release -name ")
         wait_for(lambda: command in ce.run("cq", user=ALICE).stdout, "cq to print the same")
         ce.batch.run("sh", "-c", command, user=ALICE)
         assert ce.job(job)["JobStatus"] == 1
+
+    def test_a_job_whose_copy_is_held_names_the_copy(self, ce):
+        (job,) = ce.submit("request_memory = 625 GB")
+        copy = copy_of(ce, job)
+        ce.batch.run("condor_hold", copy)
+        answer(ce, job, "Held", "ByAdmin", f"job {copy} of the schedd batch@")
 
     def test_a_job_that_waits_for_a_stopped_router_has_that_finding(self, ce):
         with stopped(ce.pid("job_router")):

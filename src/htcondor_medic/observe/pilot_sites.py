@@ -11,6 +11,7 @@ from htcondor_medic.condor.clauses import evaluate, names_in
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.collectors import FAR_ANSWERS_WITHIN
 from htcondor_medic.condor.deadline import gather
+from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError
 from htcondor_medic.logs.attempts import Attempts
 from htcondor_medic.logs.routine import MATCHED_IN_POOL
@@ -21,6 +22,8 @@ from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.settings import SITE
 
 MEMORY = "pilot sites"
+MAX_NAMED = 20
+"""How many of a site's hosts its finding names."""
 _MAX_NEW_HOSTS = 2000
 
 
@@ -46,8 +49,10 @@ def listed(context: PassContext, hosts: Collection[str], sites: Collection[str] 
     """These hosts, and all those of these sites, as far as the pools that serve the schedd list them."""
     if not (hosts or sites):
         return Listed({})
-    site = context.config.get(SITE.name) or SITE.default
-    wanted = f"member(Machine, {quote(sorted(hosts))}) || member(({site}), {quote(sorted(sites))})"
+    if not (site := as_one_term(context.config.get(SITE.name) or SITE.default)):
+        context.mark_unchecked(SITE.name, "it is not an expression", subjects=())
+        return Listed({}, is_complete=False)
+    wanted = f"member(Machine, {quote(sorted(hosts))}) || member({site}, {quote(sorted(sites))})"
     daemons, pools = context.daemons, [None, *_far_pools(context)]
     calls = {pool: partial(_ask, daemons.client, pool, site, wanted) for pool in pools}
     answers = gather(daemons.budget.up_to(2 * FAR_ANSWERS_WITHIN), calls).values()

@@ -24,8 +24,9 @@ LOG = Messages()
 COPIES = "routed copies"
 """The subject of the finding on copies. That of a route's finding is its name."""
 _JOB = r"\d{1,10}\.\d{1,10}"
-_NOT_SUBMITTED: Topic[tuple[str, str, int]] = Topic("not routed")
-"""About a job: that job, its route, and how often it was tried."""
+_NOT_SUBMITTED: Topic[tuple[str, str, int, float]] = Topic("not routed")
+"""About a job: that job, its route, how often it was tried, and when last."""
+_TRIES_AGAIN_WITHIN = 600
 _NOT_REMOVED: Topic[tuple[str, str]] = Topic("copy not removed")
 """About a copy: that copy, and its source."""
 _GONE = (None, JobStatus.REMOVED, JobStatus.COMPLETED)
@@ -41,8 +42,9 @@ class RouterFailures(NamedTuple):
 
 @LOG.on((ROUTER,), "JobRouter failure (src=", rf"(?P<source>{_JOB}),route=(?P<route>.{{1,100}}?)\): failed to submit")
 def _not_submitted(history: LogHistory, line: Line, found: dict[str, str]) -> None:
-    *_, times = history.notes.recall(line, _NOT_SUBMITTED, found["source"]) or ("", "", 0)
-    history.notes.remember(line, _NOT_SUBMITTED, (found["source"], found["route"], times + 1), found["source"])
+    job = found["source"]
+    _, _, times, _ = history.notes.recall(line, _NOT_SUBMITTED, job) or ("", "", 0, 0)
+    history.notes.remember(line, _NOT_SUBMITTED, (job, found["route"], times + 1, line.time or 0), job)
 
 
 @LOG.on((ROUTER,), "JobRouter (src=", rf"(?P<source>{_JOB}),dest=(?P<copy>{_JOB})[^)]*\): failed to remove dest job")
@@ -60,17 +62,17 @@ def _observe(context: PassContext, seen: Observations) -> RouterFailures:
     try:
         return _confirmed(context, failed, copies)
     except MedicError as error:  # which must not keep other removed jobs from being healed
-        context.mark_unchecked("the routed copies", str(error), {COPIES, *(route for _, route, _ in failed)})
+        context.mark_unchecked("the routed copies", str(error), {COPIES, *(route for _, route, *_ in failed)})
         return RouterFailures()
 
 
 def _confirmed(
-    context: PassContext, failed: Sequence[tuple[str, str, int]], copies: Mapping[str, str]
+    context: PassContext, failed: Sequence[tuple[str, str, int, float]], copies: Mapping[str, str]
 ) -> RouterFailures:
     """Reads both queues, and forgets the failures that are over."""
     notes, daemons = context.memory.history.notes, context.daemons
     wanted = ("ClusterId", "ProcId", "JobStatus", "RoutedFromJobId")
-    sources = queue.jobs_by_id(daemons, wanted, [*(job for job, _, _ in failed), *copies.values()])
+    sources = queue.jobs_by_id(daemons, wanted, [*(job for job, *_ in failed), *copies.values()])
     schedd, _ = daemons.call(partial(destination, daemons.client, context.config, daemons.own))
     constraint = (
         f"RoutedFromJobId isnt undefined && JobStatus != {JobStatus.REMOVED} && JobStatus != {JobStatus.COMPLETED}"
@@ -81,8 +83,9 @@ def _confirmed(
         for ad in daemons.call(partial(daemons.client.jobs, schedd, wanted, constraint))
     }
     routed, not_submitted, orphans = set(open_copies.values()), dict[str, list[str]](), []
-    for job, route, times in failed:
-        if job in routed or sources.get(job, {}).get("JobStatus") != JobStatus.IDLE:
+    for job, route, times, last in failed:
+        is_idle = sources.get(job, {}).get("JobStatus") == JobStatus.IDLE
+        if job in routed or not is_idle or context.now.wall - last > _TRIES_AGAIN_WITHIN:
             notes.forget(log_of(ROUTER), _NOT_SUBMITTED, job)
         elif times > 1:
             not_submitted.setdefault(route, []).append(job)

@@ -12,7 +12,7 @@ from typing import Any
 from htcondor_medic.attributes import Ad, job_id
 from htcondor_medic.commands import edited_attribute
 from htcondor_medic.conditions import job_ad, usage
-from htcondor_medic.conditions.facts import Facts
+from htcondor_medic.conditions.facts import Facts, Growth
 from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.machine_words import machine_groups
 from htcondor_medic.conditions.rules import (
@@ -64,6 +64,8 @@ class _DeclaredOnly(dict[str, Any]):
 def judge(job: Ad, facts: Facts) -> Verdict:
     """The first verdict that a rule gives. Advice to edit an attribute that the site protects goes to the admin."""
     job = _DeclaredOnly(job)
+    if facts.pool and "FlockTo" in job:  # pools of its owner's choice, which are not asked
+        facts = facts._replace(pool=facts.pool._replace(may_grow=[Growth.FLOCKING]))
     if facts.far_pools and job_ad.needs_a_slot(job):
         verdict = flocking.in_every_pool(job, facts, _first_verdict)
     else:
@@ -95,7 +97,7 @@ RULES: tuple[Rule, ...] = (
     faults.failed_on_black_hole,
     faults.named_in_ad,
     faults.on_lost_host,
-    routing.routed,
+    lambda job, facts: routing.routed(job, facts, _first_verdict),
     # Jobs that have stopped.
     dags.ended,
     ended.removed,

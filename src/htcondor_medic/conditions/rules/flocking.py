@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from htcondor_medic.attributes import Ad, job_id
-from htcondor_medic.conditions.analysis.machines import distance
 from htcondor_medic.conditions.analysis.results import Fit
 from htcondor_medic.conditions.facts import Facts, FarPool, Growth
 from htcondor_medic.conditions.job_ad import submitter_of
@@ -75,6 +74,9 @@ def _taken_nowhere(job: Ad, facts: Facts, home: Fit, judge: Judge) -> Verdict:
 
 
 def _distance(fit: Fit | None) -> float:
+    """The analysis is slow to import, and `cq` does not need it."""
+    from htcondor_medic.conditions.analysis.machines import distance
+
     return sum(map(distance, fit.groups[0].obstacles)) if fit and fit.groups else float("inf")
 
 

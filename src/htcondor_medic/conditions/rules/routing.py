@@ -10,7 +10,6 @@ from htcondor_medic.conditions.job_ad import needs_a_slot, status_of, waiting_si
 from htcondor_medic.conditions.rules.unmatched import for_machines_seen
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import WAIT
-from htcondor_medic.condor.router import ROUTER
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe, safe_name, some
 
@@ -20,11 +19,14 @@ _ROUTES_WITHIN = 60
 _MAX_TOLD = 6
 
 
-def routed(job: Ad, facts: Facts) -> Verdict | None:
+def routed(job: Ad, facts: Facts, judge: Callable[[Ad, Facts], Verdict]) -> Verdict | None:
     """A routed job has the diagnosis of its copy. The copy's commands would be for another queue, so it has none."""
     if not (copy := facts.copies.get(job_id(job))) or status_of(job) not in (JobStatus.IDLE, JobStatus.HELD):
         return None
     verdict, where = copy.verdict, f"job {copy.job} of the schedd {safe_name(copy.schedd)}"
+    if status_of(job) == JobStatus.HELD:  # the router copies a hold to the job, and a release to the copy
+        verdict = judge(job, facts._replace(copies={}))
+        return verdict._replace(reason=f"{verdict.reason} It was routed, and its copy is {where}.")
     advice = verdict.advice
     if advice.commands:
         advice = Advice(advice.who, "For the next step, ask cq --why about the copy, in its own queue.")
@@ -60,7 +62,7 @@ def _refusal(route: RouteFit) -> str:
 def _waits_for_router(job: Ad, facts: Facts, routes: Sequence[RouteFit]) -> Verdict:
     takes = f"It fits the route {safe(some([route.name for route in routes], 3))}"
     for finding in facts.findings:
-        if finding.daemon == ROUTER and finding.host == facts.router_host and not finding.resolved:
+        if finding.daemon == "job_router" and finding.host == facts.router_host and not finding.resolved:
             reason = f"{takes}, and waits for the job router. {finding.reason}"
             return Verdict(finding.fault, finding.cause, False, reason, finding.advice, topic=finding.id)
     if all(route.limit for route in routes):

@@ -24,6 +24,7 @@ from htcondor_medic.logs.failures import Quote
 from htcondor_medic.logs.suspects import among_all_jobs, suspects
 from htcondor_medic.model import Advice, Blame, Evidence, Finding, Healable, Machine, Reach, Role, Status, Symptom, Who
 from htcondor_medic.observe.daemon_logs import SHADOW_LOG
+from htcondor_medic.observe.pilot_sites import MAX_NAMED
 from htcondor_medic.observe.probe import Observations, ProbeRunner
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD, Schedd
@@ -33,7 +34,7 @@ _MOST_RELEASED = 1000
 _MAX_LISTED_HOSTS, _MAX_LISTED_USERS = 200, 3
 """A line of a cron job's output must stay under 64 KiB."""
 
-_MOST_SUSPECTS, _MOST_NODES = 10, 20
+_MOST_SUSPECTS = 10
 _LAPSED = f"no job has been tried there for {duration(KEPT_FOR)}"
 _CLOSE = "Close {host} to new jobs with START = false"
 _TELL_THE_SITE = (
@@ -158,7 +159,7 @@ def _at_site(symptom: Symptom, bad: BadHost, site: str, *, is_shared: bool) -> S
         return symptom._replace(finding=replace(finding, count=0))
     tally = f"{len(bad.failed):,} failures in a row on {len(bad.nodes):,} nodes: {some(list(bad.nodes), 6)}"
     evidence = (Evidence("ShadowLog", None, safe(tally)), *finding.evidence)
-    machines = tuple(Machine(safe_name(node)) for node in bad.nodes[:_MOST_NODES])
+    machines = tuple(Machine(safe_name(node)) for node in bad.nodes[:MAX_NAMED])
     return symptom._replace(finding=replace(finding, evidence=evidence, machines=machines))
 
 
