@@ -8,6 +8,7 @@ from tests.pool.harness import ALICE, passes, report, running_pool
 
 _COMPUTE_ELEMENT = """
 DAEMON_LIST = MASTER COLLECTOR SCHEDD JOB_ROUTER
+SCHEDD_NAME = ce@localhost
 JOB_ROUTER_SCHEDD2_NAME = {name}
 JOB_ROUTER_SCHEDD2_POOL = {collector}
 JOB_ROUTER_SCHEDD2_SPOOL = {spool}
