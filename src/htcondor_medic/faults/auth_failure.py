@@ -44,7 +44,7 @@ FAULT = Fault(
         "DeniedByPeer": Cause(
             "The {who} authenticates as {identity}, and {peer} then denies it access.",
             "That daemon's log names the level after PERMISSION DENIED; add {identity} to the ALLOW_ setting of that"
-            " level there (for a collector, ALLOW_ADVERTISE_STARTD or similar).",
+            " level there (for a collector, ALLOW_ADVERTISE_STARTD, ALLOW_ADVERTISE_SCHEDD or FLOCK_FROM).",
         ),
         "RefusedByPeer": Cause(
             "The {who} cannot authenticate to {peer} by any method.",

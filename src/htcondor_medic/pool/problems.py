@@ -51,7 +51,8 @@ class Problem:
 
     @cached_property
     def hosts(self) -> list[str]:
-        return sorted({host for reported in self.reports if (host := reported.finding.host)})
+        findings = (reported.finding for reported in self.reports)
+        return sorted({host for one in findings for host in (one.hosts if one.site else [one.host]) if host})
 
     @cached_property
     def schedds(self) -> list[str]:
