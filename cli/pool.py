@@ -8,6 +8,7 @@ import re
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -16,11 +17,12 @@ from htcondor_medic.attributes import NO_PILOT
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER
 from htcondor_medic.condor.expressions import as_one_term
-from htcondor_medic.errors import MedicError, describe
+from htcondor_medic.errors import BadConfig, MedicError, describe
+from htcondor_medic.faults import misconfigured
 from htcondor_medic.files import make_directory, write_atomically
 from htcondor_medic.model import Status, Unchecked
 from htcondor_medic.observe.pool_ads import PoolQuery
-from htcondor_medic.pool.view import View
+from htcondor_medic.pool.view import View, view_of
 from htcondor_medic.publish import pool as shown
 from htcondor_medic.publish import prometheus
 from htcondor_medic.publish.notifier import program_in
@@ -122,7 +124,8 @@ def _survey(collector: str | None, expect: str, group_by: str | None, timeout: i
     try:
         config = Config.load()
     except MedicError as error:
-        return View(time.time(), unchecked=(Unchecked("the pool", str(error)),)), None
+        own = misconfigured.without_config(error, os.uname().nodename).findings if isinstance(error, BadConfig) else ()
+        return replace(view_of(None, own, [Unchecked("the pool", str(error))], time.time()), hosts=()), None
     return survey(config, PoolQuery(collector, _expected(expect), group_by, timeout)), config
 
 

@@ -17,12 +17,12 @@ import time
 
 from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
-from htcondor_medic.errors import describe
+from htcondor_medic.errors import BadConfig, describe
 from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.model import Role, Unchecked
 from htcondor_medic.publish import ads
 from htcondor_medic.run.cron import CRON
-from htcondor_medic.run.hook import cron_output, retire, run_hook_pass
+from htcondor_medic.run.hook import cron_output, output_without_config, retire, run_hook_pass
 
 _MOST_SECONDS = 300
 """A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> int:
     signal.alarm(_MOST_SECONDS)
     try:
         output, again_after = _run(Config.load(try_first=False).of(role, local_name), int(every or 0))
+    except BadConfig as error:
+        output, again_after = output_without_config(Role(role), error, int(every or 0)), None
     except Exception as error:
         debug.log("The pass failed", traceback=True)
         verdict = ads.PassReport((), [Unchecked("anything", describe(error))], int(time.time()), 0)

@@ -13,14 +13,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import htcondor_medic
 import htcondor_medic.run.roles.watcher  # once, and not in each pass
-from htcondor_medic.condor.config import Config, bindings
+from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account, has_watcher
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
@@ -53,6 +53,8 @@ class NextPass(NamedTuple):
     is_awaited: bool = False
     """The master does not have the watcher as ready, as after any condor_on."""
     master_answers: bool = False
+    knobs: Mapping[str, str] = {}
+    """The last configuration that could be read."""
 
 
 def main() -> None:
@@ -123,15 +125,14 @@ def _restarted_if_killed() -> Iterator[None]:
 
 
 def _pass_in_child(plan: NextPass) -> NextPass:
-    new_plan = attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved))
+    new_plan = attempt(_MOST_SECONDS, partial(_one_pass, plan.unsaved, plan.knobs))
     return new_plan if isinstance(new_plan, NextPass) else plan
 
 
-def _one_pass(unsaved: Unsaved) -> NextPass:
+def _one_pass(unsaved: Unsaved, last_knobs: Mapping[str, str]) -> NextPass:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     os.environ.pop("CONDOR_PRIVATE_INHERIT", None)  # the daemons' session keys are not for MEDIC_NOTIFY
-    bindings().reload_config()
-    config = Config.load(try_first=False).of(WATCHER)
+    config = Config.reload(last_knobs).of(WATCHER)
     if config.evaluate("CONDOR_MEDIC_RETIRED") or not config.get("CONDOR_MEDIC_PYTHON"):
         _retire(config)
         return _plan(config, unsaved)
@@ -154,7 +155,9 @@ def _retire(config: Config) -> None:
 
 def _plan(config: Config, unsaved: Unsaved) -> NextPass:
     settings, path = read_settings(config), HookDirectory(config).path / override_file.NAME
-    return NextPass(settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved)
+    return NextPass(
+        settings.period, settings.grace, config.get("CONDOR_MEDIC_PYTHON"), path, unsaved, knobs=config.to_dict()
+    )
 
 
 def _wait(until: float, path: Path, changed_at: int | None) -> None:

@@ -5,6 +5,7 @@ from benchmarks.calm import (
     failing_together,  # noqa: F401
     other_sites,  # noqa: F401
     policies,  # noqa: F401
+    settings,  # noqa: F401
     users,  # noqa: F401
     visitors,  # noqa: F401
 )

@@ -23,6 +23,7 @@ WITHOUT_JOBS = ("ap-spool", "ap-hung")
 """The access points that never have a job."""
 
 _RESERVED = ("walled", "full", "off", "disk", "hung", "crashing", "starter", "scratch", "unheard")
+_MISCONFIGURED = ("typo", "shrunk")
 _WRAPPER = '#!/bin/sh\n[ -e "$0.broken" ] && exit 127\nexec "$@"\n'
 _PATIENCE, _PAUSE_IN_MATCHING = 600, 240
 
@@ -39,6 +40,9 @@ def add_hosts(site):
     site["ap-refusing"].configure("20-security", "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false")
     for host, directory in (("ap-spool", "spool"), ("disk", "execute"), ("scratch", "execute")):
         outages.small_disk(site[host], directory)
+    site.access_point("ap-busy", "FILESYSTEM_DOMAIN = shared.example.org")
+    for name in _MISCONFIGURED:
+        site.machine(name, policy.reserved(name))
 
 
 def black_hole(site, record, work):
@@ -199,6 +203,39 @@ def unheard_startd(site, record, _work):
     site["cm"].firewall()
 
 
+def mistakes_in_settings(site, record, _work):
+    """The first is never read by the daemons. A hook that cannot read its configuration keeps no journal."""
+    host = site["typo"]
+    host.configure("70-fault", "this is a typo")
+    _until_announced(record, "A configuration file does not parse", Sign("Misconfigured", "typo", "ConfigError"))
+    with _configured(host, "START = $(SITE_START) && NodeIsHelthy"):
+        _until_opened(record, "START has a misspelt name", Sign("Misconfigured", "typo", "StartUndefined"))
+
+
+def shrunk_node(site, record, _work):
+    """The node comes back with half its cores, and then with the wrong UID_DOMAIN."""
+    host = site["shrunk"]
+    record.wait(lambda: host.name in (site["cm"].folder / "log/medic/watcher/state.jsonl").read_text())
+    host.configure("70-fault", "NUM_CPUS = 1")
+    host.run("condor_restart", "-daemon", "startd")
+    _until_announced(record, "A node comes back with half its cores", Sign("NodeUnhealthy", "shrunk", "Shrunk"))
+    with _configured(host, "FILESYSTEM_DOMAIN = shared.example.org\nUID_DOMAIN = wn.example.org"):
+        host.run("condor_restart", "-daemon", "startd")
+        sign = Sign("Misconfigured", "shrunk", "UidDomain")
+        _until_opened(record, "A node runs jobs as nobody on a shared file system", sign, on="ap-busy")
+
+
+def loop_of_edits(site, record, _work):
+    ap = site["ap-busy"]
+    ap.submit("hold = true", count=100)
+    record.pause(70)  # until a pass has seen the log with these jobs
+    incident = record.made("A loop of edits fills job_queue.log", Sign("ScheddOverloaded", "ap-busy", "QueueLog"))
+    for number in range(32):
+        ap.run("condor_qedit", "1", "Progress", f'"{number:0100000}"', user=ap.user)
+    record.await_opening(incident, "ap-busy", _PATIENCE)
+    record.mending(incident)
+
+
 ALL = (
     stuck_removal,
     black_hole,
@@ -214,6 +251,9 @@ ALL = (
     read_only_execute,
     refused_negotiator,
     unheard_startd,
+    mistakes_in_settings,
+    loop_of_edits,
+    shrunk_node,
     power_cut,
     hung_schedd,
     hung_startd,

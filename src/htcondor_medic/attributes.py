@@ -42,8 +42,10 @@ OF_QUARANTINE = (
     "MedicReopenedAt",
 )
 """Few slots have these, so they are published only where they have a value or must lose one."""
-OF_SLOTS = ("MedicTags", "MedicRelease", *OF_QUARANTINE, *OF_CHANGES)
-URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", *OF_QUARANTINE)
+CLOSED_SINCE = "MedicClosedSince"
+"""Only on the slots of a host that its START has closed."""
+OF_SLOTS = ("MedicTags", "MedicRelease", CLOSED_SINCE, *OF_QUARANTINE, *OF_CHANGES)
+URGENT = (HEALING, "MedicFault", "MedicCause", "MedicSince", "MedicLastActionTime", CLOSED_SINCE, *OF_QUARANTINE)
 """When one of these changes on a slot, the startd updates the collector at once."""
 
 WATCHER_PREFIX = "medic-watcher@"

@@ -1,5 +1,7 @@
 """The errors that the product expects. Each message is written for the person who will read it."""
 
+from __future__ import annotations
+
 
 class MedicError(Exception):
     """Something could not be done, for the reason in the message."""
@@ -11,6 +13,17 @@ class TimedOut(MedicError):
 
 class Denied(MedicError):
     """A daemon would not authenticate or authorize us."""
+
+
+class BadConfig(MedicError):
+    """HTCondor's configuration does not parse. `since` is when that file last changed."""
+
+    def __init__(self, path: str, line: int, detail: str = "", since: int | None = None) -> None:
+        super().__init__(path, line, detail, since)
+        self.path, self.line, self.detail, self.since = path, line, detail, since
+
+    def __str__(self) -> str:
+        return f"HTCondor's configuration does not parse, at line {self.line} of {self.path}. {self.detail}".strip()
 
 
 class Busy(MedicError):

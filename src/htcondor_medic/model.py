@@ -103,6 +103,7 @@ class Blame(enum.Enum):
     HOST_OR_SCHEDD = "the host, unless one schedd alone fails on many hosts"
     CLAIMING_SCHEDD = "the schedd that has the claims, unless one host alone cannot reach several schedds"
     COLLECTOR = "the collector's host"
+    MISTAKE = "all the hosts that have the same mistake, together"
 
 
 class Reach(enum.Enum):
@@ -118,6 +119,8 @@ class Reach(enum.Enum):
     FAILED_ON_HOST = "those that have failed on its host since it began, or need that host"
     CLOSED_HOST = "those that need its host"
     FULL_DISK = "those that need disk on its host"
+    DENIED_ON_HOST = "those that its hosts have held, for want of permission on their own files"
+    NONE_YET = "none so far, so no slot counts as lost"
 
 
 class Machine(NamedTuple):

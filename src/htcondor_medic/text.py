@@ -74,6 +74,11 @@ def duration(seconds: float) -> str:
     return f"{round(seconds / 86400)} days"
 
 
+def file_size(count: float) -> str:
+    """ "40 MB", "1.5 GB"."""
+    return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.0f} MB"
+
+
 def job_runs(jobs: Iterable[str]) -> list[tuple[int, int, int]]:
     """Job ids as runs, each a cluster with its first and last proc."""
     runs: list[tuple[int, int, int]] = []

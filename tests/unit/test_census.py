@@ -50,7 +50,10 @@ NODES = {
         [("closed", "quarantined: jobs exit 127", HOUR_AGO)],
     ),
     "a quarantine that has run out": (slot("ep1", MedicQuarantinedUntil=NOW - 1, MedicQuarantine="jobs exit 127"), []),
-    "a failed health check": (slot("ep1", "NodeUnhealthy"), [("closed", "The facts of NodeUnhealthy.", HOUR_AGO)]),
+    "a failed health check": (
+        slot("ep1", "NodeUnhealthy", "SiteCheck"),
+        [("closed", "The facts of NodeUnhealthy.", HOUR_AGO)],
+    ),
     "an owner": (slot("ep1", State="Owner", EnteredCurrentState=5), [("closed", "in the Owner state", 5)]),
     "a sleep": (slot("ep1", Offline=True, LastHeardFrom=7), [("off", "asleep", 7)]),
 }

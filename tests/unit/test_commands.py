@@ -27,12 +27,12 @@ def run(command, config):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_configuration_that_does_not_parse_is_unknown_and_its_line_is_named(tmp_path, command):
+def test_a_configuration_that_does_not_parse_stops_each_command_and_its_line_is_named(tmp_path, command):
     (tmp_path / "config").write_text("A = 1\nif perhaps\n")
     done = run(command, tmp_path / "config")
     said = " ".join((done.stdout + done.stderr).split())
-    assert done.returncode == 3
-    assert "Line 2" in said and "Traceback" not in said
+    assert done.returncode == (2 if command.startswith(("check", "pool")) else 3)
+    assert "line 2" in said and "Traceback" not in said
 
 
 @pytest.mark.parametrize(("name", "words"), [("absent", "does not exist"), (os.devnull, "no HTCondor configuration")])

@@ -14,7 +14,12 @@ from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import MedicError, describe
 from htcondor_medic.files import nameless_file
 
-_OPTIONS = {"Startd": [], "Submitter": ["-submitters"], "Accounting": ["-subsystem", "accounting"]}
+_OPTIONS = {
+    "Startd": [],
+    "StartDaemon": ["-startd"],
+    "Submitter": ["-submitters"],
+    "Accounting": ["-subsystem", "accounting"],
+}
 
 
 class ByTools(Client):

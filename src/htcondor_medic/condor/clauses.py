@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|=\?=|\?:|&&|\|\||[?()\[\]{}]""")
@@ -114,19 +114,35 @@ class FalseClause(NamedTuple):
     """The ad's attributes on which it depends, with their expressions."""
 
 
-def false_for_any_target(ad: Any, expression: str, depth: int = 0) -> list[FalseClause]:
-    """The innermost clauses of an expression that are false in this ad, whatever ad it is matched with."""
-    found = []
+def innermost_clauses(ad: Any, expression: str, depth: int = 0) -> Iterator[str]:
+    """The clauses of an expression, and in place of one that only names an attribute of the ad, that one's clauses."""
     for clause in clauses_of(expression):
         name = re.sub(r"(?i)^MY\.", "", clause)
         if name.isidentifier() and name in ad and depth < _MAX_DEPTH and text_of(ad, name) != "false":
-            found += false_for_any_target(ad, text_of(ad, name), depth + 1)
-        # Flattening keeps what refers to the other ad, and to `MY.`.
-        elif ad.flatten(parse(re.sub(r"(?i)\bMY\.", "", clause))) is False:
+            yield from innermost_clauses(ad, text_of(ad, name), depth + 1)
+        elif clause:
+            yield clause
+
+
+def false_for_any_target(ad: Any, expression: str) -> list[FalseClause]:
+    """The innermost clauses of an expression that are false in this ad, whatever ad it is matched with."""
+    found = []
+    for clause in innermost_clauses(ad, expression):
+        if ad.flatten(to_flatten(clause)) is False:
             values = {own: text_of(ad, own) for own in reads(clause, ad).own}
-            if not _OPAQUE.search(" ".join([clause, *values.values()])):
+            if not is_opaque(" ".join([clause, *values.values()])):
                 found.append(FalseClause(clause, values))
     return found
+
+
+def to_flatten(expression: str) -> Any:
+    """Flattening keeps what refers to the other ad, and to `MY.`."""
+    return parse(re.sub(r"(?i)\bMY\.", "", expression))
+
+
+def is_opaque(expression: str) -> bool:
+    """Whether its value here may differ from its value in a daemon."""
+    return bool(_OPAQUE.search(expression))
 
 
 def _outer_tokens(text: str) -> list[re.Match[str]]:

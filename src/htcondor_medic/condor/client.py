@@ -13,7 +13,9 @@ from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.errors import Denied, MedicError, TimedOut
 from htcondor_medic.text import safe
 
-Kind = Literal["Startd", "Schedd", "Submitter", "Master", "Negotiator", "Collector", "Accounting", "Generic", "Any"]
+Kind = Literal[
+    "Startd", "StartDaemon", "Schedd", "Submitter", "Master", "Negotiator", "Collector", "Accounting", "Generic", "Any"
+]
 
 
 class Client(abc.ABC):

@@ -100,6 +100,11 @@ class Fault:
     rules: list[Rule] = field(default_factory=list)
     attributes: dict[Role, Attributes] = field(default_factory=dict)
 
+    def names_with(self, *reaches: Reach) -> list[str]:
+        """Its name if all its causes have one of these reaches, and else "NAME CAUSE" for each that has."""
+        causes = [name for name, cause in self.causes.items() if (cause.reaches or self.reaches) in reaches]
+        return [self.name] if len(causes) == len(self.causes) else [f"{self.name} {cause}" for cause in causes]
+
     def rule(self, *roles: Role, needs: Sequence[Probe[Any]], tracked: bool = True) -> Callable[[Symptoms], Symptoms]:
         """Registers a rule. If a probe that it needs fails or is incomplete, the fault is unknown."""
 

@@ -7,19 +7,31 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from htcondor_medic.attributes import Ad, integer, number, string
+from htcondor_medic.attributes import CLOSED_SINCE, Ad, integer, number, string
 from htcondor_medic.condor.classads import quote, to_plain
 from htcondor_medic.condor.clauses import FalseClause, evaluate, false_for_any_target, text_of, with_values
+from htcondor_medic.facts.start import flaws_in
 from htcondor_medic.text import safe
 
 ATTRIBUTES = (
     *("State", "EnteredCurrentState", "Offline", "LastHeardFrom", "NumDynamicSlots", "Start", "Requirements"),
     *("Draining", "DrainReason", "LastDrainStartTime", "Healthy", "SlotBrokenReason"),
-    *("MedicFault", "MedicReason", "MedicSince", "MedicQuarantine", "MedicQuarantinedUntil"),
+    *(
+        "MedicFault",
+        "MedicCause",
+        CLOSED_SINCE,
+        "MedicReason",
+        "MedicSince",
+        "MedicQuarantine",
+        "MedicQuarantinedUntil",
+    ),
 )
 """What `why_closed` reads."""
 FALSE_START = "false clauses of START"
 """No attribute, but the key under which `plain_slot` gives the clauses of START that no job can make true."""
+
+START_FLAW = "flaw of START"
+"""The same, for the first `Flaw` in the START of a slot that has no job."""
 
 IN_USE = ("Claimed", "Matched", "Preempting")
 """The states of a slot that a job has."""
@@ -52,7 +64,9 @@ class Closed(NamedTuple):
 
 def plain_slot(ad: Any, attributes: Sequence[str] = ()) -> Ad:
     """A `classad2.ClassAd` as `why_closed` needs it, with these attributes too. It must have all that START reads."""
-    return {**to_plain(ad, (*ATTRIBUTES, *attributes)), **false_start(ad)}
+    slot = {**to_plain(ad, (*ATTRIBUTES, *attributes)), **false_start(ad)}
+    flaw = None if slot.get("Start") is True or is_in_use(slot) else next(flaws_in(ad), None)
+    return {**slot, START_FLAW: flaw} if flaw else slot
 
 
 def false_start(ad: Any) -> Ad:
@@ -66,11 +80,13 @@ def may_be_closed(closing_faults: Collection[str]) -> str:
 
     The two differ only where START is false without a job, which a collector cannot tell from false for every job.
     """
+    faults = quote(sorted(closing_faults))
     return (
         '((Offline is true || Draining is true || State is "Drained" || State is "Owner" || Start is false'
         " || MedicQuarantinedUntil > time() || Healthy == 0 || isString(SlotBrokenReason)"
         ' || (State is "Unclaimed" && unparse(Requirements) is "false")'
-        f' || member(MedicFault ?: "", {quote(sorted(closing_faults))})) is true)'
+        f" || (isString(MedicFault) && (member(MedicFault, {faults})"
+        f' || member(strcat(MedicFault, " ", MedicCause ?: ""), {faults})))) is true)'
     )
 
 
@@ -84,7 +100,7 @@ def why_closed(slot: Ad, now: float, closing_faults: Collection[str]) -> Closed 
     if number(slot, "MedicQuarantinedUntil") > now:
         reason = _text(slot, "MedicQuarantine") or "jobs fail there"
         return Closed(Closure.QUARANTINED, reason, _time(slot, "MedicSince"), needs_admin=False)
-    if string(slot, "MedicFault") in closing_faults:
+    if has_fault(slot, closing_faults):
         return Closed(Closure.UNHEALTHY, _text(slot, "MedicReason"), _time(slot, "MedicSince"))
     if isinstance(slot.get("SlotBrokenReason"), str):
         return Closed(Closure.UNHEALTHY, f"the slot is broken: {_text(slot, 'SlotBrokenReason')}")
@@ -94,6 +110,12 @@ def why_closed(slot: Ad, now: float, closing_faults: Collection[str]) -> Closed 
         reason = "its startd began to shut down, and has taken no job since"
         return Closed(Closure.SHUTTING_DOWN, reason, _time(slot, "LastHeardFrom"), needs_admin=False)
     return _by_start(slot)
+
+
+def has_fault(slot: Ad, faults: Collection[str]) -> bool:
+    """Whether its worst fault is one of these. Each is a fault's name, or that and one cause."""
+    fault = string(slot, "MedicFault")
+    return bool(fault) and (fault in faults or f"{fault} {string(slot, 'MedicCause')}" in faults)
 
 
 def is_changed_by_jobs(attribute: str) -> bool:
@@ -107,7 +129,7 @@ def is_in_use(slot: Ad) -> bool:
 
 def _by_start(slot: Ad) -> Closed | None:
     is_with_owner = slot.get("State") == "Owner"
-    since = _time(slot, "EnteredCurrentState") if is_with_owner else None
+    since = _time(slot, "EnteredCurrentState") if is_with_owner else _time(slot, CLOSED_SINCE)
     clauses: list[FalseClause] = slot.get(FALSE_START, [])
     if is_in_use(slot):
         clauses = [clause for clause in clauses if not any(map(is_changed_by_jobs, clause.values))]

@@ -4,33 +4,46 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from htcondor_medic.detect.fault import Cause, Fault
-from htcondor_medic.detect.host_failures import live_failures, saved_failures
+from htcondor_medic.condor.address import Address
+from htcondor_medic.detect.fault import Cause, Explains, Fault
+from htcondor_medic.detect.host_failures import HostFailures, live_failures, saved_failures
 from htcondor_medic.logs.failures import FailureSeries
 from htcondor_medic.logs.history import LogHistory, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.routine import AFTER_USERS_TEXT, CLIENT, DENIED_TO, REFUSED_BY_PEER, REQUEST_CLAIM
 from htcondor_medic.logs.tools import ToolError, Trouble, consequence, on_tool_error
-from htcondor_medic.model import Role, Symptom
+from htcondor_medic.model import Finding, Machine, Role, Symptom
+from htcondor_medic.observe.collector_log import collector_log
 from htcondor_medic.observe.daemon_logs import MASTER_LOG, OWN_LOGS
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.observe.roster import ROSTER, STARTD
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
 from htcondor_medic.observe.schedd import SCHEDD_STATUS
+from htcondor_medic.text import counted
+
+
+def _explains(refused: Finding, other: Finding) -> bool:
+    is_unheard = (other.fault, other.cause) == ("HostGone", "UpdatesLost")
+    return is_unheard and refused.daemon == "collector" and set(other.hosts) <= set(refused.hosts)
+
 
 FAULT = Fault(
     name="AuthFailure",
     means="A daemon refuses a peer again and again, or a peer refuses this daemon.",
     quiet_for="a port scan; one method failing before another succeeds; a user who is refused an admin's command",
     details="It takes three refusals. No ad records a refusal, so the hooks go by the log alone. They leave out the"
-    " ShadowLog, and the lines of the SchedLog that follow a user's text with a newline in it.",
+    " ShadowLog, and the lines of the SchedLog that follow a user's text with a newline in it. The watcher reads the"
+    " CollectorLog, for the hosts that are refused and not in the pool.",
     may_lack=["identity", "level"],
+    explains=Explains(_explains),
     causes={
         "BadToken": Cause(
             "The {who} keeps refusing {host}, which has no token that it accepts.",
-            "Compare condor_token_list on {host} with this pool's TRUST_DOMAIN and signing key, and issue a new token"
-            " with condor_token_create.",
+            "Compare condor_token_list on {host} with this pool's TRUST_DOMAIN and signing key, and see that the"
+            " token has not expired. Issue a new one with condor_token_create.",
         ),
         "NoCredential": Cause(
             "The {who} keeps refusing {host}, which cannot authenticate by any method that they share.",
@@ -48,8 +61,8 @@ FAULT = Fault(
         ),
         "RefusedByPeer": Cause(
             "The {who} cannot authenticate to {peer} by any method.",
-            "Check with condor_token_list that it has a token for that pool's TRUST_DOMAIN and signing key, and"
-            " compare SEC_DEFAULT_AUTHENTICATION_METHODS on both sides.",
+            "Check with condor_token_list that it has a token for that pool's TRUST_DOMAIN and signing key that"
+            " has not expired, and compare SEC_DEFAULT_AUTHENTICATION_METHODS on both sides.",
         ),
     },
 )
@@ -74,6 +87,33 @@ def _refused_at_the_schedd(seen: Observations) -> Iterator[Symptom]:
     seen.not_retested(FAULT.name, None, _NO_SUCCESS_IS_LOGGED)
     found = live_failures(seen, seen[MASTER_LOG], FAULT)
     return (one.symptom(seen_by=seen[SCHEDD_STATUS]) for one in found if one.bursts >= 3)
+
+
+_COLLECTOR_LOG = collector_log(FAULT.log)
+
+
+@FAULT.rule(Role.WATCHER, needs=[_COLLECTOR_LOG, ROSTER])
+def _refused_by_the_collector(seen: Observations) -> Iterator[Symptom]:
+    """The hosts that are refused for longer than an update takes, and whose updates do not arrive."""
+    interval = seen[ROSTER].timers.intervals[STARTD]
+    refused = [
+        one
+        for one in live_failures(seen, seen[_COLLECTOR_LOG], FAULT)
+        if (one.series[0].writer, bool(one.series[0].host)) == ("collector", True)
+        and one.facts.get("level", "ADVERTISE").startswith(("ADVERTISE", "DAEMON"))
+        and one.bursts >= 3
+        and one.last - (one.first or 0) >= interval
+    ]
+    daemons = (one for entries in seen[ROSTER].by_host.values() for one in entries) if refused else ()
+    at = [(address.ip, one) for one in daemons if (address := Address.parse(one.address))]
+    names, alike = {ip: one.host for ip, one in at}, dict[str, list[HostFailures]]()
+    heard = {ip for ip, one in at if not one.due} - {ip for ip, one in at if one.due}
+    for one in sorted((one for one in refused if one.host not in heard), key=lambda one: one.first or 0):
+        alike.setdefault(one.cause, []).append(replace(one, host=names.get(one.host or "", one.host)))
+    for cause, (first, *others) in alike.items():
+        hosts = tuple(Machine(one.host or "") for one in (first, *others))
+        also = f"It refuses {counted(len(others), 'other host')} in the same way." if others else ""
+        yield first.symptom(also=[also], machines=hosts)._replace(subject=f"collector {cause}")
 
 
 @FAULT.rule(Role.SAVED_LOGS, needs=[SAVED_LOGS])

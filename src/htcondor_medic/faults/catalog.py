@@ -18,8 +18,10 @@ from htcondor_medic.faults import (
     instance_lock,
     lost_starter,
     matchmaking_stalled,
+    misconfigured,
     node_unhealthy,
     orphaned_claim,
+    schedd_overloaded,
     schedd_unresponsive,
     shadow_exception,
     stuck_removal,
@@ -51,6 +53,8 @@ FAULTS: dict[str, Fault] = {
         host_gone,
         disk_full,
         node_unhealthy,
+        misconfigured,
+        schedd_overloaded,
     )
 }
 
@@ -72,7 +76,7 @@ def reach_of(fault: str, cause: str = "") -> Reach:
 
 
 def names_with(*reaches: Reach) -> list[str]:
-    return [name for name, fault in FAULTS.items() if fault.reaches in reaches]
+    return [name for fault in FAULTS.values() for name in fault.names_with(*reaches)]
 
 
 def who_acts(fault: str, cause: str) -> Who:

@@ -8,8 +8,9 @@ from htcondor_medic.detect.fault import Cause, Explains, Fault
 from htcondor_medic.model import HOST_ROLES, Finding, Reach, Role, Status, Symptom
 from htcondor_medic.observe.disks import DISKS, Disk
 from htcondor_medic.observe.probe import Observations
+from htcondor_medic.text import file_size
 
-_MIB, _GIB = 1 << 20, 1 << 30
+_GIB = 1 << 30
 
 
 def _explains(full: Finding, other: Finding) -> bool:
@@ -64,7 +65,7 @@ def _judge(disk: Disk, host: str | None) -> Symptom | None:
     is_spool = "SPOOL" in disk.knobs
     least = min(disk.size / 10, max(2 * _GIB, disk.job_queue)) if is_spool else min(disk.size / 20, _GIB)
     least_inodes = min(disk.inodes / 20, 10_000)
-    space = disk.free / least if least else 1, f"{_size(disk.free)} of {_size(disk.size)} free"
+    space = disk.free / least if least else 1, f"{file_size(disk.free)} of {file_size(disk.size)} free"
     inodes = (
         disk.free_inodes / least_inodes if least_inodes else 1,
         f"{disk.free_inodes:,} of {disk.inodes:,} inodes free",
@@ -81,7 +82,3 @@ def _judge(disk: Disk, host: str | None) -> Symptom | None:
         severity=Status.CRITICAL if is_full else Status.WARNING,
     )
     return Symptom(finding, disk.path, certain=True)
-
-
-def _size(count: int) -> str:
-    return f"{count / _GIB:,.1f} GB" if count >= _GIB else f"{count / _MIB:,.0f} MB"

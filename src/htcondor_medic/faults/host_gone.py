@@ -40,7 +40,8 @@ FAULT = Fault(
         ),
         "CondorDown": Cause(
             "{who} stopped reporting, and is up without HTCondor running.",
-            f"Read the end of the MasterLog on {{host}}, and start HTCondor. {_RETIRED}",
+            "Run condor_medic check on {host}, which names an error in the configuration, and read the end of the"
+            f" MasterLog. Then start HTCondor. {_RETIRED}",
         ),
         "Hung": Cause(
             "{who} stopped reporting, and has a master that accepts connections and does not answer.",
@@ -92,7 +93,7 @@ def _by_time(hosts: Sequence[LateHost], roster: Roster) -> list[list[LateHost]]:
 
 
 def _first_late(host: LateHost) -> KnownDaemon:
-    return min((entry for entry in host.entries if entry.due >= host.heard), key=lambda entry: entry.due)
+    return min(host.entries, key=lambda entry: (entry.due < host.heard, entry.due))
 
 
 def _cause(host: LateHost) -> str | None:
@@ -128,7 +129,8 @@ def _symptom(cause: str, hosts: Sequence[LateHost], seen: Observations) -> Sympt
             for host in hosts
         ),
     )
-    return Symptom(finding, f"{first.name} {first.heard}", max(0, second_due - (since or seen.now)))
+    wait = 0 if first.has_lost_master else max(0, second_due - (since or seen.now))
+    return Symptom(finding, f"{first.name} {first.heard}", wait)
 
 
 def _shared(hosts: Sequence[LateHost], roster: Roster) -> str:

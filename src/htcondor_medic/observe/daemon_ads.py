@@ -23,8 +23,9 @@ TRAITS = ("Rack", "Room", "Site")
 
 _DAEMON = ("Name", "Machine", "MyAddress", "LastHeardFrom")
 _MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime", "JOB_ROUTER_StartTime")
-SLOT_ATTRIBUTES = (*_DAEMON, "TotalCpus", "TotalGPUs", "Offline", *TRAITS)
-_SCHEDD = (*_DAEMON, "TotalIdleJobs", "TotalFlockedJobs")
+_SIZE = ("TotalCpus", "TotalGPUs", "TotalMemory", "OfflineGPUs")
+SLOT_ATTRIBUTES = (*_DAEMON, *_SIZE, "Offline", "MyCurrentTime", "Activity", "NumDynamicSlots", *TRAITS)
+_SCHEDD = (*_DAEMON, "MyCurrentTime", "TotalIdleJobs", "TotalFlockedJobs")
 _LACKS_A_DAEMON = "(STARTD_StartTime is 0 || SCHEDD_StartTime is 0)"
 _UNSEEN_PASSES = 3
 

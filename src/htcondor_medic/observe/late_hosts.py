@@ -71,13 +71,22 @@ class LateHost(NamedTuple):
     def off_since(self) -> int | None:
         """When its startd was turned off on purpose: 0 if that was before the watcher began, None if it is not off."""
         shut_down_at = max((entry.shut_down_at for entry in self.entries if entry.kind == STARTD), default=0)
-        state = self.seen.get(STARTD, Seen.OFF if shut_down_at and self.seen.get(MASTER) is not Seen.ANSWERS else None)
+        # A startd also shuts down when its master dies, so a master that cannot be asked must have reported since.
+        outlived = not self.master or self.master.heard > shut_down_at or STARTD in self.master.not_running
+        seems_off = shut_down_at and outlived and self.seen.get(MASTER) is not Seen.ANSWERS
+        state = self.seen.get(STARTD, Seen.OFF if seems_off else None)
         return shut_down_at if state is Seen.OFF and not self.is_silent else None
 
     @property
+    def has_lost_master(self) -> bool:
+        """Whether its daemons have shut down, and their master has gone without taking its own ad back."""
+        others = [entry.shut_down_at for entry in self.entries if entry.kind != MASTER]
+        return bool(self.master and others and all(others)) and self.seen.get(MASTER) is Seen.NOT_RUNNING
+
+    @property
     def is_silent(self) -> bool:
-        """Whether a daemon has missed an update, and none has sent one since that was due."""
-        return any(entry.due >= self.heard for entry in self.entries)
+        """Whether it has lost its master, or a daemon has missed an update and none has sent one since."""
+        return self.has_lost_master or any(entry.due >= self.heard for entry in self.entries)
 
 
 _BY_PORT = {Reachability.GONE: Seen.NOT_RUNNING, Reachability.UNREACHABLE: Seen.UNREACHABLE}
@@ -113,7 +122,7 @@ def _waited(answer: HostReply | None, entries: Sequence[KnownDaemon], context: P
     told = {kind: Seen(word) for kind, word in answer["daemons"].items()}
     is_still_off = told.get(STARTD) is Seen.OFF and not any(one.kind == STARTD and one.listed for one in entries)
     as_planned = (is_still_off or STARTD not in told) and told.get(SCHEDD, Seen.STANDBY) is Seen.STANDBY
-    is_settled = as_planned and not any(entry.due for entry in entries)
+    is_settled = as_planned and told.get(MASTER) is not Seen.NOT_RUNNING and not any(entry.due for entry in entries)
     return max(0.0, now - answer["at"] - is_settled * 10 * context.settings.period)
 
 
@@ -126,7 +135,8 @@ def _ask(context: PassContext, hosts: Mapping[str, Sequence[KnownDaemon]]) -> di
         context.mark_unchecked("the hosts that are late", "the pass had no time left")
         return {}
     main = {host: min(entries, key=lambda entry: entry.kind != MASTER) for host, entries in hosts.items()}
-    ports = probe_ports([main[host].address for host, entries in hosts.items() if any(one.due for one in entries)])
+    missing = (host for host, entries in hosts.items() if any(one.due or one.shut_down_at for one in entries))
+    ports = probe_ports([main[host].address for host in missing])
     verdicts = {host: _BY_PORT.get(ports.get(entry.address, Reachability.SILENT)) for host, entry in main.items()}
     calls = {
         host: partial(_ask_host, context.config, main[host].address, hosts[host], now)

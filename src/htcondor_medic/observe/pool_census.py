@@ -21,7 +21,7 @@ _LACKS_A_DAEMON = "STARTD_StartTime is 0 || SCHEDD_StartTime is 0"
 JOB_COUNTS = ("TotalRunningJobs", "TotalIdleJobs", "TotalHeldJobs")
 _OF_HOOKS = ("MedicVersion", "MedicHealing")
 SLOT_ATTRIBUTES = (
-    *("Name", "Machine", "PartitionableSlot"),
+    *("Name", "Machine", "PartitionableSlot", "Activity", "EnteredCurrentActivity"),
     *("Cpus", "GPUs", "TotalSlotCpus", "TotalSlotGPUs", "OfflineGPUs", *_OF_HOOKS),
 )
 _SCHEDD = ("Name", "Machine", "MedicStatus", "MedicCheckedAt", "MedicUnchecked", "MedicFault", "MedicConditions")

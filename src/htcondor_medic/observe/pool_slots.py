@@ -19,8 +19,9 @@ def read_slots_with_start(
     if isinstance(client, ByBindings):
         found = client.classads("Startd", wanted, constraint, at, limit=limit)
     else:
+        doubtful = '(Start is false || (Start isnt true && (NumDynamicSlots ?: 0) == 0 && State isnt "Claimed"))'
         found = [
-            *client.classads("Startd", wanted, f"{constraint} && Start isnt false", at, limit=limit),
-            *client.classads("Startd", (), f"{constraint} && Start is false", at, limit=limit),
+            *client.classads("Startd", wanted, f"{constraint} && !{doubtful}", at, limit=limit),
+            *client.classads("Startd", (), f"{constraint} && {doubtful}", at, limit=limit),
         ]
     return [slots.plain_slot(ad, attributes) for ad in found]

@@ -37,6 +37,19 @@ class Judgement(Probe[T]):
         super().__init__(what, lambda context, seen: judge(seen, context.memory.of(memory) if memory else {}), needs)
 
 
+def now_and_then(context: PassContext, name: str, read: Callable[[], T], *, periods: int, key: object = None) -> T:
+    """Reads something that is costly and seldom wrong. Its value is plain JSON, and is empty while all is well.
+
+    An empty value is used again for so many periods, unless the key changes.
+    """
+    memory, now = context.memory.of(name), context.now.wall
+    is_recent = 0 <= now - memory.get("at", 0) < (periods - 0.5) * context.settings.period
+    if context.by_hand or not is_recent or memory["value"] or memory["key"] != key:
+        memory.update(value=read(), at=now, key=key)
+    value: T = memory["value"]
+    return value
+
+
 class Observations:
     """The values of the probes that a rule or another probe has declared, and of no others."""
 

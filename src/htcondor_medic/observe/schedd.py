@@ -13,7 +13,10 @@ from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.processes import ScheddProcesses
 
-_OWN = ("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsStarted", CHANGED_AT, "MedicFindings")
+_OWN = (
+    *("Name", "NumPendingClaims", "TotalRunningJobs", "ShadowsStarted", CHANGED_AT, "MedicFindings", "DaemonStartTime"),
+    *("StatsLifetime", "DaemonCoreDutyCycle", "JobsSubmitted", "TotalJobAds", "MonitorSelfRegisteredSocketCount"),
+)
 """The hook's own attributes are those of the schedd's last update."""
 _FILTERS_CLAIMS = (24, 11, 2)
 MAX_UNFILTERED_CLAIMS = 2000

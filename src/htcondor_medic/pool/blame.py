@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from htcondor_medic.faults import orphaned_claim
 from htcondor_medic.model import Blame
 from htcondor_medic.reports.hooks import PoolReports, Reported
+from htcondor_medic.text import some
 
 _MANY_HOSTS = 5
 _CUT_OFF, _OF_ONE_JOB = orphaned_claim.SCHEDD_UNREACHABLE, orphaned_claim.GHOST_JOB
@@ -24,6 +25,8 @@ class Root:
     name: str
     cause: str = ""
     """Empty where the two sides give one failure different causes."""
+    mistake: str = ""
+    """The words of a mistake that any number of hosts may share."""
 
 
 Judge = Callable[[Reported], Root]
@@ -34,6 +37,12 @@ def roots_of(pool: PoolReports, fault: str, blames: Blame) -> dict[Root, list[Re
     if blames is Blame.CLAIMING_SCHEDD:
         reports = [
             one._replace(finding=replace(one.finding, schedd=one.finding.schedd or one.claimed_by)) for one in reports
+        ]
+    if blames is Blame.MISTAKE:
+        reports = [
+            one._replace(finding=replace(one.finding, host=host or one.reporter.host, machines=()))
+            for one in reports
+            for host in one.finding.hosts
         ]
     roots: dict[Root, list[Reported]] = {}
     if reports:
@@ -56,6 +65,19 @@ def _schedd(reported: Reported) -> Root:
     if not finding.schedd:
         return _host(reported)
     return Root(finding.fault, "schedd", finding.schedd, finding.cause or "Unknown")
+
+
+def _mistake(reports: Sequence[Reported], _: PoolReports) -> Judge:
+    hosts: dict[str, set[str]] = {}
+    for reported in reports:
+        hosts.setdefault(reported.finding.reason, set()).update(reported.finding.hosts)
+    places = {words: ("hosts" if len(same) > 1 else "host", some(sorted(same), 1)) for words, same in hosts.items()}
+
+    def judge(reported: Reported) -> Root:
+        finding = reported.finding
+        return Root(finding.fault, *places[finding.reason], finding.cause or "Unknown", finding.reason)
+
+    return judge
 
 
 def _collector(reports: Sequence[Reported], _: PoolReports) -> Judge:
@@ -156,4 +178,5 @@ _JUDGES: dict[Blame, Callable[[Sequence[Reported], PoolReports], Judge]] = {
     Blame.HOST_OR_SCHEDD: _host_or_schedd,
     Blame.CLAIMING_SCHEDD: _claiming_schedd,
     Blame.COLLECTOR: _collector,
+    Blame.MISTAKE: _mistake,
 }

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from htcondor_medic.attributes import Ad, count_in, host_in, string, text_in
-from htcondor_medic.facts.slots import Closure, why_closed
+from htcondor_medic.facts.slots import START_FLAW, Closure, why_closed
+from htcondor_medic.facts.start import Flaw
 from htcondor_medic.faults.catalog import names_with
 from htcondor_medic.model import Reach
 from htcondor_medic.observe.pool_census import JOB_COUNTS, CensusAds
@@ -48,6 +49,8 @@ class Node(NamedTuple):
     reason: str
     since: int | None
     cores: int | None = None
+    empty_since: int | None = None
+    """When its drain ended its last job."""
 
 
 class Manager(NamedTuple):
@@ -137,15 +140,29 @@ def _amount(slot: Ad, resource: str) -> tuple[int, int]:
 def _node(host: str, slots: Sequence[Ad], now: float) -> Node | None:
     """Says why a host takes no jobs. None if one of its slots may take one."""
     nodes = [_out_of_service(host, slot, now) for slot in slots]
-    return nodes[0]._replace(cores=_capacity(slots).cores) if nodes[0] and all(nodes) else None
+    if not (nodes[0] and all(nodes)):
+        return None
+    is_empty = all((slot.get("State"), slot.get("Activity")) == ("Drained", "Idle") for slot in slots)
+    empty_since = max(count_in(slot, "EnteredCurrentActivity") or 0 for slot in slots) if is_empty else 0
+    return nodes[0]._replace(cores=_capacity(slots).cores, empty_since=empty_since or None)
 
 
 def _out_of_service(host: str, slot: Ad, now: float) -> Node | None:
-    if not (closed := why_closed(slot, now, names_with(Reach.CLOSED_HOST))):
+    closed = why_closed(slot, now, names_with(Reach.CLOSED_HOST))
+    if START_FLAW in slot and not closed:
+        return Node(host, NodeState.CLOSED, _flaw_in_words(slot[START_FLAW]), None)
+    if not closed:
         return None
     state = {Closure.ASLEEP: NodeState.OFF, Closure.DRAINING: NodeState.DRAINING}.get(closed.closure, NodeState.CLOSED)
     reason = f"quarantined: {closed.reason}" if closed.closure is Closure.QUARANTINED else closed.reason
     return Node(host, state, reason, closed.since)
+
+
+def _flaw_in_words(flaw: Flaw) -> str:
+    if not flaw.missing:
+        return f"START is {'an error' if flaw.is_error else 'undefined'}: it requires {flaw.shown}"
+    reason = f"START requires {flaw.shown}, and the machine does not define {safe(' or '.join(flaw.missing), 200)}"
+    return reason + ": either jobs must set it, or it is misspelt or was never published" * bool(flaw.bare)
 
 
 def _lacking_a_daemon(master: Ad, with_slots: Collection[str], with_schedds: Collection[str]) -> Node | None:

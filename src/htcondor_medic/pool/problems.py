@@ -10,8 +10,8 @@ from functools import cached_property
 
 from htcondor_medic.condor.address import host_of
 from htcondor_medic.detect.fault import Fault
-from htcondor_medic.faults.catalog import FAULTS
-from htcondor_medic.model import Advice, Blame, Finding, Who
+from htcondor_medic.faults.catalog import FAULTS, reach_of
+from htcondor_medic.model import Advice, Blame, Finding, Machine, Reach, Who
 from htcondor_medic.pool.blame import Root, roots_of
 from htcondor_medic.reports.hooks import Coverage, PoolReports, Reported, Reporter, Slot
 from htcondor_medic.reports.watchers import REPORTER
@@ -47,6 +47,7 @@ class Problem:
         Unlike its finding's, it stays the same when the most common cause, or the number of hosts, changes.
         """
         kind, name = ("host", self.finding.host) if self.root.kind == "hosts" else (self.root.kind, self.root.name)
+        kind, name = ("mistake", self.root.mistake) if self.root.mistake else (kind, name)
         return f"{self.root.fault}-{hashlib.sha256(f'{kind}|{name}|{self.root.cause}'.encode()).hexdigest()[:12]}"
 
     @cached_property
@@ -82,11 +83,15 @@ def problem_of_watcher(finding: Finding, now: float) -> Problem:
         root = Root(finding.fault, "schedd", finding.schedd, finding.cause)
     else:
         root = Root(finding.fault, "host", hosts[0], f"{finding.cause} {finding.daemon or ''}".strip())
+    if FAULTS.get(finding.fault, _NEWER).blames is Blame.MISTAKE:
+        root = replace(root, mistake=f"{REPORTER} {finding.reason}")
     on_others = (replace(finding, host=host, jobs=(), unlisted_jobs=0, machines=()) for host in hosts[1:])
     reporter = Reporter("watcher", REPORTER, hosts[0], Coverage.CHECKED)
     seconds = max(0.0, now - (finding.since or now))
     wasted = [
-        (Slot(one.name, one.name, one.cores, True, 0, one.gpus), seconds) for one in finding.machines if one.cores
+        (Slot(one.name, one.name, one.cores, True, 0, one.gpus), seconds)
+        for one in finding.machines
+        if one.cores or one.gpus
     ]
     return Problem(finding, root, [Reported(reporter, one) for one in (finding, *on_others)], wasted)
 
@@ -141,7 +146,10 @@ def _joined(root: Root, reports: Sequence[Reported], pool: PoolReports, fault: F
         (slot, max(0, now - max(start, slot.idle_since)) if start else 0)
         for slot, start in slots.items()
         # A slot that misses another collector is still in this one, and can be matched.
-        if slot.idle and slot.cores and fault.blames is not Blame.COLLECTOR
+        if slot.idle
+        and slot.cores
+        and fault.blames is not Blame.COLLECTOR
+        and reach_of(root.fault, cause) is not Reach.NONE_YET
     ]
     schedds = {finding.schedd for finding in findings if finding.schedd}
     daemon: str | None
@@ -165,6 +173,9 @@ def _joined(root: Root, reports: Sequence[Reported], pool: PoolReports, fault: F
         since=since,
         count=len(reports),
     )
+    if root.kind == "hosts":
+        hosts = sorted({host for one in findings for host in one.hosts})
+        finding = replace(finding, host=hosts[0], machines=tuple(map(Machine, hosts)))
     return Problem(finding, root, reports, wasted)
 
 

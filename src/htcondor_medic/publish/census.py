@@ -57,9 +57,9 @@ def nodes_phrase(nodes: Sequence[Node]) -> str:
 
 def same_reason(nodes: Sequence[Node]) -> list[list[Node]]:
     """Nodes with the same state and reason, side by side. The largest group of each state comes first."""
-    alike: dict[tuple[NodeState, str], list[Node]] = {}
+    alike: dict[tuple[NodeState, str, bool], list[Node]] = {}
     for node in nodes:
-        alike.setdefault((node.state, node.reason), []).append(node)
+        alike.setdefault((node.state, node.reason, bool(node.empty_since)), []).append(node)
     return sorted(alike.values(), key=lambda group: (list(NodeState).index(group[0].state), -len(group)))
 
 
@@ -67,7 +67,11 @@ def age_phrase(nodes: Sequence[Node], now: float) -> str:
     starts = [node.since for node in nodes if node.since]
     if not starts:
         return "since an unknown time"
-    return f"{'the first ' if len(nodes) > 1 else ''}{since_phrase(min(starts), now)}"
+    phrase = f"{'the first ' if len(nodes) > 1 else ''}{since_phrase(min(starts), now)}"
+    if empty := [(max(0, now - node.empty_since), node.cores or 0) for node in nodes if node.empty_since]:
+        hours = sum(seconds * cores for seconds, cores in empty) / 3600
+        phrase += f", and empty for {'up to ' * (len(nodes) > 1)}{duration(max(empty)[0])} ({hours:,.1f} core-hours)"
+    return phrase
 
 
 def _nodes_line(nodes: Sequence[Node], now: float) -> str:

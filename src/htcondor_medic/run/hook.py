@@ -7,10 +7,13 @@ import sys
 import time
 
 from htcondor_medic import debug
+from htcondor_medic.attributes import CHANGED_AT
 from htcondor_medic.condor.config import Config
-from htcondor_medic.errors import Busy, MedicError, describe
-from htcondor_medic.model import Role, Unchecked
+from htcondor_medic.errors import BadConfig, Busy, MedicError, describe
+from htcondor_medic.faults import misconfigured
+from htcondor_medic.model import Role, Symptom, Unchecked
 from htcondor_medic.publish import ads, jobs
+from htcondor_medic.reports.entries import to_entry
 from htcondor_medic.run.cron import CRON
 from htcondor_medic.run.loop import SAVING, PassResult, Storage, new_context, run_pass
 from htcondor_medic.run.plan import plan_of, role_of
@@ -20,6 +23,8 @@ from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import LastPass
 from htcondor_medic.store.state import Damaged, State
 from htcondor_medic.store.unsaved import Unsaved
+
+_DEFAULT_UPDATE_INTERVAL = 300
 
 
 def run_hook_pass(
@@ -73,6 +78,15 @@ def cron_output(result: PassResult) -> str:
         result.slot_attributes,
     )
     return cron.output(report, result.probes.value(cron.daemon))
+
+
+def output_without_config(role: Role, error: BadConfig, every: int) -> str:
+    """With no configuration there is no state, no knob and no daemon to ask. So it assumes the default timers."""
+    report, now = misconfigured.without_config(error, None), int(time.time())
+    changes = {"MedicFindings": [{**to_entry(one), "Opened": one.since} for one in report.findings], CHANGED_AT: now}
+    stale_after = _DEFAULT_UPDATE_INTERVAL + max(Settings().stale_after, 3 * every)
+    verdict = ads.PassReport(list(map(Symptom, report.findings)), report.unchecked, now, stale_after, more=changes)
+    return CRON[role].output(verdict, None)
 
 
 def retire(config: Config) -> str:

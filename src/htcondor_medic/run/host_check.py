@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -12,8 +13,8 @@ from htcondor_medic.condor.deadline import gather
 from htcondor_medic.condor.master import has_ever_run
 from htcondor_medic.detect.fault import Fault
 from htcondor_medic.detect.suppress import suppress
-from htcondor_medic.errors import MedicError, describe
-from htcondor_medic.faults import daemon_down
+from htcondor_medic.errors import BadConfig, MedicError, describe
+from htcondor_medic.faults import daemon_down, misconfigured
 from htcondor_medic.faults.catalog import FAULTS, reach_of
 from htcondor_medic.install import selfcheck
 from htcondor_medic.model import Finding, Reach, Report, Role, Unchecked, worst_first
@@ -40,7 +41,7 @@ _NEVER_RAN = Report((), (Unchecked("this host", _NO_MASTER),))
 def fresh(config: Config) -> Report:
     """The daemons are checked at the same time, since a hung schedd stalls the startd too."""
     if not has_ever_run(config):
-        return _NEVER_RAN
+        return Report(of_settings(config).findings, _NEVER_RAN.unchecked)
     daemons = daemons_with_hooks(config)
     calls: dict[str, Callable[[], Report | Watchers]] = {_name(one): partial(_check, one) for one in daemons}
     calls["the master"] = partial(_check_master, config, alone=not daemons)
@@ -57,6 +58,18 @@ def fresh(config: Config) -> Report:
     stalled = [one for one in watchers.findings if reach_of(one.fault) is Reach.ALL_IDLE_JOBS and one.host == host]
     report = _joined([*reports, Report(tuple(stalled))])
     return Report(tuple(with_silences(report.findings, watchers.silences(time.time()))), report.unchecked)
+
+
+def of_settings(config: Config) -> Report:
+    """Whether the daemons could read this configuration. None needs to run."""
+    return Report(tuple(misconfigured.in_settings(config, config.get("FULL_HOSTNAME").lower())))
+
+
+def of_failure(error: MedicError) -> Report:
+    """For a check that could not begin."""
+    if isinstance(error, BadConfig):
+        return misconfigured.without_config(error, os.uname().nodename.lower())
+    return Report((), (Unchecked("this host", str(error)),))
 
 
 def cached(config: Config, now: float) -> tuple[Report, float]:
@@ -116,8 +129,9 @@ def _check(config: Config) -> Report:
 
 
 def _check_master(config: Config, *, alone: bool) -> Report:
-    """A startd's or a schedd's pass covers all of the host but the daemons that are down."""
-    result = pass_by_hand(config.of("master"), FAULTS if alone else {daemon_down.FAULT.name: daemon_down.FAULT})
+    """A startd's or a schedd's pass covers all of the host but the daemons that are down, and its tokens."""
+    left = {module.FAULT.name: module.FAULT for module in (daemon_down, misconfigured)}
+    result = pass_by_hand(config.of("master"), FAULTS if alone else left)
     own = result.probes.value(OWN_DAEMONS)
     if own and (startd := own.children.get("STARTD")) and startd.is_off:
         result.context.mark_unchecked(

@@ -17,6 +17,7 @@ ONLY_READ = {
     "cq --stuck": ("", "Held"),
     "cq -help": ("", "Usage"),
     "condor_medic check": ("", "MEDIC"),
+    "condor_medic check --config": ("", "MEDIC OK"),
     "condor_medic explain": ("GhostJob", "GhostJob"),
     "condor_medic history": ("", "incident"),
     "condor_medic install --print": ("", "STARTD_CRON"),

@@ -60,12 +60,14 @@ class Host:
             (directory / path.name).write_text(_TIME.sub(lambda old: str(int(old[0]) + shift), path.read_text()))
         schedd = classad2.ClassAd((directory / "schedd.ads").read_text())
         (directory / "address").write_text(f"{schedd['MyAddress']}\n{schedd['CondorVersion']}\n")
+        (directory / "job_queue.log").touch()
         logs = {"MASTER": "MasterLog", "SCHEDD": "SchedLog", "SHADOW": "ShadowLog", "STARTD": "StartLog"}
         self.knobs = {
             **{f"{daemon}_LOG": directory / name for daemon, name in logs.items()},
             **dict.fromkeys(["SCHEDD_ADDRESS_FILE", "STARTD_ADDRESS_FILE"], directory / "address"),
             "FULL_HOSTNAME": HOST,
             "LOG": directory,
+            "JOB_QUEUE_LOG": directory / "job_queue.log",
             "LOCK": directory / "lock",
             "HISTORY": directory / "history",
             "STARTD_HISTORY": directory / "startd_history",

@@ -27,7 +27,7 @@ from htcondor_medic.conditions.analysis.results import (
 from htcondor_medic.conditions.analysis.slot_table import SlotSet
 from htcondor_medic.conditions.analysis.slots import LEAST, Slots
 from htcondor_medic.condor.address import host_of
-from htcondor_medic.facts.slots import Closed, Closure
+from htcondor_medic.facts.slots import Closed, Closure, has_fault
 
 
 def fit_of(
@@ -135,14 +135,16 @@ def _origins(obstacle: Obstacle, job: Job, transforms: Transforms) -> Iterator[O
 
 def _with_fault(part: Part, slots: Slots) -> Ad | None:
     """One of these slots whose hook reports a fault that is all that keeps the job off it."""
-    if not all(isinstance(one, (Closed, NoResource)) for one in part.obstacles):
+    of_this_job = (one for one in part.obstacles if not isinstance(one, (Closed, NoResource)))
+    if not all(isinstance(one, Refusal) and one.is_for_every_job for one in of_this_job):
         return None
     has_no_disk = any(isinstance(one, NoResource) and one.resource == "Disk" for one in part.obstacles)
     faults, column = (
         [*slots.faults.closing, *(slots.faults.full_disk if has_no_disk else ())],
         slots.now.column("MedicFault"),
     )
-    return next((slots.state(index) for index in slots.now.members(part.slots) if column[index] in faults), None)
+    with_faults = (slots.state(index) for index in slots.now.members(part.slots) if column[index])
+    return next((slot for slot in with_faults if has_fault(slot, faults)), None)
 
 
 def _groups(

@@ -19,7 +19,7 @@ from htcondor_medic.text import safe
 STATE = (
     *slot_facts.ATTRIBUTES,
     *("Name", "Machine", "PartitionableSlot", "Cpus", "TotalSlotCpus", "NumDynamicSlotsTime", "MachineResources"),
-    *("GLIDEIN_Site", "IS_GLIDEIN", "SlotWeight", "MedicCause", "MedicAdvice", "WithinResourceLimits"),
+    *("GLIDEIN_Site", "IS_GLIDEIN", "SlotWeight", "MedicAdvice", "WithinResourceLimits"),
     *("Rank", "CurrentRank"),
 )
 """What the analysis reads of every slot, beside what expressions refer to."""

@@ -41,7 +41,7 @@ def explains_by_host(finding: Finding) -> bool:
 
 def explains_unmarked_jobs(finding: Finding) -> bool:
     """Whether it explains jobs that do not have it in their own ads."""
-    of_all = (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR, Reach.FLOCKED_JOBS)
+    of_all = (Reach.ALL_IDLE_JOBS, Reach.ALL_CLOSED, Reach.NO_COLLECTOR, Reach.FLOCKED_JOBS, Reach.DENIED_ON_HOST)
     return explains_by_host(finding) or reach_of(finding) in of_all or _fails_starts(finding)
 
 

@@ -101,6 +101,7 @@ def why_held(job: Ad, facts: Facts) -> Verdict:
         *(_on_request, _over_limit, _over_cores, _over_time, _failed_checkpoint, credentials.held),
         *(
             start_holds.missing_on_host,
+            start_holds.run_as_nobody,
             start_holds.cannot_execute,
             start_holds.bad_image,
             transfer_holds.failed_transfer,

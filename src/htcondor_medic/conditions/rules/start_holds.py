@@ -9,14 +9,16 @@ import re
 from htcondor_medic import commands
 from htcondor_medic.attributes import Ad, integer, job_id, string
 from htcondor_medic.conditions.facts import Facts, Files
+from htcondor_medic.conditions.rules.faults import reach_of
 from htcondor_medic.conditions.verdict import Verdict, held_for
 from htcondor_medic.conditions.words import last_host, on_host, path_of, quoted, without_numbers
 from htcondor_medic.facts.holds import Code, has_dos_interpreter, host_can_have_held
-from htcondor_medic.model import Who
+from htcondor_medic.model import Reach, Who
 from htcondor_medic.text import safe
 
 READS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "TransferExecutable", "ShouldTransferFiles")
 
+_OF_OWN_FILES = (Code.FailedToCreateProcess, Code.UnableToOpenOutput, Code.UnableToOpenInput, Code.IwdError)
 _NO_SUCH_IMAGE = (
     r"(?i)manifest (?:unknown|for \S+ not found)|pull access denied|invalid (?:reference|image)|not open image"
 )
@@ -58,6 +60,21 @@ def missing_on_host(job: Ad, facts: Facts) -> Verdict | None:
     )
     cause = "CannotExecute" if integer(job, "HoldReasonCode") == Code.FailedToCreateProcess else "StandardFile"
     return held_for(cause, Who.UNKNOWN, reason, advice, topic=path)
+
+
+def run_as_nobody(job: Ad, facts: Facts) -> Verdict | None:
+    """A job that was denied its own files, on a host that does not run it under its owner's account."""
+    is_denied = integer(job, "HoldReasonSubCode") == errno.EACCES and host_can_have_held(job)
+    is_of_start = integer(job, "HoldReasonCode") in _OF_OWN_FILES and string(job, "ShouldTransferFiles") != "YES"
+    if not (is_denied and is_of_start) or facts.files.get(job_id(job), Files()).lacks_execute_bit:
+        return None
+    for finding in facts.findings:
+        if last_host(job) in finding.hosts and not finding.resolved and reach_of(finding) is Reach.DENIED_ON_HOST:
+            reason = f"It was held on {last_host(job)}: {quoted(string(job, 'HoldReason'))} {finding.reason}"
+            advice = f"{finding.advice.text} Do not loosen the files' permissions. Then release the job:"
+            verdict = held_for(finding.cause, Who.ADMIN, reason, advice, topic=finding.reason)
+            return verdict._replace(diagnosis=finding.fault)
+    return None
 
 
 def cannot_execute(job: Ad, facts: Facts) -> Verdict | None:

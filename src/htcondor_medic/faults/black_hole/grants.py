@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from htcondor_medic.attributes import FIRST_SLOT, Ad, host_in, integer, number
 from htcondor_medic.facts import slots as slot_facts
-from htcondor_medic.faults import node_unhealthy
+from htcondor_medic.faults.node_unhealthy import CLOSING_FAULTS
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS
 from htcondor_medic.observe.pool_slots import read_slots_with_start
@@ -87,7 +87,7 @@ def _request(slot: Ad, now: float) -> ClosingRequest:
 
 
 def takes_jobs(slot: Ad, now: float) -> bool:
-    is_closed = slot_facts.why_closed(slot, now, [node_unhealthy.FAULT.name])
+    is_closed = slot_facts.why_closed(slot, now, CLOSING_FAULTS)
     return not is_closed and now - number(slot, "LastHeardFrom") < _SILENT_AFTER
 
 

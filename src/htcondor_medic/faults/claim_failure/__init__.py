@@ -33,7 +33,8 @@ _ADDRESS_KNOBS = "NETWORK_INTERFACE or TCP_FORWARDING_HOST there, or set CCB_ADD
 
 
 def _explains(claims: Finding, other: Finding) -> bool:
-    return (other.fault, other.cause, other.host) == ("LostStarter", "CutOff", claims.host)
+    is_of_contact = (other.fault, other.cause) in (("LostStarter", "CutOff"), ("Misconfigured", "UnusableAddress"))
+    return is_of_contact and other.hosts == [claims.host]
 
 
 FAULT = Fault(

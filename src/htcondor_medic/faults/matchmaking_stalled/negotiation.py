@@ -18,7 +18,7 @@ from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts.matchmaking import Matchmaking, longest_cycle
 from htcondor_medic.facts.slots import Closure, may_be_closed, why_closed
-from htcondor_medic.faults import node_unhealthy
+from htcondor_medic.faults.node_unhealthy import CLOSING_FAULTS
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_ads import DAEMON_ADS
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
@@ -239,7 +239,7 @@ def _read_closed(context: PassContext, seen: Observations) -> WithoutOpenSlots |
 
 def _slots_unless_open(client: Client, at: str, now: float) -> list[Ad] | None:
     """All the slots, or None if a first look finds one that is open. The collector stops at the first that is."""
-    if client.classads("Startd", ("Name",), f"{_SLOT} && !{may_be_closed([node_unhealthy.FAULT.name])}", at, limit=1):
+    if client.classads("Startd", ("Name",), f"{_SLOT} && !{may_be_closed(CLOSING_FAULTS)}", at, limit=1):
         return None
     if closures(read_slots_with_start(client, (), _SLOT, at, _FEW_SLOTS), now) is None:
         return None
@@ -248,7 +248,7 @@ def _slots_unless_open(client: Client, at: str, now: float) -> list[Ad] | None:
 
 def closures(slots: Sequence[Ad], now: float) -> Counter[str] | None:
     """How many of the slots are closed, by why. None if one takes jobs, or will without an admin."""
-    closed = [why_closed(slot, now, [node_unhealthy.FAULT.name]) for slot in slots]
+    closed = [why_closed(slot, now, CLOSING_FAULTS) for slot in slots]
     if not all(one and one.needs_admin for one in closed):
         return None
     return Counter(_CLOSED_AS.get(one.closure, "with START false") for one in closed if one)
