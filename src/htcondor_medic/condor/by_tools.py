@@ -106,14 +106,13 @@ class ByTools(Client):
                     [self._config.tool(tool), *arguments],
                     env={**os.environ, **{f"_CONDOR_SCHEDD_{knob}": value for knob, value in aim.items()}},
                     pass_fds=[address.fileno()],
-                    input=stdin,
+                    input=stdin.encode(errors="replace"),
                     capture_output=True,
-                    text=True,
-                    errors="replace",
                     preexec_fn=lambda: signal.setitimer(signal.ITIMER_REAL, left),  # the tool shares our deadline
                 )
             except OSError as error:
                 raise MedicError(f"cannot run {describe(error)}") from None
         if done.returncode:
-            raise failure(f"{tool}: {done.stderr.strip() or done.stdout.strip() or f'exit status {done.returncode}'}")
-        return done.stdout
+            said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace")
+            raise failure(f"{tool}: {said or f'exit status {done.returncode}'}")
+        return done.stdout.decode(errors="replace")

@@ -33,6 +33,11 @@ def new_ad(content: str | dict[str, Any]) -> Any:
     return classad2.ClassAd(content)
 
 
+@functools.cache
+def _empty_ad() -> Any:
+    return new_ad({})
+
+
 def clauses_of(expression: str) -> list[str]:
     """The parts that "&&" joins at the top of an expression, however they are put in parentheses."""
     return list(_split(expression))
@@ -102,7 +107,7 @@ def reads(expression: str, ad: Any) -> Reads:
 def evaluate(expression: str, ad: Any, target: Any = None) -> Any:
     """The value of an expression of `ad`. None if it is undefined or an error."""
     try:
-        value = parse(expression).eval(ad, new_ad({}) if target is None else target)  # without one, `MY.` is undefined
+        value = parse(expression).eval(ad, _empty_ad() if target is None else target)  # without one, `MY.` is undefined
     except UnicodeDecodeError as error:  # the only way in which the bindings give a string's bytes
         return error.object.decode(errors="replace")
     return None if isinstance(value, int) and type(value) not in (bool, int) else value

@@ -15,6 +15,7 @@ from htcondor_medic.conditions.answers import Answer, answers_for
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
+from htcondor_medic.conditions.gather.machines import SAMPLE, read_sample
 from htcondor_medic.conditions.gather.queue import MAX_ENDED, read_history, read_recent_failures
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.conditions.gather.survey import survey
@@ -24,7 +25,7 @@ from htcondor_medic.conditions.rules import judge, judge_all
 from htcondor_medic.conditions.rules.faults import explains_by_host
 from htcondor_medic.conditions.verdict import Verdict
 from htcondor_medic.condor.classads import any_of, quote
-from htcondor_medic.condor.deadline import Budget, attempt
+from htcondor_medic.condor.deadline import Budget, attempt, started
 from htcondor_medic.errors import MedicError
 from htcondor_medic.explain import job_files, raised_requests
 from htcondor_medic.explain.collector import ask_collector
@@ -43,7 +44,7 @@ MAX_READ_FOR_COMMANDS = 20_000
 MAX_DAG_DEPTH = 20
 _QUEUE_DEADLINE = 600
 """HTCondor's own timeouts end a query to a silent schedd long before this. One that still sends is not cut off."""
-_DEADLINE = 60
+_DEADLINE, _SAMPLE_DEADLINE = 60, 2
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,13 @@ def inquire(source: Source, ids: Sequence[str], owners: Sequence[str]) -> Inquir
 
     Raises `schedd.ScheddFailure` if the schedd is down or silent.
     """
-    report = findings_for(source, time.time())
-    findings = [*report.findings, *findings_of_watcher(source.config, source.collector)]
-    hosts = {finding.host for finding in findings if explains_by_host(finding) and finding.host}
-    jobs = _read_queue(source, ids, owners, hosts)
+    with started(_SAMPLE_DEADLINE, {None: partial(read_sample, source)}) as result_of:
+        report = findings_for(source, time.time())
+        findings = [*report.findings, *findings_of_watcher(source.config, source.collector)]
+        hosts = {finding.host for finding in findings if explains_by_host(finding) and finding.host}
+        jobs = _read_queue(source, ids, owners, hosts)
+        if jobs.to_match and isinstance(sample := result_of(None), list) and len(sample) == SAMPLE:
+            source = source._replace(samples={source.collector: sample})
     ended, unchecked = _read_ended(source, ids, jobs.groups)
     if owners and not ids:
         ended, unchecked = _read_failures(source, owners)
@@ -169,10 +173,10 @@ def _read_queue(source: Source, ids: Sequence[str], owners: Sequence[str], hosts
 
 
 def _ask_schedd(source: Source, call: Callable[[], T]) -> T:
-    started = time.monotonic()
+    began = time.monotonic()
     result = attempt(_QUEUE_DEADLINE, call)
     if isinstance(result, MedicError):
-        raise schedd_failure(source, result, time.monotonic() - started)
+        raise schedd_failure(source, result, time.monotonic() - began)
     return result
 
 

@@ -6,7 +6,6 @@ only with the attributes that the clause needs.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -52,7 +51,8 @@ class SlotTable:
     def ad(self, index: int, names: Iterable[str]) -> Any:
         """A slot's ClassAd with these attributes, which must be in lower case."""
         row = self.rows[index]
-        return to_classad({"CurrentTime": expression("time()"), **{name: row.get(name) for name in names}})
+        values = {name: to_classad(value) for name in names if (value := row.get(name)) is not None}
+        return new_ad({"CurrentTime": parse("time()"), **values})
 
     def column(self, name: str) -> list[Any]:
         """Each slot's value of an attribute, or None where it has none."""
@@ -179,13 +179,17 @@ def text_in(value: object) -> str | None:
 
 def to_classad(value: Any) -> Any:
     """A row, or a value of one, as the bindings have it."""
+    if isinstance(value, (int, float)):
+        return value
     if isinstance(value, dict):
         return new_ad({name: to_classad(item) for name, item in value.items() if item is not None})
     if isinstance(value, list):
         return list(map(to_classad, value))
     if (text := text_in(value)) is not None:
-        with contextlib.suppress(Exception):  # it is a string that only looks like an expression
+        try:
             return parse(text)
+        except Exception:  # it is a string that only looks like an expression
+            return value
     return parse("undefined") if value is None else value
 
 

@@ -77,7 +77,7 @@ def match_jobs(source: Source, to_match: Kinds, asked: Sequence[Ad] = (), *, in_
     whole = {name: job for job, ids in jobs for name in ids}
     calls: dict[str, Callable[[], Any]] = {_OFFERED: partial(read_offered, source, asked)}
     calls.update({job_id(first): partial(read_earlier, source, first) for first, *_ in clusters})
-    sample = source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
+    sample = source.samples.get(source.collector) or read_sample(source)
     early = calls if _takes_any(sample, [whole[name] for name in calls if name in whole]) else {}
     with started(_AHEAD_SECONDS, early) as result_of:
         slots, is_complete = _read_slots(source, sample, _wanted_by(jobs))
@@ -98,6 +98,10 @@ def match_jobs(source: Source, to_match: Kinds, asked: Sequence[Ad] = (), *, in_
     resources = slots.resources if slots.has_pilots and hosts else ()
     largest = {name.lower(): slots.empty.largest(name, slots.now.everything) for name in resources}
     return Machines(fits, hosts, len(slots.now.rows), slots.has_pilots, is_complete, ahead, largest, offered)
+
+
+def read_sample(source: Source) -> list[Row]:
+    return source.tools.json_ads("Startd", (), _NOT_DYNAMIC, source.collector, SAMPLE)
 
 
 def _takes_any(sample: Sequence[Row], jobs: Sequence[Job]) -> bool:

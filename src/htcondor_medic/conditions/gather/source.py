@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from htcondor_medic.commands import Target
 from htcondor_medic.condor.by_tools import ByTools
@@ -21,6 +22,8 @@ class Source(NamedTuple):
     """The schedd runs on this host."""
     collector: str | None = None
     """If it is not the one that the configuration names."""
+    samples: Mapping[str | None, Sequence[dict[str, Any]]] = {}
+    """By collector: a few whole slot ads of a large pool, if they were read beforehand."""
 
     @property
     def settings(self) -> Settings:

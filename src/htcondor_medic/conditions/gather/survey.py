@@ -22,6 +22,7 @@ from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
+from htcondor_medic.conditions.rules.waiting import has_waited_long
 from htcondor_medic.condor.classads import is_job
 from htcondor_medic.condor.collectors import FAR_ANSWERS_WITHIN, choose_collector
 from htcondor_medic.condor.deadline import Budget, attempt, gather, within
@@ -245,7 +246,9 @@ def _second_round(
         calls[_SAME_KIND] = partial(queue.read_same_kind, source, kinds, now - matchmaking.time_to_start)
     if limits:
         calls[_CONCURRENCY] = partial(pool.read_concurrency, source, manager.negotiator_address, limits)
-    if crowded := [(job, fit.crowding) for job, fit in wanted if fit.crowding]:
+    if crowded := [
+        (job, fit.crowding) for job, fit in wanted if fit.crowding and has_waited_long(job, matchmaking, now)
+    ]:
         hosts = list(dict.fromkeys(host for _, crowding in crowded for host in crowding.hosts))[:_MAX_HOSTS]
         since = min(job_ad.waiting_since(job, now) for job, _ in crowded) + matchmaking.time_to_start
         calls[_STARTS] = partial(pool.read_last_starts, source, hosts, since)

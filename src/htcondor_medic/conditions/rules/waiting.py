@@ -18,7 +18,7 @@ from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.limits import last_rejection
 from htcondor_medic.conditions.verdict import Condition, Verdict
 from htcondor_medic.conditions.words import STANDARD, WAIT, amount, figure
-from htcondor_medic.facts.matchmaking import is_alive
+from htcondor_medic.facts.matchmaking import Matchmaking, is_alive
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import counted, duration, safe
 
@@ -37,9 +37,11 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
     pool, fit = facts.pool, facts.fits.get(job_id(job))
     if not (pool and fit and (crowding := fit.crowding)) or fit.is_draining or pool.may_grow:
         return None
-    since, cycle = waiting_since(job, facts.now), pool.matchmaking.cycle
+    since = waiting_since(job, facts.now)
     last_start = max(pool.last_starts.get(host, 0) for host in crowding.hosts)
-    is_starved = facts.now - since > _CYCLES_OF_STARVING * cycle and last_start > since + pool.matchmaking.time_to_start
+    is_starved = (
+        has_waited_long(job, pool.matchmaking, facts.now) and last_start > since + pool.matchmaking.time_to_start
+    )
     if not is_starved or facts.now - crowding.last_drain < _DRAINS_RECUR or _kind_starts(job, facts, pool):
         return None
     free = amount(crowding.resource, crowding.most_free, named=False)
@@ -56,6 +58,10 @@ def fragmented(job: Ad, facts: Facts) -> Verdict | None:
             f" The owner can also lower request_{safe(crowding.resource.lower(), 60)}.",
         ),
     )
+
+
+def has_waited_long(job: Ad, matchmaking: Matchmaking, now: float) -> bool:
+    return now - waiting_since(job, now) > _CYCLES_OF_STARVING * matchmaking.cycle
 
 
 def busy(job: Ad, facts: Facts) -> Verdict | None:
