@@ -5,6 +5,7 @@ People run this many times a day, so the main path imports only light modules, a
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -81,6 +82,7 @@ def _run(arguments: list[str]) -> int:
 
     listing = make_listing(request)
     listing.print()
+    gc.freeze()  # the last collections would only delay the exit
     return listing.status
 
 

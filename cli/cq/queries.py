@@ -121,9 +121,11 @@ class Queries:
         if request.has("limit"):  # a further constraint would pick other jobs
             return (yield self._ask(*selection))
         selection += ["-constraint", self._wanted]
-        ads = yield self._ask(*selection, "-limit", str(FEW_JOBS), attributes=())
-        if len(ads) < FEW_JOBS:
-            return ads
+        held = (self.stored.counts or {}).get("Held", 0) if self.stored else 0
+        if held < FEW_JOBS or request.words or not (request.has("allusers") and _selects_whole_clusters(request)):
+            ads = yield self._ask(*selection, "-limit", str(FEW_JOBS), attributes=())
+            if len(ads) < FEW_JOBS:
+                return ads
         if _selects_whole_clusters(request):
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
