@@ -17,12 +17,13 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY
 from htcondor_medic.observe.probe import Observations, Probe
+from htcondor_medic.reports.hooks import PoolAds
 
 TRAITS = ("Rack", "Room", "Site")
 """Attributes by which sites say where a machine is."""
 
 _DAEMON = ("Name", "Machine", "MyAddress", "LastHeardFrom")
-_MASTER = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime", "JOB_ROUTER_StartTime")
+MASTER_ATTRIBUTES = (*_DAEMON, "STARTD_StartTime", "SCHEDD_StartTime", "COLLECTOR_StartTime", "JOB_ROUTER_StartTime")
 _SIZE = ("TotalCpus", "TotalGPUs", "TotalMemory", "OfflineGPUs")
 SLOT_ATTRIBUTES = (*_DAEMON, *_SIZE, "Offline", "MyCurrentTime", "Activity", "NumDynamicSlots", *TRAITS)
 _SCHEDD = (*_DAEMON, "MyCurrentTime", "TotalIdleJobs", "TotalFlockedJobs")
@@ -63,10 +64,10 @@ class _Memory(TypedDict, total=False):
 def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     now, daemons = context.now.wall, context.daemons
     expected = seen[POOL_QUERY].expected
-    slots, own_name = seen[POOL_ADS].first_slots, WATCHER_PREFIX + (context.host or "")
-    query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, own_name, with_slots=slots is None)
+    own_name = WATCHER_PREFIX + (context.host or "")
+    query = partial(_query, daemons.client, seen[OWN_COLLECTOR], expected, own_name, seen[POOL_ADS])
     ads = within(daemons.budget.up_to(daemons.own_timeout), query)
-    ads = ads if slots is None else ads._replace(slots=slots)
+    ads = ads._replace(slots=seen[POOL_ADS].first_slots or ads.slots, masters=seen[POOL_ADS].masters or ads.masters)
     memory: _Memory = context.memory.of("daemon ads")
     restarted = not ads.has_own_ad or ads.started_at != memory.get("started_at", ads.started_at)
     if restarted or not 0 <= now - memory.get("at", 0) <= 3 * context.settings.period + 30:
@@ -79,13 +80,15 @@ def _observe(context: PassContext, seen: Observations) -> DaemonAds:
     return ads._replace(restarted=restarted, listening_since=memory["listening_since"])
 
 
-def _query(client: Client, at: str, expected: str, own_name: str, *, with_slots: bool) -> DaemonAds:
-    masters = client.ads("Master", _MASTER, NO_PILOT, at)
-    any_lacks = any(0 in (ad.get("STARTD_StartTime"), ad.get("SCHEDD_StartTime")) for ad in masters)
+def _query(client: Client, at: str, expected: str, own_name: str, read: PoolAds) -> DaemonAds:
+    """Reads what is not `read` already."""
+    masters = client.ads("Master", MASTER_ATTRIBUTES, NO_PILOT, at) if read.masters is None else ()
+    any_lacks = any(0 in (ad.get("STARTD_StartTime"), ad.get("SCHEDD_StartTime")) for ad in read.masters or masters)
+    first_slots = f"{FIRST_SLOT} && {expected}"
     ads = DaemonAds(
         at,
         masters=masters,
-        slots=client.ads("Startd", SLOT_ATTRIBUTES, f"{FIRST_SLOT} && {expected}", at) if with_slots else (),
+        slots=client.ads("Startd", SLOT_ATTRIBUTES, first_slots, at) if read.first_slots is None else (),
         schedds=client.ads("Schedd", _SCHEDD, expected, at),
         incomplete=client.ads("Master", ("Name", "Machine"), f"{_LACKS_A_DAEMON} && {expected}", at)
         if any_lacks

@@ -24,6 +24,8 @@ T = TypeVar("T")
 _OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
 """What `FIRST_SLOT` and `NO_PILOT` refer to."""
 
+_MASTER = "DaemonMaster"
+
 
 class PoolQuery(NamedTuple):
     collector: str | None = None
@@ -32,7 +34,8 @@ class PoolQuery(NamedTuple):
     group_by: str | None = None
     timeout: float = 30
     of_first_slots: Sequence[str] = ()
-    """Attributes that another probe needs. They come along, since each query makes the collector read every slot."""
+    of_masters: Sequence[str] = ()
+    """Attributes that another probe needs. They come along, since the collector forks for each query of such ads."""
     is_chosen: bool = False
     """`collector` is one of this pool's own, chosen so that all the queries go to the same."""
     schedd_reports: Mapping[str, Ad] = {}
@@ -83,18 +86,27 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
     def ask() -> PoolAds:
         hosts = set(hooks.hosts_with_findings(schedds))
         wanted = f"MedicFault isnt undefined || ({FIRST_SLOT} && {watched})"
-        if hosts:
-            wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)"
-            # The same ads. Most are of busy dynamic slots, which the collector then decides in fewer steps.
-            wanted = f'DynamicSlot is true && Activity isnt "Idle" ? MedicFault isnt undefined : ({wanted})'
+        wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)" if hosts else ""
+        if query.of_masters:
+            wanted = f"MyType is {quote(_MASTER)} ? {NO_PILOT} : MyType is {quote('Machine')} && ({wanted})"
+        # The same ads. Most are of busy dynamic slots, which the collector then decides in fewer steps.
+        is_plain = "DynamicSlot is true" + ' && Activity isnt "Idle"' * bool(hosts)
+        wanted = f"{is_plain} ? MedicFault isnt undefined : ({wanted})"
         of_first = [*query.of_first_slots, *_OF_FIRST_SLOT] if query.of_first_slots else []
-        found = client.classads("Startd", [*hooks.SLOT_ATTRIBUTES, *extra, *of_first], wanted, at)
+        attributes = list(dict.fromkeys([*hooks.SLOT_ATTRIBUTES, *extra, *of_first, *query.of_masters, "MyType"]))
+        found, masters = list[Any](), list[Ad]()
+        for ad in client.classads("Any" if query.of_masters else "Startd", attributes, wanted, at):
+            if ad.get("MyType") == _MASTER:
+                masters.append(to_plain(ad, query.of_masters))
+            else:
+                found.append(ad)
         slots = [to_plain(ad, [*hooks.SLOT_ATTRIBUTES, *extra]) for ad in found]
         with_hooks = [slot for slot in slots if "MedicStatus" in slot and host_in(slot) in hosts]
         idle = [slot for slot in with_hooks if slot.get("Activity") == "Idle"]
         if others := hosts - set(map(host_in, with_hooks)):
             idle += client.ads("Startd", hooks.IDLE_SLOT_ATTRIBUTES, _idle_on(others), at)
-        return hooks.PoolAds(schedds, slots, idle, _first_slots(found, query.of_first_slots) if of_first else None)
+        first_slots = _first_slots(found, query.of_first_slots) if of_first else None
+        return hooks.PoolAds(schedds, slots, idle, first_slots, masters if query.of_masters else None)
 
     return _ask(context, query, ask)
 

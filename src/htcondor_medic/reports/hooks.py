@@ -45,6 +45,8 @@ class PoolAds:
     """The idle slots of the hosts that schedds complain of."""
     first_slots: Sequence[Ad] | None = None
     """One for each startd that is no pilot, if they were asked for."""
+    masters: Sequence[Ad] | None = None
+    """The same."""
 
 
 class Coverage(enum.Enum):

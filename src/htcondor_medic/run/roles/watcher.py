@@ -52,7 +52,7 @@ def _given(context: PassContext, storage: Storage) -> dict[Probe[Any], object]:
         if expected := expression_in(context.config, EXPECT.name):
             query = query._replace(expected=expected)
         elif len(context.config.words("COLLECTOR_HOST")) == 1:
-            query = query._replace(of_first_slots=daemon_ads.SLOT_ATTRIBUTES)
+            query = query._replace(of_first_slots=daemon_ads.SLOT_ATTRIBUTES, of_masters=daemon_ads.MASTER_ATTRIBUTES)
     return {POOL_QUERY: query, WATCHERS: watchers, OVERRIDES: _overrides(context, storage.directory.path, watchers)}
 
 
