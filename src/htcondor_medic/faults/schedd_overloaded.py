@@ -55,9 +55,9 @@ def _too_much_work(seen: Observations) -> Iterator[Symptom]:
     load = seen[SCHEDD_LOAD]
     facts = {"span": duration(load.span), "share": f"{load.duty_cycle:.0%}"}
     facts.update(growth=file_size(load.excess_growth), size=file_size(load.log_size))
-    also = [f"Most of its time goes to {load.busy_with}."] if load.busy_with else []
-    if load.writer:
-        also.append("Most of the latest writes are to jobs of {}, and the largest part is {}.".format(*load.writer))
+    owner, attribute = load.writer or ("", "")
+    also = [f"Most of the latest writes to the queue are to jobs of {owner}."] if owner else []
+    also += [f"The largest part is the attribute {attribute}."] if owner and load.excess_growth else []
     if load.excess_growth or load.duty_cycle >= BUSY:
         yield _symptom("QueueLog" if load.excess_growth else "DutyCycle", facts, also, seen)
 

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,8 +47,6 @@ class Load(NamedTuple):
     excess_growth: int = 0
     """What job_queue.log has gained in that time, if that is far more than its jobs explain."""
     log_size: int = 0
-    busy_with: str = ""
-    """The command or the timer that takes most of its time, if one does."""
     writer: tuple[str, str] | None = None
     """The owner of the jobs that most of the latest writes are to, and the attribute that is written most."""
 
@@ -85,28 +82,20 @@ def _load(context: PassContext, seen: Observations) -> Load:
         load = load._replace(duty_cycle=min(1, (busy_seconds - first.busy_seconds) / (lifetime - first.lifetime)))
     first = next(one for one in samples if one.log_inode == now.log_inode)  # the schedd writes a new log now and then
     usual = _FOR_A_JOB * integer(ad, "TotalJobAds") + _FOR_A_NEW_JOB * (now.submitted - first.submitted)
-    if now.log_size - first.log_size >= (LEAST_GROWTH + usual) * max(1, (lifetime - first.lifetime) / max(span, 300)):
-        load = load._replace(excess_growth=now.log_size - first.log_size)
-    with contextlib.suppress(MedicError, OSError):  # these only add to a finding
-        if load.duty_cycle >= BUSY:
-            load = load._replace(busy_with=context.daemons.call(partial(_busy_with, context)))
-        if load.excess_growth or load.busy_with == "QMGMT_WRITE_CMD":
-            load = load._replace(writer=_writer(context, log))
+    gained = now.log_size - first.log_size
+    if gained >= (LEAST_GROWTH + usual) * max(1, (lifetime - first.lifetime) / max(span, 300)):
+        load = load._replace(excess_growth=gained)
+    if gained and (load.excess_growth or load.duty_cycle >= BUSY):
+        with contextlib.suppress(MedicError, OSError):  # it only adds to a finding
+            load = load._replace(writer=_writer(context, log, min(gained, _TAIL)))
     return load
 
 
-def _busy_with(context: PassContext) -> str:
-    daemons = context.daemons
-    (ad,) = daemons.client.classads("Schedd", (), at=daemons.own.address, statistics="ALL:2")
-    parts = (re.fullmatch(r"RecentDC(?:Command|Timer)_(\w+)Runtime", name) for name in ad)
-    seconds, name = max(((number(ad, part[0]), part[1]) for part in parts if part), default=(0, ""))
-    return name if 2 * seconds > number(ad, "RecentDaemonCoreDutyCycle") * number(ad, "RecentStatsLifetime") else ""
-
-
-def _writer(context: PassContext, log: Path) -> tuple[str, str] | None:
+def _writer(context: PassContext, log: Path, size: int) -> tuple[str, str] | None:
+    """From so many of the log's last bytes. The schedd's statistics do not say whose work it does."""
     with open(log, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL))
-        tail = file.read(_TAIL)
+        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        tail = file.read(size)
     clusters, attributes = Counter[int](), Counter[tuple[int, str]]()
     for write in re.finditer(rb"\n103 (\d{1,10})\.-?\d+ (\w{1,60}) .*", tail):
         clusters[int(write[1])] += len(write[0])
@@ -117,8 +106,8 @@ def _writer(context: PassContext, log: Path) -> tuple[str, str] | None:
     owners = Counter[str]()
     for cluster, owner in owner_of.items():
         owners[owner] += clusters[cluster]
-    for owner, size in owners.most_common(1):
-        if 2 * size > sum(clusters.values()):
+    for owner, written in owners.most_common(1):
+        if 2 * written > sum(clusters.values()):
             return owner, next(
                 name for (cluster, name), _ in attributes.most_common() if owner_of.get(cluster) == owner
             )
