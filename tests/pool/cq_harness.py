@@ -15,9 +15,12 @@ def steady(text):
     return re.sub(r"\d\d:\d\d:(\d\d|-1)", "hh:mm:ss", text)
 
 
-def cq(pool, arguments="", user=None, **variables):
+def cq(pool, arguments="", user=None, *, keep_wait=False, **variables):
+    """The remark on a wait is dropped unless it is asked for, since a busy machine causes it too."""
     done = pool.run("cq", *shlex.split(arguments), user=user, check=False, **variables)
     assert "Traceback" not in done.stderr, done.stderr
+    if not keep_wait:
+        done.stderr = re.sub("cq: still waiting for .*\n", "", done.stderr)
     return done
 
 

@@ -125,7 +125,7 @@ class TestWithNothingWrong:
 
     def test_a_hung_schedd_is_named_after_a_word_on_the_wait(self, pool):
         with stopped(main_schedd(pool)), ThreadPoolExecutor() as side_by_side:
-            done, why = side_by_side.map(lambda arguments: cq(pool, arguments), ["", "--why 1.0"])
+            done, why = side_by_side.map(lambda arguments: cq(pool, arguments, keep_wait=True), ["", "--why 1.0"])
         assert why.returncode == 3 and "ScheddUnresponsive" in why.stdout and "job_queue.log" in why.stdout
         assert done.returncode == 1
         assert done.stderr.startswith(f"cq: still waiting for the schedd on {pool.host}")
