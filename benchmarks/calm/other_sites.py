@@ -47,14 +47,6 @@ def pilot_retires(site, chance):
 
 
 @by_admin
-def far_manager_restarts(site, chance):
-    """The central manager of the pool that jobs flock to is restarted"""
-    with site.stopping(site["far"]):
-        site["far"].kill()
-        site["far"].start()
-
-
-@by_admin
 def routed_jobs(site, chance):
     """A compute element routes jobs through a route that is at its limit, and one is removed"""
     with compute_element() as ce:
