@@ -90,6 +90,7 @@ class TestLimits:
         well(pool)
 
     def test_a_loop_of_edits_fills_the_log_and_its_user_is_named(self, pool):
+        restart(pool)  # the log may grow for the jobs that other tests have submitted
         pool.submit("hold = true", count=20, user=ALICE)
         cluster = pool.submit("hold = true", count=100, user=BOB)[0].partition(".")[0]
         passes(pool, 2, "schedd")
