@@ -1,5 +1,7 @@
 """Jobs that get their claim and then fail on the way to running, and whose fault that is."""
 
+import time
+
 import pytest
 
 from htcondor_medic.lab.pool import wait_for
@@ -28,7 +30,7 @@ class Flapping:
             network.central_manager()
             ap = network.access_point()
             network.trigger = break_starter(network.execute_point("crashes", hooks=True))
-            blocked, healthy = network.execute_point("blocked"), network.execute_point("healthy", hooks=True)
+            blocked, healthy = (network.execute_point(name, hooks=True) for name in ("blocked", "healthy"))
             network.start()
             ap.firewall(f"ip saddr {blocked.ip} tcp flags & (syn|ack) == syn reject with tcp reset")
             (network.lost,) = ap.submit_to(network["crashes"], "log = lost.log")
@@ -56,6 +58,12 @@ class Flapping:
         ad = diagnosis(ap, network.flapping, "ShadowException", "NoConnectionBack")
         assert host.name in ad["MedicAdvice"] and f"{ap.ip}:9618" in ad["MedicAdvice"]
         wait_for(lambda: ("ShadowException", "NoConnectionBack", host.name) in published(ap), "the schedd's ad")
+
+    def test_the_host_of_such_starters_has_no_finding_of_its_own(self, network):
+        host = network["blocked"]
+        wait_for(lambda: host.log("StartLog").count("exited with status 4") >= 5, "five starters to abort", 180)
+        past_grace(host, time.time())
+        assert not journal(host, "opened")
 
     def test_an_error_that_puts_its_job_on_hold_is_no_finding(self, network):
         ap = network["ap"]

@@ -1,13 +1,14 @@
 """Pilots behind CCB, with nothing installed on them: the site is blamed, and what has left is forgotten."""
 
 import json
+import re
 import time
 
 import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import assert_none, empty_queue, install, journal, passes, report, stopped
+from tests.pool.harness import assert_none, empty_queue, install, journal, passes, report, set_knobs, stopped
 from tests.pool.network import Network
 from tests.pool.other_sites import (
     add_pilot,
@@ -110,6 +111,16 @@ class TestPilotsThatComeAndGo:
         await_mark(ap, job, "TooBig")
         said = answer(ap, job, "TooBig", "Memory", "none had more than 16 GB")
         assert (said["waiting_helps"], said["command"]) == (None, None)
+
+    def test_a_job_that_would_outlive_the_pilots_is_told_how_long_they_have(self, network, ap):
+        pilot, lifetime = network["good"], "time() + (TARGET.MaxWallTimeMins ?: 0) * 60 < GLIDEIN_ToDie"
+        ends = f"GLIDEIN_ToDie = {int(time.time()) + 1800}\nSTARTD_ATTRS = $(STARTD_ATTRS) GLIDEIN_ToDie\n"
+        set_knobs(pilot, f"{ends}START = $(START) && {lifetime}")
+        wait_for(lambda: pilot.slots("GLIDEIN_ToDie > 0"), "the pilot's end")
+        (job,) = ap.submit(at_sites("A") + "+MaxWallTimeMins = 2880")
+        said = answer(ap, job, "RefusedByPolicy", "Start", "2 days")
+        assert re.search(r"\b(2\d|30) min", said["reason"]) and said["waiting_helps"] is None
+        set_knobs(pilot)
 
     def test_a_pilot_whose_ad_has_stopped_is_not_free(self, network, ap, began):
         pilot = network["good"]

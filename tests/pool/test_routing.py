@@ -10,6 +10,12 @@ from tests.pool.harness import ALICE, assert_none, empty_queue, journal, passes,
 from tests.pool.network import diagnosis
 from tests.pool.other_sites import answer, await_mark, compute_element, finding, grid_job_for, no_findings
 
+HOLDS_UNROUTED_JOBS = """
+SYSTEM_PERIODIC_HOLD = RoutedToJobId is undefined && time() - EnteredCurrentStatus > 10
+SYSTEM_PERIODIC_HOLD_REASON = "Held due to no matching routes, route job limit, or route failure threshold"
+PERIODIC_EXPR_INTERVAL = 2
+"""
+
 
 def copy_of(ce, job):
     return wait_for(lambda: ce.job(job).get("RoutedToJobId"), f"the copy of job {job}", 120)
@@ -57,6 +63,20 @@ class TestComputeElement:
         copy = copy_of(ce, job)
         ce.batch.run("condor_hold", copy)
         answer(ce, job, "Held", "ByAdmin", f"job {copy} of the schedd batch@")
+
+    def test_a_job_that_is_held_for_want_of_a_route_is_told_which_cause_it_is(self, ce):
+        (first,) = ce.submit('+Queue = "small"')
+        copy_of(ce, first)
+        set_knobs(ce, HOLDS_UNROUTED_JOBS)
+        (lost,), (second,) = ce.submit('+Queue = "none"'), ce.submit('+Queue = "small"')
+        assert answer(ce, lost, "Held", "NoRoute", 'it has Queue = "none"')["command"] is None
+        assert answer(ce, second, "Held", "RouteLimit", "Small (MaxJobs = 1)")["who"] == "Admin"
+
+        ce.run("condor_rm", first)
+        release = answer(ce, second, "Held", "NotRouted", "not at its limit now")["command"]
+        set_knobs(ce)
+        ce.run("sh", "-c", release)
+        assert copy_of(ce, second) and ce.job(lost)["JobStatus"] == 5
 
     def test_a_job_that_waits_for_a_stopped_router_has_that_finding(self, ce):
         with stopped(ce.pid("job_router")):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from htcondor_medic.attributes import JobStatus, integer, string
 from htcondor_medic.conditions.analysis.job import Job
 from htcondor_medic.conditions.facts import RouteFit
+from htcondor_medic.conditions.gather.jobs import Kinds
 from htcondor_medic.conditions.gather.source import Source
 from htcondor_medic.condor import router
-from htcondor_medic.condor.classads import quote, to_plain
+from htcondor_medic.condor.classads import is_job, quote, to_plain
 from htcondor_medic.condor.clauses import clauses_of, is_true, reads, text_of, with_values
 from htcondor_medic.condor.router import Route
 
@@ -26,11 +27,14 @@ def destination(source: Source) -> Source:
     return source._replace(schedd=schedd, is_local=False, collector=collector)
 
 
-def match_routes(source: Source, to_match: Sequence[tuple[str, Sequence[str]]]) -> dict[str, tuple[RouteFit, ...]]:
-    """By job id. Empty if the routes are written in a way that is not read here."""
+def match_routes(source: Source, to_match: Kinds, held: Collection[str]) -> dict[str, tuple[RouteFit, ...]]:
+    """By job id, with the `held` jobs as if they were idle. Empty if the routes are in a syntax that is not read."""
     if not (routes := router.routes_of(source.config)):
         return {}
     full, fits = _full(source, routes), {}
+    for ad in source.client.job_classads(source.schedd, (), is_job(held), len(held)) if held else ():
+        ad["JobStatus"] = JobStatus.IDLE.value
+        to_match = [*to_match, (repr(ad), [f"{ad['ClusterId']}.{ad['ProcId']}"])]
     for text, ids in to_match:
         with contextlib.suppress(Exception):  # the bindings raise many kinds of error over what does not parse
             job = Job(text)

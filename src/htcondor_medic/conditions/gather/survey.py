@@ -21,6 +21,7 @@ from htcondor_medic.conditions.groups import Group
 from htcondor_medic.conditions.rules import judge_all
 from htcondor_medic.conditions.rules.evictions import last_eviction
 from htcondor_medic.conditions.rules.faults import has_failed_on_a_host
+from htcondor_medic.conditions.rules.routing import is_held_unrouted
 from htcondor_medic.conditions.rules.running import may_use_no_cpu
 from htcondor_medic.conditions.rules.waiting import has_waited_long
 from htcondor_medic.condor.classads import is_job
@@ -169,8 +170,9 @@ def _same_kind(source: Source, kinds: Collection[tuple[str, int]]) -> list[Ad]:
 
 def _of_router(source: Source, jobs: Jobs, budget: Budget, thorough: bool) -> dict[str, Callable[[], Any]]:
     calls: dict[str, Callable[[], Any]] = {}
-    if jobs.to_match:
-        calls[_ROUTES] = partial(routing.match_routes, source, jobs.to_match)
+    held = [job_id(one.ad) for one in jobs.groups if one.span.size == 1 and is_held_unrouted(one.ad)][:_MAX_COPIES]
+    if jobs.to_match or held:
+        calls[_ROUTES] = partial(routing.match_routes, source, jobs.to_match, held)
     waiting = (one.ad for one in jobs.groups if one.span.size == 1 and not job_ad.is_active(one.ad))
     named = ((string(job, "RoutedToJobId"), job_id(job)) for job in waiting if not job_ad.has_left_queue(job))
     if sources := dict([(copy, job) for copy, job in named if re.fullmatch(r"\d{1,9}\.\d{1,9}", copy)][:_MAX_COPIES]):

@@ -103,6 +103,7 @@ RULES: tuple[Rule, ...] = (
     ended.removed,
     ended.completed,
     restarting.held_and_released,
+    routing.held_unrouted,
     held.held,
     running.suspended,
     # Idle jobs that cannot start anywhere.

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from htcondor_medic.attributes import Ad, JobStatus, job_id
+from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, string
 from htcondor_medic.conditions.facts import Facts, Growth, RouteFit
 from htcondor_medic.conditions.job_ad import needs_a_slot, status_of, waiting_since
 from htcondor_medic.conditions.rules.unmatched import for_machines_seen
-from htcondor_medic.conditions.verdict import Condition, Verdict
-from htcondor_medic.conditions.words import WAIT
+from htcondor_medic.conditions.verdict import Condition, Verdict, held_for
+from htcondor_medic.conditions.words import WAIT, cite, quoted
+from htcondor_medic.facts.holds import Code
 from htcondor_medic.model import Advice, Who
 from htcondor_medic.text import duration, safe, safe_name, some
 
-READS = ("RoutedFromJobId", "RoutedToJobId")
+READS = ("HoldReason", "HoldReasonCode", "RoutedFromJobId", "RoutedToJobId")
 
 _ROUTES_WITHIN = 60
 _MAX_TOLD = 6
+_NEEDS_A_ROUTE = Advice(
+    Who.UNKNOWN, "Submit it again so that it meets one route's REQUIREMENTS, or ask the admin for a route."
+)
 
 
 def routed(job: Ad, facts: Facts, judge: Callable[[Ad, Facts], Verdict]) -> Verdict | None:
@@ -41,17 +45,56 @@ def unrouted(job: Ad, facts: Facts, judge: Callable[[Ad, Facts], Verdict]) -> Ve
         return None
     if taking := [route for route in routes if not route.unmet]:
         return _waits_for_router(job, facts, taking)
-    reason = " ".join(["No route of the job router takes it.", *map(_refusal, routes[:_MAX_TOLD])])
+    reason = _refusals(routes)
     if not any(route.may_change for route in routes):
         facts = facts._replace(pool=pool.without(Growth.ROUTER))
     if pool.machines:
         verdict = judge(job, facts._replace(routes={}))
         return verdict._replace(reason=f"{verdict.reason} {reason}")
-    advice = Advice(
-        Who.UNKNOWN, "Submit it again so that it meets one route's REQUIREMENTS, or ask the admin for a route."
-    )
     topic = " ".join(route.unmet for route in routes)
-    return for_machines_seen(Verdict(Condition.NO_MATCH, "NoRoute", False, reason, advice, topic=topic), fit, facts)
+    verdict = Verdict(Condition.NO_MATCH, "NoRoute", False, reason, _NEEDS_A_ROUTE, topic=topic)
+    return for_machines_seen(verdict, fit, facts)
+
+
+def is_held_unrouted(job: Ad) -> bool:
+    """By the policy of HTCondor-CE, whose reason lists three causes."""
+    is_by_policy = status_of(job) == JobStatus.HELD and integer(job, "HoldReasonCode") == Code.SystemPolicy
+    return is_by_policy and "no matching routes" in string(job, "HoldReason")
+
+
+def held_unrouted(job: Ad, facts: Facts) -> Verdict | None:
+    """Tells those causes apart, as far as the routes show them now."""
+    if not is_held_unrouted(job):
+        return None
+    routes, waited = facts.routes.get(job_id(job), ()), "It was held because the job router did not take it in time"
+    taking = [route for route in routes if not route.unmet]
+    if not routes:
+        reason = f"{waited}: {quoted(string(job, 'HoldReason'))}"
+        advice = Advice(Who.UNKNOWN, "On the compute element, cq --why for this job alone says which it is.")
+        verdict = Verdict(Condition.HELD, "NotRouted", False, reason, advice)
+    elif not taking:
+        verdict = Verdict(Condition.HELD, "NoRoute", False, f"{waited}. {_refusals(routes)}", _NEEDS_A_ROUTE)
+    elif all(route.limit for route in taking):
+        step = "Raise that limit, or wait for the route's other jobs. Then release the job:"
+        verdict = held_for("RouteLimit", Who.ADMIN, f"{waited}. {_limits(taking)}", step)
+    else:
+        reason = f"{waited}. {_fits(taking)}, which is not at its limit now."
+        step = "See in the JobRouterLog whether the route was full, throttled or failing. Then release the job:"
+        verdict = held_for("NotRouted", Who.ADMIN, reason, step)
+    return verdict._replace(topic=verdict.reason, evidence=cite(job, "HoldReasonCode", "HoldReason"))
+
+
+def _refusals(routes: Sequence[RouteFit]) -> str:
+    return " ".join(["No route of the job router takes it.", *map(_refusal, routes[:_MAX_TOLD])])
+
+
+def _limits(routes: Sequence[RouteFit]) -> str:
+    limits = safe(some([f"{route.name} ({route.limit})" for route in routes], _MAX_TOLD))
+    return f"Each route that takes it is at its limit: {limits}."
+
+
+def _fits(routes: Sequence[RouteFit]) -> str:
+    return f"It fits the route {safe(some([route.name for route in routes], 3))}"
 
 
 def _refusal(route: RouteFit) -> str:
@@ -60,15 +103,14 @@ def _refusal(route: RouteFit) -> str:
 
 
 def _waits_for_router(job: Ad, facts: Facts, routes: Sequence[RouteFit]) -> Verdict:
-    takes = f"It fits the route {safe(some([route.name for route in routes], 3))}"
+    takes = _fits(routes)
     for finding in facts.findings:
         if finding.daemon == "job_router" and finding.host == facts.router_host and not finding.resolved:
             reason = f"{takes}, and waits for the job router. {finding.reason}"
             return Verdict(finding.fault, finding.cause, False, reason, finding.advice, topic=finding.id)
     if all(route.limit for route in routes):
-        limits = safe(some([f"{route.name} ({route.limit})" for route in routes], _MAX_TOLD))
         advice = Advice(Who.NOBODY, "Wait for the route's other jobs. Only the admin can raise that limit.")
-        return Verdict(Condition.LIMIT, "Route", True, f"Each route that takes it is at its limit: {limits}.", advice)
+        return Verdict(Condition.LIMIT, "Route", True, _limits(routes), advice)
     waited = facts.now - waiting_since(job, facts.now)
     reason = f"{takes}, and has been idle for {duration(waited)}."
     if waited < _ROUTES_WITHIN:

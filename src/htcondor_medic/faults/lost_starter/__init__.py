@@ -22,6 +22,7 @@ from htcondor_medic.observe.daemon_logs import STARTD_LOG
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.observe.slots import SLOTS
+from htcondor_medic.observe.starter_errors import STARTER_ERRORS
 from htcondor_medic.text import duration
 
 CUT_OFF_CAUSE = "CutOff"
@@ -29,7 +30,8 @@ CUT_OFF_CAUSE = "CutOff"
 FAULT = Fault(
     name="LostStarter",
     means="The starter crashes, disappears or cannot be reached, and the job has to start again.",
-    quiet_for="one reconnect that succeeds; an eviction; a starter that the startd itself kills; a pilot that retires",
+    quiet_for="one reconnect that succeeds; an eviction; a starter that the startd itself kills, or that cannot reach"
+    " an access point; a pilot that retires",
     blames=Blame.HOST_OR_SCHEDD,
     details="The job's log shows 022 and then 024. It takes one job that loses its starter twice on one host, and"
     " whose ad shows the restarts; or a startd that loses three starters in turn. `CutOff` needs a host whose port"
@@ -102,13 +104,21 @@ _KILLED_BY_STARTD: Topic[bool] = Topic("killing starter")
 """About a pid."""
 
 
-@FAULT.rule(Role.STARTD, needs=[STARTD_LOG, SLOTS])
+@FAULT.rule(Role.STARTD, needs=[STARTD_LOG, SLOTS, STARTER_ERRORS])
 def _starters_die_here(seen: Observations) -> Iterator[Symptom]:
     """Finds a host that loses starter after starter. That ends when they stop dying and a later job is running."""
     latest = max((number(slot, "JobStart") for slot in seen[SLOTS] if slot.get("Activity") == "Busy"), default=0)
+    is_not_their_doing = seen[STARTER_ERRORS] and not any(map(_is_own_error, seen[STARTER_ERRORS]))
     for failures in live_failures(seen, seen[STARTD_LOG], FAULT):
+        if is_not_their_doing and all(series.cause == "Aborted" for series in failures.series):
+            continue
         if failures.bursts >= 3 and not (failures.is_untried and latest >= int(failures.last)):
             yield failures.symptom()
+
+
+def _is_own_error(error: str) -> bool:
+    """A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault."""
+    return not (_IN_A_TRANSFER.search(error) or _LOST_ITS_SHADOW.search(error))
 
 
 @FAULT.rule(Role.SCHEDD, needs=[SCHEDD, cut_off.SUSPECTS, cut_off.READINGS, cut_off.CUT_OFF])
@@ -199,16 +209,13 @@ def _no_wrapper(history: LogHistory, line: Line, found: dict[str, str]) -> None:
 
 @exits.on_abort(FAULT.log)
 def _starter_aborted(history: LogHistory, line: Line, abort: exits.Abort) -> None:
-    """Records an abort that is the starter's own.
-
-    A starter also aborts when a transfer fails or it has lost its shadow, and is then not the one at fault.
-    """
+    """Records an abort that is the starter's own."""
     if abort.daemon != "starter":
         return
     finished = any(_JOB_EXITED.search(before.text) for before in history.entries_before(line))
     if finished and not _IN_A_TRANSFER.search(abort.error):
         history.failures.record(line, FAULT.name, "Aborted", None, facts={"after_the_job": f'"{abort.error[:100]}"'})
-    elif not (_IN_A_TRANSFER.search(abort.error) or _LOST_ITS_SHADOW.search(abort.error)):
+    elif _is_own_error(abort.error):
         history.failures.record(line, FAULT.name, "Aborted", None)
 
 

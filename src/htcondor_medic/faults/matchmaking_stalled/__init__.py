@@ -64,7 +64,8 @@ FAULT = Fault(
         "NegotiationFails": Cause(
             "The negotiator fails to negotiate with the schedd {schedd}, which refuses it or cannot be reached.",
             "The NegotiatorLog has the error. Check ALLOW_NEGOTIATOR and DENY_NEGOTIATOR on {host}, and any firewall"
-            " between it and the central manager.",
+            ' between it and the central manager. If the SchedLog says "that submitter was not sent to the negotiator",'
+            " restart the collector, which has a submitter ad from before the schedd's restart.",
         ),
         "AllClosed": Cause(
             "No machine takes jobs: every slot is closed ({closed}).",
