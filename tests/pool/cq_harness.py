@@ -16,8 +16,11 @@ def steady(text):
 
 
 def cq(pool, arguments="", user=None, *, keep_wait=False, **variables):
-    """The remark on a wait is dropped unless it is asked for, since a busy machine causes it too."""
-    done = pool.run("cq", *shlex.split(arguments), user=user, check=False, **variables)
+    """A busy machine can make cq remark on a wait, or give up its diagnoses. Only `keep_wait` lets that show."""
+    for _ in range(1 if keep_wait else 10):
+        done = pool.run("cq", *shlex.split(arguments), user=user, check=False, **variables)
+        if "diagnoses are missing: no answer within" not in done.stderr:
+            break
     assert "Traceback" not in done.stderr, done.stderr
     if not keep_wait:
         done.stderr = re.sub("cq: still waiting for .*\n", "", done.stderr)

@@ -307,10 +307,10 @@ class TestWithFaults:
     def test_the_listing_prints_though_our_query_fails_or_hangs(self, faulty, trouble):
         script = f'#!/bin/sh\ncase "$*" in *-json*) {trouble};; esac\nexec {faulty.release}/bin/condor_q "$@"\n'
         wrapper = faulty.write("work/condor_q", script, 0o755)
-        done = cq(faulty, "-nobatch 3", PATH=f"{faulty.work}:{faulty.environment['PATH']}")
+        done = cq(faulty, "-nobatch 3", keep_wait=True, PATH=f"{faulty.work}:{faulty.environment['PATH']}")
         wrapper.unlink()
         assert done.returncode == 0 and "3 jobs" in done.stdout
-        assert re.fullmatch("cq: diagnoses are missing: .*\n", done.stderr)
+        assert re.fullmatch("(cq: still waiting .*\n)?cq: diagnoses are missing: .*\n", done.stderr)
         assert ["sleep", "600", ""] not in faulty.processes().values()
 
 

@@ -34,7 +34,7 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) 
             return result
         if time.monotonic() > end:
             raise TimedOut(f"waited {seconds:.0f} s in vain for {what}")
-        time.sleep(min(0.3 + 3 * (time.monotonic() - asked), 1.5))  # on a busy machine, asking slows the daemons
+        time.sleep(min(0.5 + 3 * (time.monotonic() - asked), 2.5))  # on a busy machine, asking slows the daemons
 
 
 class Pool:
@@ -144,6 +144,7 @@ class Pool:
             text=True,
             errors="replace",
             timeout=600,
+            start_new_session=True,  # Linux shares the CPU by session, and each daemon has its own
         )
         if check and done.returncode:
             raise MedicError(f"{command[0]} exited {done.returncode}: {done.stderr.strip() or done.stdout.strip()}")

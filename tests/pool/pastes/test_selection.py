@@ -24,7 +24,7 @@ def hold(pool, jobs, reason, user=ALICE):
 
 
 class TestSelection:
-    config, hooks = SHARED_POOL, False
+    config, hooks = SHARED_POOL + "CONDOR_FSYNC = false\n", False
 
     @pastes(commands.RELEASE)
     def test_holds_of_one_cluster_that_differ_only_in_their_reason(self, pool):
