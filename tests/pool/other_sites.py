@@ -125,9 +125,9 @@ def finding(pool, fault, cause):
     return seen[0]
 
 
-def no_findings(pool):
+def no_findings(pool, seconds=240):
     try:
-        wait_for(lambda: not findings(pool), "the findings to end", 240)
+        wait_for(lambda: not findings(pool), "the findings to end", seconds)
     finally:
         print(findings(pool))
 

@@ -8,6 +8,7 @@ import pytest
 from htcondor_medic.lab.pool import wait_for
 from tests.pool.harness import ALICE, BOB, empty_queue, install, journal, medic, passes, report, set_knobs
 from tests.pool.network import Network, published, slot_diagnosis
+from tests.pool.other_sites import no_findings
 
 HEALING = "MEDIC_HEAL = BlackHole\nMEDIC_HEAL_AFTER = 3600\nMEDIC_PERIOD = 2\nNUM_CPUS = 3\n"
 CLOSED = "MedicQuarantinedUntil > time()"
@@ -95,7 +96,7 @@ class TestTwoOwners:
         ap.run("condor_rm", "-constraint", "JobStatus == 1")
         assert "cleared" in medic(bad, "reopen").stdout
         await_open(bad)
-        wait_for(lambda: not report(ap, "check", "--cached")["findings"], "the schedd to follow")
+        no_findings(ap, 60)
         assert [entry["worked"] for entry in journal(bad, "outcome")] == [True]
 
 
