@@ -10,6 +10,7 @@ from htcondor_medic.condor.config import Config, bindings
 from htcondor_medic.condor.expressions import constant, lasting_number
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.suppress import suppress
+from htcondor_medic.faults.black_hole.on_schedd import PROVEN_BEFORE
 from htcondor_medic.faults.catalog import FAULTS, read_settings
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS
@@ -178,7 +179,7 @@ def line(time, log):
     return Line("text", f":{log}", "log", 1, time, True, None, log)
 
 
-def claims(cause, *, known=None, point=None, pending=None, granted_since=False, times=(1970, 1980, 1990)):
+def claims(cause, *, known=None, point=None, pending=None, granted_since=False, times=(1970, 1980, 1990), bad=()):
     history = LogHistory(live=True)
     for time in times if cause else ():
         history.failures.record(line(time, "schedd"), "ClaimFailure", cause, "ep", daemon="startd", job="1.0")
@@ -191,6 +192,7 @@ def claims(cause, *, known=None, point=None, pending=None, granted_since=False, 
         EXECUTE_POINTS: {"ep": ExecutePoint(**point or {})},
         FAILED_CLAIMS: {"ep": FailedClaims(**known or {})},
         NEIGHBOURS: {},
+        PROVEN_BEFORE: bad,
     }
     return symptoms("ClaimFailure", Role.SCHEDD, values)
 
@@ -231,6 +233,12 @@ def test_a_failing_claim(logged, evidence, expected):
 @pytest.mark.parametrize(("times", "expected"), [((1984, 1987, 1990), 0), ((1870, 1930, 1990), 1)])
 def test_one_job_that_tries_each_claim_of_a_closing_host_is_no_finding(times, expected):
     assert len(claims("ActivationRefused", known={**WAITING, "refused": ["1.0"]}, times=times)) == expected
+
+
+@pytest.mark.parametrize(("bad", "expected"), [(["ep"], 0), (["other"], 1)])
+def test_the_refusals_of_a_black_hole_that_is_being_closed_are_no_finding(bad, expected):
+    known = {**WAITING, "refused": ["1.0"]}
+    assert len(claims("ActivationRefused", known=known, times=(1870, 1930, 1990), bad=bad)) == expected
 
 
 def test_refusals_are_aged_from_the_first_only_if_the_hook_has_reproduced_them():

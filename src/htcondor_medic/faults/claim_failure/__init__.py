@@ -11,6 +11,7 @@ from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.facts.bad_host import AT_ONCE
+from htcondor_medic.faults.black_hole.on_schedd import PROVEN_BEFORE
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, NETWORK, FailedClaims
 from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS, by_site
 from htcondor_medic.logs import routine
@@ -147,7 +148,8 @@ _SLOW_REFUSAL = 15
 
 
 @FAULT.rule(
-    Role.SCHEDD, needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS, NEIGHBOURS]
+    Role.SCHEDD,
+    needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS, NEIGHBOURS, PROVEN_BEFORE],
 )
 def _claims_keep_failing(seen: Observations) -> list[Symptom]:
     return by_site(list(_on_each_host(seen)), seen[NEIGHBOURS])
@@ -184,6 +186,8 @@ def _is_alive(seen: Observations, claim: PendingClaim) -> bool:
 
 def _from_logs(seen: Observations, failures: HostFailures, pending: PendingClaim | None) -> Symptom | None:
     """The symptom of failures that are going on, if more than the logs show them."""
+    if failures.host in seen[PROVEN_BEFORE] and _only_refusals(failures):
+        return None  # a black hole refuses claims as it is closed, and again after each trial job
     point = seen[EXECUTE_POINTS].get(failures.host or "", ExecutePoint())
     known = seen[FAILED_CLAIMS].get(failures.host or "", FailedClaims())
     cause = _cause(failures, known, point, pending)
