@@ -14,11 +14,12 @@ from tests.pool.network import Network
 
 CHECKS = 30
 ASKINGS = 12
-LONG_CYCLE = 45
+LONG_CYCLE, SHORT_CYCLES = 45, 15
+NO_NEGOTIATOR = 'MyType = "Query"\nTargetType = "Negotiator"\nName = "cm.example.org"\nRequirements = true\n'
 
 
-def diagnosis_of(ap, job):
-    (answer,) = json.loads(ap.run("cq", "--why", job, "-json", user=ALICE, check=False).stdout)["answers"]
+def diagnosis_of(ap, job, *options):
+    (answer,) = json.loads(ap.run("cq", "--why", job, "-json", *options, user=ALICE, check=False).stdout)["answers"]
     return answer["diagnosis"]
 
 
@@ -68,6 +69,14 @@ class TestAFullPool:
             assert since_last_cycle() > LONG_CYCLE
         slow.run("condor_rm", "-all")
         wait_for(lambda: diagnosis_of(ap, network.waiting) == "Busy", "cycles to be short again")
+
+    def test_a_collector_that_has_missed_the_negotiators_ad_does_not_make_it_missing(self, network):
+        ap, second = network["ap"], network["cm2"]
+        second.run("condor_advertise", "-pool", second.name, "INVALIDATE_NEGOTIATOR_ADS", stdin=NO_NEGOTIATOR)
+        wait_for(lambda: not ap.run("condor_status", "-pool", second.name, "-negotiator").stdout, "the ad to go")
+        with stopped(network["cm"].pid("negotiator")):
+            time.sleep(SHORT_CYCLES)
+            assert diagnosis_of(ap, network.waiting, "-pool", second.name) in ("Busy", "Unexplained")
 
     @pytest.mark.ends_pool
     def test_one_of_two_collectors_that_has_restarted_and_lists_no_slots_is_no_outage(self, network):

@@ -39,7 +39,7 @@ class TestSilentFailures:
 
     def test_a_host_that_drops_large_packets_is_cut_short_for_a_minute_and_never_hung(self, network):
         ap, host, job = network["ap"], network["small-packets"], network.jobs["small-packets"]
-        wait_for(lambda: history_of(ap, host), "the finding", 120)
+        diagnosis(ap, job, "ClaimFailure", "CutShort")
         end, shown = time.monotonic() + 60, set()
         while time.monotonic() < end:
             passes(ap, 1)

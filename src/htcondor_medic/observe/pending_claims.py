@@ -50,13 +50,13 @@ def _observe(context: PassContext, seen: Observations) -> list[PendingClaim]:
     hosts = {ad["MyAddress"]: host_of(string(ad, "Name")) for ad in claims}
     since = memory["since"] = {at: earlier.get(at, seen.now) for at in list(hosts)[:1000]}
     stuck = [at for at in since if (at in earlier or context.by_hand) and (to := Address.parse(at)) and not to.brokered]
-    answers = daemons.ping(stuck[:MAX_PEERS], "Startd")
     silent: dict[str, Reachability | None] = {at: None for at in earlier if at in since and "CCBID" in at}
-    silent.update({at: one for at, one in answers.items() if isinstance(one, Reachability) and one in _NO_ANSWER})
     jobs: Mapping[str, tuple[str, ...]] = {}
-    if silent:
+    if waiting := {*silent, *stuck[:MAX_PEERS]}:  # before the startds are asked, since a request may fail meanwhile
         with contextlib.suppress(MedicError):  # the finding does not depend on its jobs
-            jobs = _asked_for(context, Counter(ad["MyAddress"] for ad in claims if ad["MyAddress"] in silent))
+            jobs = _asked_for(context, Counter(ad["MyAddress"] for ad in claims if ad["MyAddress"] in waiting))
+    answers = daemons.ping(stuck[:MAX_PEERS], "Startd")
+    silent.update({at: one for at, one in answers.items() if isinstance(one, Reachability) and one in _NO_ANSWER})
     return [PendingClaim(hosts[at], at, answer, since[at], jobs.get(at, ())) for at, answer in silent.items()]
 
 

@@ -17,7 +17,7 @@ from htcondor_medic.conditions.rules.faults import finding_on_slot
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Kind
 from htcondor_medic.condor.collectors import age_of
-from htcondor_medic.condor.deadline import attempt
+from htcondor_medic.condor.deadline import attempt, gather
 from htcondor_medic.errors import MedicError
 from htcondor_medic.facts.matchmaking import Matchmaking, longest_cycle
 from htcondor_medic.model import Finding, Reach
@@ -51,7 +51,7 @@ def read_central_manager(source: Source) -> CentralManager:
 
     The collector's copy of a negotiator's ad is minutes old, but each cycle ends by sending the accounting ads.
     """
-    negotiators = sorted(_ads(source, "Negotiator", _NEGOTIATOR), key=lambda ad: -number(ad, _END))
+    negotiators = sorted(_negotiators(source), key=lambda ad: -number(ad, _END))
     negotiator, failed = negotiators[0] if negotiators else {}, set()
     address, answers = string(negotiator, "MyAddress"), False
     ask = partial(source.client.ads, "Negotiator", _NEGOTIATOR, at=address)
@@ -74,6 +74,18 @@ def read_central_manager(source: Source) -> CentralManager:
         _by_name(accounting),
         is_listed,
         age_of(source.client, source.collector),
+    )
+
+
+def _negotiators(source: Source) -> list[Ad]:
+    """A collector that came up just after the negotiator lacks its ad for minutes, so the pool's others are asked."""
+    names = source.config.words("COLLECTOR_HOST")
+    if (ads := _ads(source, "Negotiator", _NEGOTIATOR)) or source.collector not in names:
+        return ads
+    others = (name for name in names if name != source.collector)
+    calls = {name: partial(source.client.ads, "Negotiator", _NEGOTIATOR, at=name) for name in others}
+    return next(
+        (one for one in gather(_NEGOTIATOR_ANSWERS_WITHIN, calls).values() if one and isinstance(one, list)), []
     )
 
 
