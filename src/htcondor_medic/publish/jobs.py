@@ -37,7 +37,7 @@ _LIKELY_TO_STAY = (
 def marked(context: PassContext) -> dict[str, Ad]:
     """The jobs that have any of our attributes."""
     others = ("MedicAvoid", *_ON_ONE_JOB)
-    constraint = " || ".join(f"{name} isnt undefined" for name in ("MedicSince", "MedicFault", *others))
+    constraint = f"({' ?: '.join(('MedicSince', 'MedicFault', *others))}) isnt undefined"
     return {job_id(ad): ad for ad in context.daemons.jobs(("ClusterId", "ProcId", *OF_FINDINGS, *others), constraint)}
 
 
