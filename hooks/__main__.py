@@ -19,6 +19,7 @@ from htcondor_medic import debug
 from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import BadConfig, describe
 from htcondor_medic.faults.catalog import read_settings
+from htcondor_medic.faults.collector_unreachable import is_cut_off
 from htcondor_medic.model import Role, Unchecked
 from htcondor_medic.publish import ads
 from htcondor_medic.run.cron import CRON
@@ -65,6 +66,8 @@ def _run(config: Config, every: int) -> tuple[str, float | None]:
     period = settings.period
     result = run_hook_pass(config, settings, at_least_after=period - every / 2 if 0 < every < int(period) else 0)
     output = cron_output(result) if result else ""  # which leaves the last verdict as it is
+    if every and result and config.subsystem == "STARTD" and any(map(is_cut_off, result.report.findings)):
+        return output, period / 2  # a startd does not repeat a failed update, and the next pass has it send one
     return output, period if period < every and config.subsystem == "SCHEDD" else None
 
 

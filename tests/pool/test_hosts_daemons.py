@@ -99,6 +99,11 @@ class TestRefusals:
         assert opened(foreign) == opened(newcomer) == {"AuthFailure"}
 
 
+def hooks_after_a_pass(host):
+    passes(host, 1)
+    return {pid for pid, line in host.processes().items() if "htcondor_medic.hooks" in line}
+
+
 class TestCrashesAndRestarts:
     def build(self):
         with Network() as network:
@@ -137,9 +142,11 @@ class TestCrashesAndRestarts:
             finding = found(host, "CollectorUnreachable", "Down")
             assert (finding["host"], finding["severity"]) == (cm.name, "Critical")
             assert cm.name in finding["advice"]
+        wait_for(lambda: hooks_after_a_pass(hosts[1]) & hooks_after_a_pass(hosts[1]), "a hook that goes on by itself")
         cm.run("condor_on", "-daemon", "collector")
         for host in hosts:
             wait_for(lambda host=host: report(host, "check", "--cached")["status"] == "OK", "the finding to clear")
+        wait_for(lambda: not hooks_after_a_pass(hosts[1]) & hooks_after_a_pass(hosts[1]), "that hook to end")
 
 
 class TestScheddsOnOtherHosts:

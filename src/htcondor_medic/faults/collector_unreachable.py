@@ -18,7 +18,7 @@ from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_ANY_DAEMON
 from htcondor_medic.logs.notes import Topic
 from htcondor_medic.logs.routine import CONNECT_ERROR, REFUSED_BY_PEER, STARTED, ConnectError
-from htcondor_medic.model import Advice, Blame, Reach, Role, Status, Symptom, Who, abridged
+from htcondor_medic.model import Advice, Blame, Finding, Reach, Role, Status, Symptom, Who, abridged
 from htcondor_medic.observe.collectors import COLLECTORS
 from htcondor_medic.observe.probe import Observations
 from htcondor_medic.observe.saved_logs import SAVED_LOGS
@@ -29,7 +29,8 @@ FAULT = Fault(
     quiet_for="the first seconds after a start",
     blames=Blame.COLLECTOR,
     reaches=Reach.NO_COLLECTOR,
-    details="That collector cannot show the finding, so use `condor_medic check`.",
+    details="That collector cannot show the finding, so use `condor_medic check`. A startd's hook that reaches no"
+    " collector runs twice a period, to report soon after.",
     causes={
         "Down": Cause(
             "The {who}'s updates fail, because no collector answers at {collector}.",
@@ -73,6 +74,11 @@ _BY_CONNECT_ERROR = {
     ConnectError.NO_ROUTE: "Unreachable",
     ConnectError.TIMED_OUT: "Unreachable",
 }
+
+
+def is_cut_off(finding: Finding) -> bool:
+    """Whether its host reaches no collector at all. One that hangs may be overloaded, and does not count."""
+    return finding.fault == FAULT.name and finding.severity is Status.CRITICAL and finding.cause != "Hung"
 
 
 @FAULT.rule(Role.STARTD, needs=[COLLECTORS[Role.STARTD]])
