@@ -6,7 +6,7 @@ import pytest
 
 from htcondor_medic.attributes import found_no_room
 from htcondor_medic.condor.ports import Reachability
-from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS
+from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, QUESTIONS
 from htcondor_medic.logs.history import LogHistory
 from htcondor_medic.logs.line import Line
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
@@ -69,3 +69,14 @@ def test_failing_hosts_that_are_too_many_for_one_pass_take_turns(tmp_path):
 )
 def test_a_busy_host_is_not_taken_for_a_limit(rejection, expected):
     assert found_no_room(rejection) is expected
+
+
+@pytest.mark.parametrize(("submitted", "is_examined"), [(990, True), (1001, False)])
+def test_a_job_that_no_cycle_can_have_seen_does_not_confirm_what_the_log_says(tmp_path, submitted, is_examined):
+    history, context = LogHistory(live=True), Host(tmp_path).run().context
+    line = Line("text", ":schedd", "SchedLog", 1, 1001, True, None, "schedd")
+    history.failures.record(line, "ClaimFailure", "Refused", "ep", daemon="startd", job="1.0")
+    context.memory.by_probe["failed_claims"] = {"requests": 5, "counted_at": 1000}
+    jobs = {"1.0": {"ClusterId": 1, "ProcId": 0, "JobStatus": 1, "EnteredCurrentStatus": submitted}}
+    probes = ProbeRunner(context, {SHADOW_LOG: history, FAILING_JOBS: jobs, EXECUTE_POINTS: {"ep": ExecutePoint()}})
+    assert bool(probes.need(QUESTIONS).unconfirmed) is is_examined

@@ -14,7 +14,8 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, Ad]:
     history = seen[SHADOW_LOG]
     evicted = {eviction.line.job for eviction in history.evictions if eviction.line.job}
     failing = {job for series in history.failures.series.values() for job in series.open_jobs}
-    return queue.jobs_by_id(context.daemons, (*queue.KIND, "LastRemoteHost", *evictions.ATTRIBUTES), failing | evicted)
+    attributes = (*queue.KIND, "LastRemoteHost", "EnteredCurrentStatus", *evictions.ATTRIBUTES)
+    return queue.jobs_by_id(context.daemons, attributes, failing | evicted)
 
 
 FAILING_JOBS = Probe("the jobs that the logs name", _observe, needs=[SCHEDD_LOG, SHADOW_LOG])

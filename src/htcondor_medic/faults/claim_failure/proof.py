@@ -67,6 +67,7 @@ class _Rejection(NamedTuple):
 
 class _Memory(TypedDict, total=False):
     requests: int
+    counted_at: float
     probed: dict[str, float]
     """When each host's port was last probed."""
     matching: dict[str, list[str]]
@@ -116,8 +117,9 @@ def _questions(seen: Observations, memory: _Memory) -> _Questions:
     due = [host for host in listed if hosts[host]["port"] != Reachability.SILENT.value]
     due = [host for host in due if "CCBID" not in points[host].address]
     due.sort(key=lambda host: memory.get("probed", {}).get(host, 0))
+    offered = {job: ad for job, ad in jobs.items() if _may_have_been_offered(ad, memory.get("counted_at", seen.now))}
     unconfirmed = {
-        host: queue.by_kind(jobs[job] for job in failing[host] if job in jobs and job not in hosts[host]["waiting"])
+        host: queue.by_kind(offered[job] for job in failing[host] & offered.keys() if job not in hosts[host]["waiting"])
         for host in listed
     }
     return _Questions(
@@ -126,6 +128,11 @@ def _questions(seen: Observations, memory: _Memory) -> _Questions:
         {host: list(kinds.values())[: queue.MAX_KINDS] for host, kinds in unconfirmed.items() if kinds},
         memory.get("requests"),
     )
+
+
+def _may_have_been_offered(job: Ad, counted_at: float) -> bool:
+    """A job that is newer than the last count of requests may only seem to wait, since no cycle has rejected it yet."""
+    return integer(job, "NumShadowStarts") > 0 or integer(job, "EnteredCurrentStatus") <= counted_at
 
 
 def _read(context: PassContext, seen: Observations) -> _Readings:
@@ -155,11 +162,13 @@ def _confirm(seen: Observations, memory: _Memory) -> dict[str, _Host]:
     asked, read, hosts = seen[QUESTIONS], seen[READINGS], memory["hosts"]
     if not asked.failing:
         memory.pop("requests", None)
+        memory.pop("counted_at", None)
         memory.pop("matching", None)
         memory.pop("probed", None)
         return {}
     probed = {host: at for host, at in memory.get("probed", {}).items() if host in hosts}
     memory["requests"], memory["probed"] = read.requests, {**probed, **dict.fromkeys(asked.ports.values(), seen.now)}
+    memory["counted_at"] = seen.now
     for host, reachability in read.ports.items():
         # The first failure goes on naming the cause, unless a later probe connects.
         if not hosts[host]["port"] or reachability in (Reachability.SILENT, Reachability.CUT_SHORT):
