@@ -36,7 +36,10 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
     dags = {job.id[0]: job for job in jobs if job.is_dag}
     clusters = {str(job.id[0]) for job in jobs}
     for number, line in enumerate(lines):
-        if (dags or _may_list(line, clusters, width)) and (match := _ROW.fullmatch(line)):
+        cluster, dot, _ = line.rpartition(" ")[2].partition(".")
+        if dot and not (dags or cluster in clusters or "..." in line or (width and _may_be_cut(line, width))):
+            continue  # it plainly has only another cluster, as most rows of a long table do
+        if match := _ROW.fullmatch(line):
             row = _Row(number, match, width)
             by_name.setdefault(row.name, []).append(row)
             by_cluster[row.first[0]] = row
@@ -60,12 +63,6 @@ def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, lis
             if found := rows[job.id[0]]:
                 placed.setdefault(found.number, []).append(job)
     return placed
-
-
-def _may_list(line: str, clusters: set[str], width: int | None) -> bool:
-    """False for a row that plainly has only another cluster, as most of a long table's do."""
-    cluster, dot, _ = line.rpartition(" ")[2].partition(".")
-    return not dot or cluster in clusters or "..." in line or _may_be_cut(line, width)
 
 
 def _may_be_cut(line: str, width: int | None) -> bool:

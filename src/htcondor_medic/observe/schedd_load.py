@@ -83,7 +83,8 @@ def _load(context: PassContext, seen: Observations) -> Load:
     first = next(one for one in samples if one.log_inode == now.log_inode)  # the schedd writes a new log now and then
     usual = _FOR_A_JOB * integer(ad, "TotalJobAds") + _FOR_A_NEW_JOB * (now.submitted - first.submitted)
     gained = now.log_size - first.log_size
-    if gained >= (LEAST_GROWTH + usual) * max(1, (lifetime - first.lifetime) / max(span, 300)):
+    is_counted = "TotalJobAds" in ad  # not from a reconfig until the schedd's next update
+    if is_counted and gained >= (LEAST_GROWTH + usual) * max(1, (lifetime - first.lifetime) / max(span, 300)):
         load = load._replace(excess_growth=gained)
     if gained and (load.excess_growth or load.duty_cycle >= BUSY):
         with contextlib.suppress(MedicError, OSError):  # it only adds to a finding

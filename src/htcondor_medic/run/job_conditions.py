@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from htcondor_medic.attributes import CONDITIONS, integer
+from htcondor_medic.attributes import CONDITIONS
 from htcondor_medic.conditions import pilots
 from htcondor_medic.conditions.gather import jobs as job_queries
 from htcondor_medic.conditions.gather.jobs import Jobs
@@ -61,7 +61,7 @@ def _count_jobs(result: PassResult) -> None:
         stored.passes_to_skip -= 1
     else:
         try:
-            stored = _judge_queue(source, relevant, last, integer(schedd.ad, "TotalJobAds"), Budget(seconds))
+            stored = _judge_queue(source, relevant, last, Budget(seconds))
         except Exception as error:
             stored = StoredConditions()
             stored.offered_by_pilots = last.offered_by_pilots
@@ -81,11 +81,11 @@ JOB_CONDITIONS = Stage("the jobs' conditions", _count_jobs)
 
 
 def _judge_queue(
-    source: Source, findings: Sequence[Finding], last: StoredConditions, last_count: int, budget: Budget
+    source: Source, findings: Sequence[Finding], last: StoredConditions, budget: Budget
 ) -> StoredConditions:
     of_hosts = [finding for finding in findings if faults.explains_by_host(finding) and finding.host]
     hosts = {str(finding.host) for finding in of_hosts}
-    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, last_count))
+    jobs = within(budget.left / 2, partial(_read_queue, source, hosts, sum((last.counts or {}).values())))
     result = survey(source, jobs, budget, ask_pool=not _has_no_collector(findings))
     stored = StoredConditions()
     offered = stored.offered_by_pilots = pilots.with_today(last.offered_by_pilots, result.largest_pilot, time.time())
@@ -109,7 +109,6 @@ def _has_no_collector(findings: Sequence[Finding]) -> bool:
 
 
 def _read_queue(source: Source, hosts: set[str], last_count: int) -> Jobs:
-    """The schedd's count of its jobs may be minutes old, so it only tells a queue that is far too long."""
     jobs = None if last_count > 10 * MAX_JOB_BY_JOB else job_queries.read_job_by_job(source, "true", MAX_JOB_BY_JOB)
     jobs = jobs or job_queries.read_in_groups(source, hosts=hosts)
     may_have_factories = jobs.is_job_by_job or read_schedd(source).get("JobsUnmaterialized") != 0

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import TypedDict
 
-from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, CHANGED_AT, REPORT, Ad, integer
+from htcondor_medic.attributes import BAD_HOSTS_ATTRIBUTE, CHANGED_AT, REPORT, Ad
 from htcondor_medic.observe.schedd import SCHEDD
 from htcondor_medic.publish import ads, jobs
 from htcondor_medic.reports.in_queue import is_newer
@@ -27,7 +27,7 @@ def mark_jobs(result: PassResult) -> None:
     bad_hosts = result.attributes.pop(BAD_HOSTS_ATTRIBUTE, [])
     if not (schedd := result.probes.value(SCHEDD)):
         return
-    current = _marked(result, is_large=integer(schedd.ad, "TotalJobAds") > JOBS_PER_PASS)
+    current = _marked(result)
     if any("MedicAvoid" in ad for ad in current.values()):
         from htcondor_medic.heal.remedies import steer
 
@@ -55,19 +55,20 @@ def _report(result: PassResult, last_update: Ad, current: Mapping[str, Ad]) -> A
     return next((one for one in written if one.get(CHANGED_AT) == report[CHANGED_AT]), report)
 
 
-def _marked(result: PassResult, *, is_large: bool) -> dict[str, Ad]:
+def _marked(result: PassResult) -> dict[str, Ad]:
     """Reads the jobs that have our attributes.
 
     A large queue in which nothing is wrong is searched only now and then, and not in a pass that also judges it.
     """
     context = result.context
     memory: _Memory = context.memory.of("marked jobs")
-    is_first = context.elapsed is None and result.storage.can_store
-    skips = memory.pop("skips", _MOST_SKIPS if is_first else None)
+    skips = memory.pop("skips", None)
     is_well = not (result.state.ages or result.symptoms or result.unknown.faults or result.attributes.get("MedicEnded"))
-    if is_well and is_large and skips is not None:
-        will_judge = not last_conditions(result.storage.directory.path).passes_to_skip
-        if skips < _MOST_SKIPS or (will_judge and skips == _MOST_SKIPS):
+    if is_well and context.elapsed is None and result.storage.can_store:  # the first pass judges a queue of any size
+        return {}
+    if is_well and skips is not None:
+        last = last_conditions(result.storage.directory.path)
+        if sum((last.counts or {}).values()) > JOBS_PER_PASS and (skips < _MOST_SKIPS or not last.passes_to_skip):
             memory["skips"] = skips + 1
             return {}
     current = jobs.marked(context)
