@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 
@@ -45,7 +44,6 @@ class Listing:
 
 def make_listing(request: Request) -> Listing:
     listing, diagnoses = Listing(), None
-    gc.set_threshold(200_000)  # a long table makes many objects, and no cycles
     with Programs() as programs:
         if "--stuck" in request.own:
             diagnoses = _start_diagnoses(request, programs)
