@@ -1,6 +1,9 @@
 """Healthy sites that are no plain pool are quiet with no knob: a compute element, a pool of pilots, and a visitor."""
 
+from htcondor_medic import files
+from htcondor_medic.faults.matchmaking_stalled.pilots import COME_WITHIN
 from htcondor_medic.lab.pool import wait_for
+from htcondor_medic.store import state
 from tests.pool import outages
 from tests.pool.harness import ALICE, install, journal, passes, report
 from tests.pool.network import Network
@@ -50,3 +53,26 @@ class TestPilotsAndVisitors:
         assert visitor.name not in str(view) and view["jobs"]["idle"] == 1
         (answer,) = report(ap, "explain", job, user=ALICE)["answers"]
         assert answer["diagnosis"] == "NoMatch" and "pilots join this pool" in answer["reason"]
+
+    def test_pilots_that_stay_away_for_hours_are_a_finding_until_one_comes(self, network):
+        cm, ap, pilot = (network[name] for name in ("cm", "ap", "pilot"))
+        pilot.run("condor_on", "-daemon", "startd")
+        wait_for(lambda: outages.watcher_ad(cm).get("MedicHasOnlyPilots") and cm.slots(), "the pilot")
+        pilot.run("condor_off", "-fast", "-daemon", "startd")
+        wait_for(lambda: not cm.slots(), "the pilot to leave")
+        ap.submit()
+        wait_for(lambda: backdate_symptoms(cm, COME_WITHIN), "the watcher to see the jobs wait", 120)
+        assert wait_for(lambda: outages.watched(cm), "the finding") == {("MatchmakingStalled", "NoPilots", cm.name)}
+        pilot.run("condor_on", "-daemon", "startd")
+        wait_for(lambda: not outages.watched(cm), "its end", 120)
+
+
+def backdate_symptoms(cm, seconds):
+    """Makes the watcher's symptoms of an empty pool so much older. Says whether there were any."""
+    directory = cm.folder / "log/medic/watcher"
+    with files.locked(directory / "lock", 60):
+        stored = state.load(directory / "state.jsonl")
+        aged = {key: one._replace(age=one.age + seconds) for key, one in stored.ages.items() if one.cause == "NoPilots"}
+        stored.ages.update(aged)
+        state.save(directory / "state.jsonl", stored)
+    return bool(aged)

@@ -148,6 +148,14 @@ class TestFaults:
         empty_queue(ap)
         set_knobs(cm)
 
+    def test_a_host_that_answers_while_its_updates_are_blocked_is_not_called_dead(self, network):
+        cm, ep = network["cm"], network["ep"]
+        cm.firewall(f"ip saddr {ep.ip} tcp dport 9618 reject with tcp reset")
+        try:
+            assert "the daemons run and answer" in found(cm, "HostGone", "UpdatesLost", ep)["reason"]
+        finally:
+            cm.firewall()
+
     def test_a_hung_schedd_reaches_pool(self, network):
         with stopped(network["ap"].pid("schedd")):
             assert found(network["cm"], "ScheddUnresponsive", "Unknown", network["ap"])["severity"] == "Critical"
