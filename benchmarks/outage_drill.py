@@ -49,8 +49,8 @@ def look_alike(make):
 
 
 @contextlib.contextmanager
-def job_waits(network):
-    network["ap"].submit()
+def job_waits(network, description=""):
+    network["ap"].submit(description)
     wait_for(lambda: network["ap"].schedd("TotalIdleJobs > 0"), "the idle job")
     yield
     empty_queue(network["ap"])
@@ -80,8 +80,8 @@ def configured(host, knobs, *restart):
 @outage("MatchmakingStalled", "NoNegotiator", "cm")
 def _(network):
     """The negotiator is off while a job waits"""
-    network["cm"].run("condor_off", "-daemon", "negotiator")
-    with job_waits(network):
+    with job_waits(network, "requirements = false"):  # or it might start before the negotiator has exited
+        network["cm"].run("condor_off", "-daemon", "negotiator")
         yield
         network["cm"].run("condor_on", "-daemon", "negotiator")
 
@@ -327,13 +327,13 @@ def drill(network, seed, only):
     for name, (fault, cause, _), *delays in rows:
         print(f"| {name} | {fault} ({cause}) | {' | '.join(f'{one:.0f} s' if one else 'never' for one in delays)} |")
     false = [
-        finding
+        f"  {time.strftime('%T', time.localtime(at))} {json.dumps(key(finding))} {finding['reason']}"
         for at, finding in findings(network, "new", 0)
         if finding["fault"] not in ALSO_TRUE
         and not any(key(finding) == wanted and began - 1 <= at <= mended for wanted, began, mended in expected)
     ]
     print(f"\nLook-alikes: {len(names) - len(rows)}, and a standby schedd.", end="")
-    print(f"\nFalse findings: {len(false)}.", *(f"  {json.dumps(key(one))} {one['reason']}" for one in false), sep="\n")
+    print(f"\nFalse findings: {len(false)}.", *false, sep="\n")
     return all(cleared for *_, cleared in rows) and not false
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 
 from htcondor_medic.lab.pool import wait_for
@@ -66,6 +67,20 @@ def subjects(cm, since=0):
 
 def await_notification(cm, subject, since):
     return wait_for(lambda: [line for line in subjects(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
+
+
+@contextlib.contextmanager
+def collector_restarted_without(cm, *hosts):
+    """A new collector, which these hosts' updates do not reach."""
+    old = cm.pid("collector")
+    cm.firewall(*(f"ip saddr {host.ip} tcp dport 9618 reject with tcp reset" for host in hosts))
+    try:
+        cm.run("condor_restart", "-daemon", "collector")
+        wait_for(lambda: not os.path.exists(f"/proc/{old}"), "the collector to exit")
+        wait_for(lambda: not cm.run("condor_status", check=False).returncode, "the new collector")
+        yield
+    finally:
+        cm.firewall()
 
 
 def power_off(host):

@@ -1,10 +1,12 @@
 """A schedd that flocks: its jobs are judged in every pool, and a pool that cannot serve it is named."""
 
+import time
+
 import pytest
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
-from tests.pool.harness import assert_none, empty_queue, journal, passes
+from tests.pool.harness import assert_none, empty_queue, journal, passes, set_knobs
 from tests.pool.network import Network
 from tests.pool.other_sites import (
     FAR_MACHINE,
@@ -87,3 +89,21 @@ class TestFlocking:
         finally:
             ap.firewall()
         no_findings(ap)
+
+    @pytest.mark.ends_pool
+    def test_a_pool_that_was_taken_out_of_flock_to_comes_back_without_its_old_trouble(self, network, ap):
+        far = network["far"]
+        ap.firewall(f"{new_connections_from(far)} reject with tcp reset")
+        far.run("condor_restart", "-daemon", "negotiator")
+        ap.submit(TO_FAR_POOL + "request_cpus = 3")
+        finding(ap, "MatchmakingStalled", "FlockingFails")
+        set_knobs(ap, "FLOCK_TO =")
+        no_findings(ap)
+        far.kill()
+        ap.firewall()
+        back = time.time()
+        set_knobs(ap)
+        finding(ap, "CollectorUnreachable", "Down")
+        passes(ap)
+        assert [one["fault"] for one in journal(ap, "opened", since=back)] == ["CollectorUnreachable"]
+        set_knobs(ap, "FLOCK_TO =")

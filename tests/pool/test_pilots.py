@@ -9,7 +9,7 @@ import pytest
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
 from tests.pool.harness import assert_none, empty_queue, install, journal, passes, report, set_knobs, stopped
-from tests.pool.network import Network
+from tests.pool.network import Network, resets
 from tests.pool.other_sites import (
     add_pilot,
     answer,
@@ -93,6 +93,31 @@ class TestPilotsThatComeAndGo:
             ap.firewall()
         wait_for(lambda: all(ap.job(job)["JobStatus"] == 2 for job in jobs), "the jobs to run", 400)
         no_findings(ap)
+
+    def test_a_sites_finding_outlasts_a_collector_that_is_down_or_has_just_restarted(self, network, ap):
+        cm, pilots = network["cm"], (network["c1"], network["c2"])
+        set_knobs(ap, "UPDATE_INTERVAL = 300")  # what its hook expects of the startds
+        ap.firewall(f"{new_connections_from(*pilots)} reject with tcp reset")
+        try:
+            for pilot in pilots:
+                ap.submit(at_sites("C") + on_node(pilot))
+            wait_for(lambda: finding(ap, "ClaimFailure", "BrokerFailed").get("site") == "C", "the site", 120)
+            empty_queue(ap)
+            passes(ap, 2)
+            standing = time.time()
+            cm.firewall(resets(ap))
+            passes(ap, 2)
+            with outages.collector_restarted_without(cm, *pilots):
+                passes(ap, 3)
+                changes = journal(ap, "opened", "closed", since=standing)
+                assert_none([one for one in changes if one["fault"] == "ClaimFailure"])
+                set_knobs(ap)
+                no_findings(ap)
+            assert any("has left the pool" in one["text"] for one in journal(ap, "closed", since=standing))
+        finally:
+            ap.firewall()
+            cm.firewall()
+        wait_for(lambda: all(pilot.own_slots() for pilot in pilots), "the pilots' ads", 120)
 
     def test_a_job_is_marked_once_no_pilot_of_several_days_was_large_enough(self, ap):
         (job,) = ap.submit(at_sites("A") + "request_memory = 64 GB")

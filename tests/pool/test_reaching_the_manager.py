@@ -3,6 +3,7 @@
 import json
 
 from htcondor_medic.lab.pool import wait_for
+from tests.pool import outages
 from tests.pool.harness import assert_none, install, journal, medic, passes, report, stopped
 from tests.pool.network import Network, diagnosis, resets
 from tests.pool.outages import (
@@ -169,7 +170,7 @@ class TestRunningJobsThatAreCutOff:
     def build(self):
         with Network("UPDATE_INTERVAL = 3\n") as network:
             network.central_manager()
-            network.access_point()
+            network.access_point(config="UPDATE_INTERVAL = 300")  # what its hook expects of the startds
             network.execute_point("walled")
             network.execute_point("dies")
             yield network.start()
@@ -189,5 +190,8 @@ class TestRunningJobsThatAreCutOff:
         assert wait_for(cut_off, "the finding", 120) == [(walled.name, jobs[:4])]
         passes(ap)
         assert cut_off() == [(walled.name, jobs[:4])]
+        with outages.collector_restarted_without(network["cm"], walled):
+            passes(ap, 3)
+            assert_none(journal(ap, "closed"))
         walled.firewall()
         wait_for(lambda: not cut_off(), "the finding to end")

@@ -3,6 +3,7 @@
 import platform
 import pwd
 import shutil
+import subprocess
 import time
 from importlib.resources import files
 
@@ -84,9 +85,12 @@ class Site(Network):
 
 
 def add_apptainer(host):
-    """Lets a machine run containers. Before it starts."""
+    """Lets a machine run containers. Before it starts. It needs micromamba, to get Apptainer."""
     program = release.cache_folder() / "apptainer/bin/apptainer"
-    assert program.exists(), f"this needs: micromamba create --prefix {program.parents[1]} -c conda-forge apptainer"
+    if not program.exists():
+        where = ("--root-prefix", release.cache_folder() / "mamba", "--prefix", program.parents[1])
+        create = ("micromamba", "create", "--quiet", "--yes", "--always-copy", "--channel", "conda-forge")
+        subprocess.run([*create, *where, "apptainer"], check=True, umask=0o022)
     host.configure("15-apptainer", f"SINGULARITY = {program}\nHasSIF = true\nSTARTD_ATTRS = $(STARTD_ATTRS) HasSIF")
 
 

@@ -12,6 +12,7 @@ from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.detect.suppress import suppress
 from htcondor_medic.faults.black_hole.on_schedd import PROVEN_BEFORE
 from htcondor_medic.faults.catalog import FAULTS, read_settings
+from htcondor_medic.faults.claim_failure.departed import DEPARTED
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, FailedClaims
 from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS
 from htcondor_medic.logs.history import LogHistory
@@ -192,6 +193,7 @@ def claims(cause, *, known=None, point=None, pending=None, granted_since=False, 
         EXECUTE_POINTS: {"ep": ExecutePoint(**point or {})},
         FAILED_CLAIMS: {"ep": FailedClaims(**known or {})},
         NEIGHBOURS: {},
+        DEPARTED: set(),
         PROVEN_BEFORE: bad,
     }
     return symptoms("ClaimFailure", Role.SCHEDD, values)

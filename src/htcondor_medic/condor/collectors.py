@@ -27,6 +27,13 @@ def choose_collector(client: Client, config: Config) -> str | None:
     return max(ages, key=lambda name: ages[name], default=None)
 
 
+def has_heard_from_all(client: Client, config: Config) -> bool:
+    """Whether a startd that the collectors do not list has left. One that has restarted may lose a first update."""
+    calls = {name: partial(age_of, client, name) for name in config.words("COLLECTOR_HOST")}
+    ages = [age for age in gather(_ANSWERS_WITHIN, calls).values() if not isinstance(age, MedicError)]
+    return bool(ages) and not any(0 < age < 2 * config.of("startd").number("UPDATE_INTERVAL", 300) for age in ages)
+
+
 def age_of(client: Client, collector: str | None) -> float:
     """Seconds since it started, or 0 if that is not known. Its statistics stand still while it gets no update."""
     ad = own_ad(client, collector)

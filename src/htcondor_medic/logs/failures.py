@@ -106,6 +106,10 @@ def subject_of_series(host: str | None, daemon: str | None) -> str:
     return f"{host} {daemon}"
 
 
+def host_of_subject(subject: str) -> str:
+    return subject.rpartition(" ")[0]
+
+
 def subject_of_cluster(host: str | None, cluster: str) -> str:
     """The same, for a fault that has a finding for each cluster."""
     return f"{host} {cluster}"

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.clauses import evaluate, names_in
 from htcondor_medic.condor.client import Client
-from htcondor_medic.condor.collectors import FAR_ANSWERS_WITHIN
+from htcondor_medic.condor.collectors import FAR_ANSWERS_WITHIN, has_heard_from_all
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.condor.expressions import as_one_term
 from htcondor_medic.errors import MedicError
@@ -57,7 +57,10 @@ def listed(context: PassContext, hosts: Collection[str], sites: Collection[str] 
     calls = {pool: partial(_ask, daemons.client, pool, site, wanted) for pool in pools}
     answers = gather(daemons.budget.up_to(2 * FAR_ANSWERS_WITHIN), calls).values()
     found = {host: name for one in answers if not isinstance(one, MedicError) for host, name in one.items()}
-    return Listed(found, not any(isinstance(one, MedicError) for one in answers))
+    if any(isinstance(one, MedicError) for one in answers):
+        return Listed(found, is_complete=False)
+    lists_all = found.keys() >= set(hosts) and set(found.values()) >= set(sites)
+    return Listed(found, lists_all or has_heard_from_all(daemons.client, context.config))
 
 
 def _far_pools(context: PassContext) -> list[str]:

@@ -12,11 +12,12 @@ from htcondor_medic.detect.fault import Cause, Explains, Fault, Remedy, Unit
 from htcondor_medic.detect.host_failures import HostFailures, live_failures, own_address, saved_failures
 from htcondor_medic.facts.bad_host import AT_ONCE
 from htcondor_medic.faults.black_hole.on_schedd import PROVEN_BEFORE
+from htcondor_medic.faults.claim_failure.departed import DEPARTED
 from htcondor_medic.faults.claim_failure.proof import FAILED_CLAIMS, NETWORK, FailedClaims
 from htcondor_medic.faults.claim_failure.sites import NEIGHBOURS, by_site
 from htcondor_medic.logs import routine
 from htcondor_medic.logs.attempts import HostRecord
-from htcondor_medic.logs.failures import subject_of_series
+from htcondor_medic.logs.failures import host_of_subject, subject_of_series
 from htcondor_medic.logs.history import PEER, LogHistory, parse_address
 from htcondor_medic.logs.line import Line
 from htcondor_medic.logs.message import BY_SCHEDD, BY_SHADOW, BY_STARTD
@@ -149,7 +150,10 @@ _SLOW_REFUSAL = 15
 
 @FAULT.rule(
     Role.SCHEDD,
-    needs=[SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS, NEIGHBOURS, PROVEN_BEFORE],
+    needs=[
+        *(SCHEDD, SCHEDD_LOG, FAILING_JOBS, PENDING_CLAIMS, EXECUTE_POINTS, FAILED_CLAIMS),
+        *(NEIGHBOURS, DEPARTED, PROVEN_BEFORE),
+    ],
 )
 def _claims_keep_failing(seen: Observations) -> list[Symptom]:
     return by_site(list(_on_each_host(seen)), seen[NEIGHBOURS])
@@ -218,10 +222,10 @@ def _not_seen_to_work(seen: Observations, failures: HostFailures) -> Symptom | N
         return None
     if failures.cause in NETWORK and known.port is Reachability.SILENT:
         return None
-    if host not in seen[EXECUTE_POINTS]:
+    if host_of_subject(failures.subject) in seen[DEPARTED]:
         seen.not_retested(FAULT.name, host, "the host has left the pool")
         return None
-    return _symptom(seen, failures, _cause(failures, known, seen[EXECUTE_POINTS][host], None), ())
+    return _symptom(seen, failures, _cause(failures, known, seen[EXECUTE_POINTS].get(host, ExecutePoint()), None), ())
 
 
 def _cause(failures: HostFailures, known: FailedClaims, point: ExecutePoint, pending: PendingClaim | None) -> str:

@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from htcondor_medic.faults.claim_failure.departed import DEPARTED, hosts_with_findings
 from htcondor_medic.model import Machine, Symptom
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.daemon_logs import SCHEDD_LOG
 from htcondor_medic.observe.execute_points import EXECUTE_POINTS
 from htcondor_medic.observe.pilot_sites import MAX_NAMED, listed, may_have_pilots
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.text import safe_name
 
+_MEMORY = "sites of failed claims"
+
 
 def _read(context: PassContext, seen: Observations) -> dict[str, str]:
-    """The site of each host that the logs complain of, and of the other hosts at those sites."""
-    hosts = list(seen[EXECUTE_POINTS])
-    if not (hosts[1:] and may_have_pilots(context)):
-        return {}
-    return listed(context, (), set(listed(context, hosts).sites.values()) - {""}).sites
+    """The site of each host that the logs complain of, and of the other hosts at those sites.
+
+    While a host with a finding is neither listed nor known to have left, its site stays as it last was.
+    """
+    hosts, site_of, last = list(seen[EXECUTE_POINTS]), {}, context.memory.take(_MEMORY)
+    if hosts[1:] and may_have_pilots(context):
+        site_of = listed(context, (), set(listed(context, hosts).sites.values()) - {""}).sites
+    failing = hosts_with_findings(seen) - seen[DEPARTED]
+    site_of = {**_at_sites_of(failing - site_of.keys(), last), **site_of}
+    if kept := _at_sites_of(failing, site_of):
+        context.memory.of(_MEMORY).update(kept)
+    return site_of
+
+
+def _at_sites_of(hosts: Collection[str], site_of: Mapping[str, str]) -> dict[str, str]:
+    sites = {site_of[host] for host in hosts if host in site_of}
+    return {host: site for host, site in site_of.items() if site in sites}
 
 
 def by_site(symptoms: Sequence[Symptom], site_of: Mapping[str, str]) -> list[Symptom]:
@@ -40,4 +54,4 @@ def by_site(symptoms: Sequence[Symptom], site_of: Mapping[str, str]) -> list[Sym
     return named
 
 
-NEIGHBOURS = Probe("the sites at which claims fail", _read, [SCHEDD_LOG, EXECUTE_POINTS])
+NEIGHBOURS = Probe("the sites at which claims fail", _read, [EXECUTE_POINTS, DEPARTED])

@@ -10,7 +10,9 @@ from typing import NamedTuple, TypedDict
 
 from htcondor_medic.attributes import Ad, JobStatus, integer, job_id, string
 from htcondor_medic.condor.address import Address, host_of
+from htcondor_medic.condor.collectors import has_heard_from_all
 from htcondor_medic.condor.ports import Reachability
+from htcondor_medic.errors import MedicError
 from htcondor_medic.logs.routine import CONNECT_ERROR
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import MAX_PEERS, probe_ports
@@ -70,6 +72,8 @@ def _read(context: PassContext, seen: Observations) -> _Readings:
         jobs.setdefault(host_of(string(job, "RemoteHost")), []).append(job)
     hosts = list(dict.fromkeys([*earlier, *jobs]))[:MAX_HOSTS]
     points = read_points(context, seen[SCHEDD].name, hosts) if hosts else {}
+    if set(earlier) - points.keys() and not has_heard_from_all(context.daemons.client, context.config):
+        raise MedicError("the collector has just restarted, and does not list their hosts yet")
     due = sorted(points, key=lambda host: -(points[host].heard_from or 0))[:MAX_PEERS]
     ports = probe_ports([points[host].address for host in due])
     return _Readings(jobs, points, {host: ports[at] for host in due if (at := points[host].address) in ports})

@@ -25,6 +25,7 @@ from htcondor_medic.observe.schedd import SCHEDD
 NOT_LISTED, FAILS = "FlockingRefused", "FlockingFails"
 _FAILED = ("LastNegotiationCycleSubmittersFailed0", "LastNegotiationCycleSubmittersFailed1")
 _BEGAN = "LastNegotiationCycleTime1"
+_MEMORY = "flocking"
 
 
 class FarTrouble(NamedTuple):
@@ -40,9 +41,10 @@ class _Memory(TypedDict, total=False):
 
 def _observe(context: PassContext, seen: Observations) -> list[FarTrouble]:
     if not (pools := context.config.words("FLOCK_COLLECTOR_HOSTS")[:MAX_PEERS]):
+        context.memory.take(_MEMORY)
         return []
     daemons, notes = context.daemons, seen[SCHEDD_LOG].notes
-    memory: _Memory = context.memory.of("flocking")
+    memory: _Memory = context.memory.of(_MEMORY)
     last = {pool: notes.of_log(log_of("schedd"), NEGOTIATED_IN_POOL, pool.lower()) or 0 for pool in pools}
     silent = [pool for pool in pools if seen.now - last[pool] > 2 * seen.period]
     own = partial(daemons.client.ads, "Schedd", ("Name", "TotalIdleJobs"), at=daemons.own.address)
