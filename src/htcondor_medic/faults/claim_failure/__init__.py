@@ -57,7 +57,7 @@ FAULT = Fault(
     " its pending requests, since it cannot filter them; a hung startd then shows when `REQUEST_CLAIM_TIMEOUT` ends."
     "\n\nIt ends when a claim on that host succeeds, or when a port that failed takes connections again. If nothing is"
     " tried, it ends as not retested: with `condor_medic reopen`, when the host leaves the collector, or after"
-    " 24 hours.",
+    " 24 hours. No host counts as gone until the collector has run for twice `UPDATE_INTERVAL`.",
     causes={
         "Denied": Cause(
             "Jobs match slots on {host}, but its startd denies the schedd permission to claim them.",
