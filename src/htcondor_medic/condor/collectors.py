@@ -31,7 +31,7 @@ def has_heard_from_all(client: Client, config: Config) -> bool:
     """Whether a startd that the collectors do not list has left. One that has restarted may lose a first update."""
     calls = {name: partial(age_of, client, name) for name in config.words("COLLECTOR_HOST")}
     ages = [age for age in gather(_ANSWERS_WITHIN, calls).values() if not isinstance(age, MedicError)]
-    return bool(ages) and not any(0 < age < 2 * config.of("startd").number("UPDATE_INTERVAL", 300) for age in ages)
+    return min(ages, default=0) >= 2 * config.of("startd").number("UPDATE_INTERVAL", 300)
 
 
 def age_of(client: Client, collector: str | None) -> float:
