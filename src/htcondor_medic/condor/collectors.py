@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from htcondor_medic.attributes import Ad, number, string
@@ -22,16 +23,20 @@ _DEFAULT_PORT = 9618
 def choose_collector(client: Client, config: Config) -> str | None:
     """The one that has run for longest, of those that answer. None if there is no choice."""
     names = config.words("COLLECTOR_HOST")
-    answers = gather(_ANSWERS_WITHIN, {name: partial(age_of, client, name) for name in names}) if names[1:] else {}
-    ages = {name: age for name, age in answers.items() if not isinstance(age, MedicError)}
+    ages = _ages(client, names) if names[1:] else {}
     return max(ages, key=lambda name: ages[name], default=None)
 
 
 def has_heard_from_all(client: Client, config: Config) -> bool:
     """Whether a startd that the collectors do not list has left. One that has restarted may lose a first update."""
-    calls = {name: partial(age_of, client, name) for name in config.words("COLLECTOR_HOST")}
-    ages = [age for age in gather(_ANSWERS_WITHIN, calls).values() if not isinstance(age, MedicError)]
+    ages = _ages(client, config.words("COLLECTOR_HOST")).values()
     return min(ages, default=0) >= 2 * config.of("startd").number("UPDATE_INTERVAL", 300)
+
+
+def _ages(client: Client, collectors: Iterable[str]) -> dict[str, float]:
+    """Of those that answer."""
+    answers = gather(_ANSWERS_WITHIN, {name: partial(age_of, client, name) for name in collectors})
+    return {name: age for name, age in answers.items() if not isinstance(age, MedicError)}
 
 
 def age_of(client: Client, collector: str | None) -> float:
