@@ -32,36 +32,31 @@ class _Row:
 def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, list[Job]]:
     """The marked jobs, by line number. A job whose row is in doubt is left out: the notes still name it."""
     by_name: dict[str, list[_Row]] = {}
-    by_cluster: dict[int, _Row] = {}
+    by_cluster: dict[str, int | None] = {}  # a cluster is never split, so a row that names it is the right one
     dags = {job.id[0]: job for job in jobs if job.is_dag}
-    clusters = {str(job.id[0]) for job in jobs}
     for number, line in enumerate(lines):
         cluster, dot, _ = line.rpartition(" ")[2].partition(".")
-        if dot and not (dags or cluster in clusters or "..." in line or (width and _may_be_cut(line, width))):
-            continue  # it plainly has only another cluster, as most rows of a long table do
-        if match := _ROW.fullmatch(line):
+        if dot and not (dags or "..." in line or (width and _may_be_cut(line, width))):
+            by_cluster[cluster] = number  # it has only this one, as most rows of a long table do
+        elif match := _ROW.fullmatch(line):
             row = _Row(number, match, width)
             by_name.setdefault(row.name, []).append(row)
-            by_cluster[row.first[0]] = row
-            if row.last != _ENDLESS:
-                by_cluster[row.last[0]] = row
+            by_cluster[str(row.first[0])] = by_cluster[str(row.last[0])] = number
     dag_rows = _dag_rows([dag for dag in dags.values() if _root(dag, dags) is dag], by_name)
 
-    def row_of(job: Job) -> _Row | None:
+    def by_its_name(job: Job) -> int | None:
         root = _root(job, dags)
-        # A cluster is never split, so a row that names it is the right one.
-        row = by_cluster.get(job.id[0]) or dag_rows.get(root.id[0])
+        row = dag_rows.get(root.id[0])
         rows = [row] if row else [r for r in _named(root, by_name) if job.is_dag or r.first <= job.id <= r.last]
-        return rows[0] if len(rows) == 1 else None
+        return rows[0].number if len(rows) == 1 else None
 
     placed: dict[int, list[Job]] = {}
-    rows: dict[int, _Row | None] = {}
     for job in jobs:
         if job.verdict:
-            if job.id[0] not in rows:
-                rows[job.id[0]] = row_of(job)
-            if found := rows[job.id[0]]:
-                placed.setdefault(found.number, []).append(job)
+            if (cluster := str(job.id[0])) not in by_cluster:
+                by_cluster[cluster] = by_its_name(job)
+            if (found := by_cluster[cluster]) is not None:
+                placed.setdefault(found, []).append(job)
     return placed
 
 

@@ -94,7 +94,7 @@ class HookStatus:
         self._stored_states = [(PARTIAL, f"that schedd ({gap})") for gap in stored.unchecked[:1]]
         return stored
 
-    def remarks(self, listing: bytes, deadline: float) -> list[str]:
+    def remarks(self, listing: bytes | bytearray, deadline: float) -> list[str]:
         """The remark for stderr on where marks may be missing, if one is needed."""
         if self._request.has("jobads"):
             return []

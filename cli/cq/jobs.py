@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from htcondor_medic.attributes import Ad, Universe, integer, string
 from htcondor_medic.conditions.facts import Facts
-from htcondor_medic.conditions.groups import Group, Span, span_of
+from htcondor_medic.conditions.groups import Group, Span
 from htcondor_medic.conditions.job_ad import from_json, is_factory, status_of
 from htcondor_medic.conditions.rules import judge
 from htcondor_medic.conditions.verdict import Condition, Verdict
@@ -31,9 +31,12 @@ class Job:
     def __init__(self, group: Group, verdict: Verdict | None) -> None:
         self.group, self.ad, self.id = group, group.ad, group.span.first
         self.verdict = verdict
-        self.schedd = string(group.ad, "GlobalJobId").partition("#")[0].lower()
-        self.is_dag = integer(group.ad, "JobUniverse") == Universe.SCHEDULER
+        self.is_dag = group.ad.get("JobUniverse") == Universe.SCHEDULER
         self.is_factory = is_factory(group.ad)
+
+    @property
+    def schedd(self) -> str:
+        return string(self.ad, "GlobalJobId").partition("#")[0].lower()
 
 
 def judge_jobs(
@@ -48,23 +51,22 @@ def judge_jobs(
         of_ad = judge(ad, facts)
         key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
         own_marks = marks.get(key, ()) if of_ad.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK else ()
-        for group in _groups_of(ad):
-            verdict, is_alike = of_ad, group.is_alike or (holds_are_alike and of_ad.diagnosis == Condition.HELD)
-            if own := next((mark for mark in own_marks if mark.has(group.span.first)), None):
-                verdict, is_alike = (
-                    own.verdict(),
-                    group.is_alike or (own.has(group.span.last) and "AutoClusterId" in ad),
-                )
-            jobs.append(Job(group._replace(is_alike=is_alike), verdict if verdict.is_marked else None))
+        verdicts: dict[Mark | None, Verdict | None] = {None: of_ad if of_ad.is_marked else None}
+        for group in _groups_of(ad, are_alike=holds_are_alike and of_ad.diagnosis == Condition.HELD):
+            own = next((mark for mark in own_marks if mark.has(group.span.first)), None) if own_marks else None
+            if own and own not in verdicts:
+                verdicts[own] = verdict if (verdict := own.verdict()).is_marked else None
+            is_alike = own and own.has(group.span.last) and "AutoClusterId" in ad
+            jobs.append(Job(group._replace(is_alike=True) if is_alike else group, verdicts[own]))
     return sorted(jobs, key=lambda job: job.id)
 
 
-def _groups_of(ad: Ad) -> Iterator[Group]:
-    """The jobs that an ad stands for. Only the ad's own job is known to be alike."""
+def _groups_of(ad: Ad, *, are_alike: bool) -> Iterator[Group]:
+    """The jobs that an ad stands for. The ad's own job is always alike."""
     own, shared = Group.of(ad), {name: value for name, value in ad.items() if name not in OF_CLUSTER}
-    for group in ad.get(GROUPS) or ():
-        of_cluster, span = {name: group[name] for name in OF_CLUSTER if group.get(name) is not None}, span_of(group)
-        yield Group({**shared, **of_cluster, "ProcId": span.first[1]}, span, span == own.span)
+    for span, group in ad.get(GROUPS) or ():
+        of_cluster = {name: group[name] for name in OF_CLUSTER if group.get(name) is not None}
+        yield Group({**shared, **of_cluster, "ProcId": span.first[1]}, span, are_alike or span == own.span)
     if not ad.get(GROUPS):
         yield own
 

@@ -27,7 +27,7 @@ _KNOBS = rf"^((SCHEDD\.)?({_OF_SCHEDD})|SCHEDD_HOST|FULL_HOSTNAME)$"
 
 class Listing:
     def __init__(self) -> None:
-        self.output = b""
+        self.output: bytes | bytearray = b""
         self.errors = b""
         """What condor_q said on stderr, unless that has been passed on already."""
         self.remarks: list[str] = []
@@ -56,7 +56,7 @@ def make_listing(request: Request) -> Listing:
             except Exception as error:
                 listing.remarks.append(f"diagnoses are missing: {describe(error)}")
         errors = _wait_for(table, request, programs, diagnoses)
-        listing.output, listing.status = bytes(table.out), table.status or 0
+        listing.output, listing.status = table.out, table.status or 0
         listing.errors = bytes(table.err) if request.watch else b""
         if errors and diagnoses:
             from .silence import unresponsive

@@ -20,20 +20,17 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Generator
     from typing import Any
 
+    from htcondor_medic.conditions.groups import Span
     from htcondor_medic.store.conditions import StoredConditions
 
     Ads = list[dict[str, Any]]
+    Members = list[tuple[Span, dict[str, Any]]]
+    """Groups of jobs, each with the schedd's ad of it."""
     Key = tuple[str, ...]
 
 FEW_JOBS, MAX_GROUPS, MAX_KINDS = 500, 20_000, 2000
 GROUPS = "its groups"
 """No attribute, but the key under which a job's ad has the groups that it stands for."""
-
-MAY_SHOW_TROUBLE = (
-    "(JobStatus == 1 ? NumShadowStarts > 2 : JobStatus != 2 || NumShadowStarts > 2 || DAG_Status == 6"
-    " || JobDisconnectedDate isnt undefined || JobCurrentReconnectAttempt > 0)"
-)
-"""A constraint that is true of every job that is marked for its ad alone, apart from those that have a fault."""
 
 OF_CLUSTER = ("ClusterId", "TotalSubmitProcs", "JobBatchName", "DAGManJobId", "JobMaterializeNextProcId")
 _OF_KIND = (
@@ -102,9 +99,8 @@ class Queries:
             deadline += time.monotonic() - started  # it is for the schedd's answers, and not for our own work
         return self.ads
 
-    @property
-    def _wanted(self) -> str:
-        return _may_need_a_mark(self.stored) + (f" || {_IS_DAG}" if self._request.may_batch else "")
+    def _wanted(self, *more: str) -> str:
+        return may_need_a_mark(self.stored, *[_IS_DAG] * self._request.may_batch, *more)
 
     def _plan(self) -> Generator[Program, Ads, Ads]:
         request = self._request
@@ -115,12 +111,12 @@ class Queries:
         if request.has("factory"):
             return (
                 yield self._ask(
-                    *selection, "-constraint", f"JobMaterializeDigestFile isnt undefined && ({self._wanted})"
+                    *selection, "-constraint", f"JobMaterializeDigestFile isnt undefined && ({self._wanted()})"
                 )
             )
         if request.has("limit"):  # a further constraint would pick other jobs
             return (yield self._ask(*selection))
-        selection += ["-constraint", self._wanted]
+        selection += ["-constraint", self._wanted()]
         held = (self.stored.counts or {}).get("Held", 0) if self.stored else 0
         if held < FEW_JOBS or request.words or not (request.has("allusers") and _selects_whole_clusters(request)):
             ads = yield self._ask(*selection, "-limit", str(FEW_JOBS), attributes=())
@@ -129,7 +125,7 @@ class Queries:
         if _selects_whole_clusters(request):
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
-            constraint = f"{self._wanted} || JobCount > 0"
+            constraint = self._wanted("JobCount > 0")
             for of_hold in (_OF_HOLD, ()):
                 grouping = ("-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS))
                 groups = yield self._ask(*everyone, *grouping, attributes=(*OF_CLUSTER, *_OF_KIND, *of_hold))
@@ -149,20 +145,21 @@ class Queries:
         from htcondor_medic.condor.classads import has_any
 
         needs_ids = not self._request.may_batch or "--stuck" in self._request.own
-        mixed = {group["ClusterId"] for group in groups if needs_ids and not span_of(group).is_whole}
-        groups = [group for group in groups if group["ClusterId"] not in mixed]
+        spans = list(map(span_of, groups))
+        mixed = {span.first[0] for span in spans if not span.is_whole} if needs_ids else set()
+        members = [(span, group) for span, group in zip(spans, groups) if span.first[0] not in mixed]
         marked = {mark.autocluster for mark in self.stored.marks} - {None} if self.stored else set()
-        keys = [("JobIds", *of_hold), (*_OF_KIND, *of_hold), _OF_KIND]
-        names_a_cluster = any(map(str.isdecimal, self._request.words))  # whose note must not be about another's job
-        for key in keys[:1] if names_a_cluster else keys:
-            if len(kinds := _by_kind(groups, key, marked)) <= MAX_KINDS:
-                break
-        else:
+        kinds, alike_in = [[member] for member in members], of_hold
+        if not any(map(str.isdecimal, self._request.words)):  # a cluster's note must not be about another's job
+            for fewer in (of_hold, ()):
+                if len(kinds) > MAX_KINDS:
+                    kinds, alike_in = _by_kind(members, (*_OF_KIND, *fewer), marked), fewer
+        if len(kinds) > MAX_KINDS:
             return []
-        self.is_grouped, self.holds_are_alike = True, "HoldReason" in key
-        by_first = {min(span_of(group).first for group in alike): alike for alike in kinds}
+        self.is_grouped, self.holds_are_alike = True, bool(alike_in)
+        by_first = {min(span.first for span, _ in alike): alike for alike in kinds}
         terms = [f"({is_one_of(list(by_first))})"] if by_first else []
-        terms += [f"({has_any('ClusterId', mixed)} && ({self._wanted}))"] if mixed else []
+        terms += [f"({has_any('ClusterId', mixed)} && ({self._wanted()}))"] if mixed else []
         limit = [] if mixed else ["-limit", str(len(by_first))]  # at which the schedd stops searching
         ads = yield self._ask(*everyone, "-constraint", " || ".join(terms), *limit)
         return [{**ad, GROUPS: by_first.get((ad["ClusterId"], ad["ProcId"]))} for ad in ads]
@@ -177,24 +174,30 @@ class Queries:
         return self._programs.start("condor_q", [*arguments, "-json", *projection])
 
 
-def _by_kind(groups: Ads, key: Key, marked: Collection[int | None]) -> list[Ads]:
+def _by_kind(groups: Members, key: Key, marked: Collection[int | None]) -> list[Members]:
     """Joins the groups that agree in `key`, where that decides their mark: a hold, a fault, or a marked autocluster."""
-    kinds: dict[str, Ads] = {}
-    for group in groups:
+    kinds: dict[object, Members] = {}
+    for span, group in groups:
         status, has_fault = group.get("JobStatus"), group.get("MedicFault") is not None
         is_decided = status == 5 or has_fault or (status == 1 and group.get("AutoClusterId") in marked)
-        names = key if is_decided and group.get("JobUniverse") != 7 else ("JobIds",)
-        kinds.setdefault(repr([group.get(name) for name in names]), []).append(group)
+        kind = repr([*map(group.get, key)]) if is_decided and group.get("JobUniverse") != 7 else span
+        kinds.setdefault(kind, []).append((span, group))
     return list(kinds.values())
 
 
-def _may_need_a_mark(stored: StoredConditions | None) -> str:
-    terms = [MAY_SHOW_TROUBLE, HAS_FAULT]
+def may_need_a_mark(stored: StoredConditions | None, *more: str) -> str:
+    """A constraint for every job that its ad or the hook could mark, and for those that meet one of `more`.
+
+    The schedd pays for each term on each job, so a job is tested only for what its status allows.
+    """
+    terms, of_idle = ["NumShadowStarts > 2", HAS_FAULT, *more], []
+    of_others = ["JobStatus != 2", "DAG_Status == 6", "JobDisconnectedDate isnt undefined"]
+    of_others.append("JobCurrentReconnectAttempt > 0")
     marks = [mark for mark in stored.marks if mark.status] if stored else []
     if autoclusters := {mark.autocluster for mark in marks if mark.autocluster is not None}:
         from htcondor_medic.condor.classads import has_any
 
-        terms.insert(0, f"(JobStatus == 1 && {has_any('AutoClusterId', autoclusters)})")
+        of_idle.append(has_any("AutoClusterId", autoclusters))
     if ends := [end[0] for mark in marks if mark.autocluster is None for span in mark.ranges for end in span]:
         terms.append(f"(AutoClusterId is undefined && ClusterId >= {min(ends)} && ClusterId <= {max(ends)})")
     if stored and stored.host_findings:
@@ -202,7 +205,7 @@ def _may_need_a_mark(stored: StoredConditions | None) -> str:
 
         hosts = quote(sorted({str(finding["host"]) for finding in stored.host_findings}))
         terms.append(f"member(splitSlotName(RemoteHost)[1], {hosts})")
-    return " || ".join(terms)
+    return f"(JobStatus is 1 ? {' || '.join([*of_idle, *terms])} : {' || '.join([*of_others, *terms])})"
 
 
 def _selects_whole_clusters(request: Request) -> bool:

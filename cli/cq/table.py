@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from htcondor_medic.commands import Target
@@ -15,7 +14,6 @@ from .jobs import Job
 from .notes import notes
 from .terminal import Style
 
-_ID = re.compile(r" *(\d+)\.(\d*)(?: |$)")
 _LEAST_COMMAND = 12
 """How much of the CMD column a mark must leave."""
 
@@ -36,20 +34,21 @@ def annotate(
     `own_target` is for the commands on this host's own schedd.
     """
 
-    def with_notes(text: str, listed: Sequence[Job], schedd: str = "") -> str:
+    def notes_after(text: str, listed: Sequence[Job], schedd: str = "") -> str:
         if not listed:
-            return text
+            return ""
         pool = request.options.get("pool", [""])[-1]
         target = Target(schedd or listed[0].schedd, pool) if request.is_remote else Target(*own_target)
         gap = "" if text.endswith("\n\n") else "\n"
-        return text + gap + ("cq adds:\n\n" if request.analyzes else "") + notes(listed, target, style, now)
+        return gap + ("cq adds:\n\n" if request.analyzes else "") + notes(listed, target, style, now)
 
     titles = list(TITLE.finditer(listing))
     if not titles:  # a site's own format, or an analysis of machines
-        return with_notes(listing, [job for job in jobs if job.verdict and not only_rows])
+        return listing + notes_after(listing, [job for job in jobs if job.verdict and not only_rows])
     hosts = [(title[2] or "").lower() for title in titles]
     parts = [listing[: titles[0].start()]]
-    for title, host, end in zip(titles, hosts, [title.start() for title in titles[1:]] + [len(listing)]):
+    ends = [title.start() for title in titles[1:]] + [len(listing)]
+    for at, (title, host, end) in enumerate(zip(titles, hosts, ends)):
         part = listing[title.start() : end]
         if not request.is_remote:
             own = jobs
@@ -58,10 +57,10 @@ def annotate(
         else:
             own = [job for job in jobs if len(titles) == 1 or job.schedd.rpartition("@")[2] == host]
         if host and hosts.count(host) > 1:  # under -submitter, the titles do not tell one host's schedds apart
-            listed = [job for job in own if job.verdict and host not in hosts[len(parts) :]]
+            listed = [job for job in own if job.verdict and host not in hosts[at + 1 :]]
         else:
             part, listed = _mark_rows(part, own, style, only_rows)
-        parts.append(with_notes(part, listed, title[1] or ""))
+        parts += [part, notes_after(part, listed, title[1] or "")]
     return "".join(parts)
 
 
@@ -92,24 +91,27 @@ def _by_id(lines: list[str], jobs: list[Job]) -> tuple[dict[int, str], set[Job]]
     labels: dict[int, str] = {}
     placed: set[Job] = set()
     cluster, by_proc = "", dict[str, Job]()
-    for number, match in enumerate(map(_ID.match, lines)):
-        if not match or match[1] not in clusters:
+    for number in [number for number, line in enumerate(lines) if line.partition(".")[0].lstrip() in clusters]:
+        own, _, rest = lines[number].lstrip().partition(".")
+        if not (proc := rest.partition(" ")[0]):
+            labels[number] = _label(clusters[own])
+            placed.update(clusters[own])
             continue
-        if not match[2]:
-            labels[number] = _label(clusters[match[1]])
-            placed.update(clusters[match[1]])
-            continue
-        if match[1] != cluster:
-            cluster, by_proc = match[1], _by_proc(clusters[match[1]])
-        if (found := by_proc.get(match[2])) and found.verdict:
+        if own != cluster:
+            cluster, by_proc = own, _by_proc(clusters[own])
+        if (found := by_proc.get(proc)) and found.verdict:
             labels[number] = found.verdict.diagnosis
             placed.add(found)
     return labels, placed
 
 
 def _by_proc(jobs: Sequence[Job]) -> dict[str, Job]:
-    whole = (job for job in jobs if job.group.span.is_whole and not job.is_factory)
-    return {str(proc): job for job in whole for proc in range(job.id[1], job.group.span.last[1] + 1)}
+    return {
+        str(proc): job
+        for job in jobs
+        if job.group.span.is_whole and not job.is_factory
+        for proc in range(job.id[1], job.group.span.last[1] + 1)
+    }
 
 
 def _label(jobs: Sequence[Job]) -> str:

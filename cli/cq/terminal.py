@@ -6,9 +6,9 @@ import os
 import select
 
 
-def write(stream: int, text: str | bytes) -> bool:
+def write(stream: int, text: str | bytes | bytearray) -> bool:
     """Writes all of it. False if the reader has gone, as `head` does."""
-    left = memoryview(text if isinstance(text, bytes) else encode(text))
+    left = memoryview(encode(text) if isinstance(text, str) else text)
     while left:
         try:
             left = left[os.write(stream, left) :]

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htcondor_medic.cli.cq.queries import MAY_SHOW_TROUBLE
+from htcondor_medic.cli.cq.queries import may_need_a_mark
 from htcondor_medic.conditions import job_ad, rules
 from htcondor_medic.conditions.analysis.fit import fit_of
 from htcondor_medic.conditions.analysis.job import Job
@@ -314,7 +314,7 @@ def test_cq_asks_for_every_job_that_its_ad_alone_would_mark(status, counts):
     starts = max([0, *counts.values()])
     ad = job(status, NumShadowStarts=starts, ReleaseReason="PeriodicRelease", **counts)
     if answers_from_ads([ad], NOW)[0].verdict.is_marked:
-        assert classad2.ExprTree(MAY_SHOW_TROUBLE).eval(classad2.ClassAd(ad)) is True
+        assert classad2.ExprTree(may_need_a_mark(None)).eval(classad2.ClassAd(ad)) is True
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,9 @@ class Answer(NamedTuple):
 def answers_for(judged: Iterable[tuple[Group, Verdict]], target: Target = HERE) -> list[Answer]:
     """Joins the jobs of one owner that share a verdict. The worst answer is first."""
     alike: dict[object, list[tuple[Group, Verdict]]] = {}
-    for group, verdict in judged:
+    for (owner, verdict), run in itertools.groupby(judged, lambda part: (string(part[0].ad, "Owner"), part[1])):
         same = (verdict.diagnosis, verdict.cause, verdict.who, verdict.waiting_helps, verdict.advice.commands)
-        alike.setdefault((string(group.ad, "Owner"), same, verdict.topic), []).append((group, verdict))
+        alike.setdefault((owner, same, verdict.topic), []).extend(run)
     return sorted((_answer(parts, target) for parts in alike.values()), key=_rank)
 
 

@@ -68,7 +68,7 @@ def joined(spans: Iterable[Span]) -> list[Span]:
     """The spans in order, with neighbours made one."""
     result: list[Span] = []
     for span in sorted(spans):
-        before = result[-1] if result else None
+        before = result[-1] if result and span.first[1] else None
         if before and (before.last[0], before.last[1] + 1) == span.first and before.is_whole and span.is_whole:
             result[-1] = Span(before.first, span.last, before.size + span.size)
         else:
