@@ -21,12 +21,15 @@ from typing import NamedTuple
 import htcondor_medic
 import htcondor_medic.run.roles.watcher  # once, and not in each pass
 from htcondor_medic.condor.config import Config
+from htcondor_medic.condor.connect import client_for
 from htcondor_medic.condor.daemons import WATCHER, WATCHER_IN_DAEMON_LIST, daemon_account, has_watcher
 from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.condor.ports import Reachability
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
+from htcondor_medic.observe import schedd_reports
 from htcondor_medic.observe.own_daemons import OWN_DAEMONS
+from htcondor_medic.observe.pool_ads import POOL_ADS
 from htcondor_medic.publish import watcher_ad
 from htcondor_medic.run.hook import run_hook_pass
 from htcondor_medic.store import overrides as override_file
@@ -37,6 +40,8 @@ _MODULE = "htcondor_medic.hooks.watcher"
 _MOST_SECONDS = 300
 """A pass keeps to its own deadlines. This ends one that a dead file server blocks, so that the next can start."""
 _LAST_PASSES = 3
+_LOOK_EVERY, _LOOK_TIMEOUT = 15, 3
+"""In seconds, for the query of the schedds' ads between two passes."""
 _ALONE = "--alone"
 _OF_THE_FAMILY = ("_CONDOR_ANCESTOR_", "CONDOR_INHERIT", "CONDOR_PRIVATE_INHERIT")
 _ENDINGS = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
@@ -55,6 +60,8 @@ class NextPass(NamedTuple):
     master_answers: bool = False
     knobs: Mapping[str, str] = {}
     """The last configuration that could be read."""
+    schedds: Mapping[str, int] = {}
+    """When each one's findings last changed."""
 
 
 def main() -> None:
@@ -85,7 +92,7 @@ def _run_under(master: int, config: Config, plan: NextPass) -> NextPass:
             is_outdated = (plan.python, _changed_at(htcondor_medic.__file__)) != (python, code)
             if is_outdated and plan.python and not plan.unsaved and _imports(plan.python):
                 break
-            _wait(started + plan.period, plan.overrides, overridden_at)
+            _wait(started + plan.period, plan, overridden_at)
     if os.getppid() == master:
         signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
         os.execv(plan.python, [plan.python, "-I", "-m", _MODULE])
@@ -139,7 +146,9 @@ def _one_pass(unsaved: Unsaved, last_knobs: Mapping[str, str]) -> NextPass:
     result = run_hook_pass(config, read_settings(config), unsaved=unsaved)
     own = result.probes.value(OWN_DAEMONS) if result else None
     watcher = own.children.get(WATCHER_IN_DAEMON_LIST) if own else None
+    pool = result.probes.value(POOL_ADS) if result else None
     return _plan(config, unsaved)._replace(
+        schedds=schedd_reports.changed_at(pool.schedds if pool else ()),
         is_awaited=bool(watcher and watcher.state == "Startup"),
         master_answers=bool(own and own.master is Reachability.ANSWERED),
     )
@@ -160,11 +169,25 @@ def _plan(config: Config, unsaved: Unsaved) -> NextPass:
     )
 
 
-def _wait(until: float, path: Path, changed_at: int | None) -> None:
-    """Waits for the next pass. A reconfig ends the wait, and so does a new silence or pause."""
+def _wait(until: float, plan: NextPass, overridden_at: int | None) -> None:
+    """Waits for the next pass.
+
+    A reconfig ends the wait, and so do a new silence or pause, and the update of a schedd whose findings have waited
+    for it.
+    """
+    looked = time.monotonic()
     while not signal.sigtimedwait([signal.SIGHUP], min(1.0, max(0.1, until - time.monotonic()))):
-        if time.monotonic() >= until or _changed_at(path) != changed_at:
+        now = time.monotonic()
+        if now >= until or _changed_at(plan.overrides) != overridden_at:
             return
+        if plan.schedds and looked + _LOOK_EVERY <= now < until - _LOOK_TIMEOUT:
+            looked = now
+            if attempt(_LOOK_TIMEOUT, partial(_has_newer_ad, plan)) is True:
+                return
+
+
+def _has_newer_ad(plan: NextPass) -> bool:
+    return schedd_reports.has_newer_ad(client_for(Config.reload(plan.knobs).of(WATCHER)), plan.schedds)
 
 
 def _imports(python: str) -> bool:

@@ -1,6 +1,8 @@
 """Findings reach the central manager while the daemons' own ads are an hour apart, and end only on evidence."""
 
 import json
+import os
+import signal
 
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
@@ -122,6 +124,31 @@ class TestAScheddThatSeldomUpdates:
             wait_for(lambda: not report(ap, "check", "--cached")["findings"], "the finding to end", 120)
             wait_for(lambda: not in_pool(network["cm"], "ClaimFailure"), "the pool to know")
             passes(network["cm"], 2)
+
+
+class TestAScheddWithNoJobs:
+    """Its findings come with its ad. The watcher's period is an hour."""
+
+    def build(self):
+        with Network("SCHEDD_INTERVAL = 3\n") as network:
+            cm = with_watcher(network)
+            cm.configure("70-period", "MEDIC_PERIOD = 3600")
+            outages.small_disk(network.access_point(), "spool")
+            network.execute_point("ep")
+            yield network.start()
+
+    def test_its_update_starts_a_pass_only_if_its_findings_have_changed(self, network, began):
+        cm, ap = network["cm"], network["ap"]
+        verdict = cm.folder / "log/medic/watcher/verdict.json"
+        wait_for(lambda: verdict.exists() and cm.schedd('MedicStatus == "OK"'), "the schedd's ad")
+        before = verdict.stat().st_mtime_ns
+        os.kill(watcher_pid(cm), signal.SIGHUP)
+        wait_for(lambda: verdict.stat().st_mtime_ns != before, "a pass that knows the schedd")
+        with outages.filled(ap, "spool", leave=0.04):
+            await_notification(cm, "Warning: DiskFull (Spool)", began)
+            before, looks = verdict.stat().st_mtime_ns, cm.log("CollectorLog").count("TotalJobAds == 0")
+            wait_for(lambda: cm.log("CollectorLog").count("TotalJobAds == 0") >= looks + 2, "two more queries")
+            assert verdict.stat().st_mtime_ns == before
 
 
 class TestClustersOfOneProgram:

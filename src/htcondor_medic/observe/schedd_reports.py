@@ -1,13 +1,14 @@
-"""The reports that the schedds' hooks have put on jobs, and that the schedds' ads do not have yet."""
+"""The schedds' newest reports: on a job, before the schedd's ad has it; or in the ad of a schedd with no jobs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TypedDict
 
-from htcondor_medic.attributes import CHANGED_AT, Ad, string, text_in
+from htcondor_medic.attributes import CHANGED_AT, Ad, integer, string, text_in
 from htcondor_medic.condor.address import Address
+from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.daemons import Daemon
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.observe.context import PassContext
@@ -36,6 +37,17 @@ def read_newer_reports(context: PassContext, schedds: Sequence[Ad]) -> dict[str,
     memory["asked_at"] = {name: context.now.wall if name in due else asked_at.get(name, 0) for name in ads}
     memory["reports"] = {name: one for name, one in reports.items() if name in ads and is_newer(one, ads[name])}
     return memory["reports"]
+
+
+def changed_at(schedds: Sequence[Ad]) -> dict[str, int]:
+    """When each schedd's findings last changed, by its name."""
+    return {text_in(ad, "Name"): integer(ad, CHANGED_AT) for ad in schedds}
+
+
+def has_newer_ad(client: Client, known: Mapping[str, int]) -> bool:
+    """Whether a known schedd that has no job for its report has advertised a change. The collector does not fork."""
+    current = changed_at(client.ads("Schedd", ("Name", CHANGED_AT), f"TotalJobAds == 0 && {CHANGED_AT} > 0"))
+    return any(at > known.get(name, at) for name, at in current.items())
 
 
 def _may_have_one(schedd: Ad) -> bool:
