@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -261,6 +262,16 @@ class TestStandbyNegotiator:
 
 
 class TestUpgrade:
+    def test_another_name_of_the_same_python_is_no_move(self, pool):
+        installed = Path(pool.run("condor_config_val", "CONDOR_MEDIC_PYTHON").stdout.strip())
+        other = installed.with_name("python" if installed.name != "python" else "python3")
+        passes(pool, 1)
+        done = pool.run(other, "-m", "htcondor_medic", "install", "--config-dir", pool.folder / "config.d")
+        assert "condor_restart -daemon schedd" not in done.stdout
+        pool.reconfig()
+        passes(pool, 2)
+        assert report(pool, "check", "--cached")["unchecked"] == report(pool, "check")["unchecked"] == []
+
     @pytest.mark.ends_pool
     def test_a_move_to_a_new_path_takes_the_watcher_along_and_names_the_schedd_that_stays_behind(self, pool):
         moved = pool.folder / "moved"

@@ -26,7 +26,7 @@ from htcondor_medic.condor.deadline import attempt
 from htcondor_medic.errors import MedicError
 from htcondor_medic.faults.catalog import read_settings
 from htcondor_medic.files import make_directory, write_atomically
-from htcondor_medic.install.selfcheck import WATCHER_LEFT_OUT, replaced_lists, why_hooks_cannot_run
+from htcondor_medic.install.selfcheck import WATCHER_LEFT_OUT, is_same_python, replaced_lists, why_hooks_cannot_run
 from htcondor_medic.settings import state_directory
 from htcondor_medic.store.directory import HookDirectory
 from htcondor_medic.store.last_pass import recent_pass
@@ -105,7 +105,7 @@ def schedds_to_restart(config: Config) -> list[str]:
 
     def runs_ours(schedd: Config) -> bool:
         last = recent_pass(HookDirectory(schedd).verdict)
-        return bool(last and (last.python or schedd.get("CONDOR_MEDIC_PYTHON")) == sys.executable)
+        return bool(last and is_same_python(last.python or schedd.get("CONDOR_MEDIC_PYTHON"), sys.executable))
 
     schedds = [view for view in _running(config) if view.subsystem == "SCHEDD"]
     return [view.local_name.lower() or "schedd" for view in schedds if not runs_ours(view)]

@@ -79,9 +79,16 @@ def _outdated_policies(startd: Config) -> Iterator[Unchecked]:
             yield Unchecked("the policy in START", why)
 
 
+def is_same_python(one: str | None, other: str) -> bool:
+    """Whether both start the same installation, as `python` and `python3` of one virtual environment do."""
+    if not one or os.path.dirname(one) != os.path.dirname(other):
+        return False
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def why_outdated(daemon: Config, python: str | None) -> str | None:
     """For a schedd's hook that ran with this Python. A startd takes a new path at a reconfig."""
-    if daemon.subsystem != "SCHEDD" or python == daemon.get("CONDOR_MEDIC_PYTHON"):
+    if daemon.subsystem != "SCHEDD" or is_same_python(python, daemon.get("CONDOR_MEDIC_PYTHON")):
         return None
     what = f"the installation at {python}" if python else "release 0.1.0"
     return (

@@ -56,7 +56,8 @@ def run_hook_pass(
         if context.role is Role.SCHEDD and config.get("CONDOR_MEDIC_PYTHON", sys.executable) != sys.executable:
             from htcondor_medic.install.selfcheck import why_outdated
 
-            problems.append(Unchecked("the schedd's hook", why_outdated(config, sys.executable) or ""))
+            if why := why_outdated(config, sys.executable):
+                problems.append(Unchecked("the schedd's hook", why))
         for problem in problems:
             context.mark_unchecked(problem.what, problem.why)
         plan, storage = plan_of(context.role), Storage(directory, unsaved, can_store)
