@@ -69,11 +69,16 @@ def await_notification(cm, subject, since):
     return wait_for(lambda: [line for line in subjects(cm, since) if line.startswith(subject)], f'"{subject}"', 120)
 
 
+def refuses_updates(host):
+    """A firewall rule for the central manager, which can still ask that host."""
+    return f"ip saddr {host.ip} tcp dport 9618 reject with tcp reset"
+
+
 @contextlib.contextmanager
 def collector_restarted_without(cm, *hosts):
     """A new collector, which these hosts' updates do not reach."""
     old = cm.pid("collector")
-    cm.firewall(*(f"ip saddr {host.ip} tcp dport 9618 reject with tcp reset" for host in hosts))
+    cm.firewall(*map(refuses_updates, hosts))
     try:
         cm.run("condor_restart", "-daemon", "collector")
         wait_for(lambda: not os.path.exists(f"/proc/{old}"), "the collector to exit")

@@ -7,7 +7,7 @@ import pytest
 from htcondor_medic.lab.pool import wait_for
 from tests.pool import outages
 from tests.pool.harness import assert_none, empty_queue, journal, passes, set_knobs
-from tests.pool.network import Network
+from tests.pool.network import Network, resets
 from tests.pool.other_sites import (
     FAR_MACHINE,
     TO_FAR_POOL,
@@ -77,6 +77,26 @@ class TestFlocking:
             far.configure("70-test", "")
             far.start()
         wait_for(lambda: ap.job(job)["JobStatus"] == 2, "the job to flock", 180)
+
+    def test_a_far_hosts_finding_outlasts_a_restart_of_its_collector(self, network, ap, began):
+        far, host = network["far"], network["far-ep"]
+        set_knobs(ap, "UPDATE_INTERVAL = 30")  # its hook then takes a collector for new during a minute
+        host.firewall(resets(ap))
+        try:
+            ap.submit(TO_FAR_POOL)
+            assert finding(ap, "ClaimFailure", "Reset")["host"] == host.name
+            empty_queue(ap)
+            age = ("condor_status", "-collector", "-af", "StatsLifetime")
+            wait_for(lambda: int(network["cm"].run(*age).stdout) > 60, "the home pool's collector to be old", 120)
+            with outages.collector_restarted_without(far, host):
+                passes(ap, 3)
+                assert_none([one for one in journal(ap, "closed", since=began) if one["fault"] == "ClaimFailure"])
+                set_knobs(ap)
+                no_findings(ap)
+            assert any("has left the pool" in one["text"] for one in journal(ap, "closed", since=began))
+        finally:
+            host.firewall()
+        wait_for(host.own_slots, "its ads", 120)
 
     def test_a_far_pool_that_cannot_reach_the_access_point_is_named(self, network, ap):
         far = network["far"]

@@ -151,7 +151,7 @@ class TestFaults:
 
     def test_a_host_that_answers_while_its_updates_are_blocked_is_not_called_dead(self, network):
         cm, ep = network["cm"], network["ep"]
-        cm.firewall(f"ip saddr {ep.ip} tcp dport 9618 reject with tcp reset")
+        cm.firewall(outages.refuses_updates(ep))
         try:
             assert "the daemons run and answer" in found(cm, "HostGone", "UpdatesLost", ep)["reason"]
         finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from htcondor_medic.attributes import Ad, number, string
@@ -27,10 +27,16 @@ def choose_collector(client: Client, config: Config) -> str | None:
     return max(ages, key=lambda name: ages[name], default=None)
 
 
-def has_heard_from_all(client: Client, config: Config) -> bool:
-    """Whether a startd that the collectors do not list has left. One that has restarted may lose a first update."""
-    ages = _ages(client, config.words("COLLECTOR_HOST")).values()
-    return min(ages, default=0) >= 2 * config.of("startd").number("UPDATE_INTERVAL", 300)
+def has_heard_from_all(client: Client, config: Config, far_pools: Sequence[str] = ()) -> bool:
+    """Whether a startd that neither this pool nor the far ones list has left.
+
+    A collector that has restarted may lose a first update.
+    """
+    own = config.words("COLLECTOR_HOST")
+    ages = _ages(client, [*own, *far_pools])
+    youngest = min((ages[name] for name in own if name in ages), default=0)
+    youngest = min([youngest, *(ages.get(pool, 0) for pool in far_pools)])
+    return youngest >= 2 * config.of("startd").number("UPDATE_INTERVAL", 300)
 
 
 def _ages(client: Client, collectors: Iterable[str]) -> dict[str, float]:

@@ -15,12 +15,11 @@ from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.errors import MedicError
-from htcondor_medic.logs.history import LogHistory
-from htcondor_medic.logs.routine import MATCHED_IN_POOL
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.daemon_calls import MAX_PEERS
-from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, SHADOW_LOG, log_of
+from htcondor_medic.observe.daemon_logs import SCHEDD_LOG, SHADOW_LOG
 from htcondor_medic.observe.pending_claims import PENDING_CLAIMS
+from htcondor_medic.observe.pilot_sites import far_pools
 from htcondor_medic.observe.probe import Observations, Probe
 from htcondor_medic.observe.schedd import SCHEDD
 
@@ -69,7 +68,7 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint
         found = read_points(context, seen[SCHEDD].name, hosts)
     except MedicError:
         return {}
-    found.update(_in_other_pools(context, history, [host for host in hosts if host not in found]))
+    found.update(_in_other_pools(context, [host for host in hosts if host not in found]))
     advertised = {host: to.ip for host, one in found.items() if (to := Address.parse(one.address)) and not to.brokered}
     calls = {host: partial(_resolve, host, ip) for host, ip in list(advertised.items())[:MAX_PEERS] if host != ip}
     for host, ips in gather(daemons.budget.up_to(2), calls).items():
@@ -78,14 +77,10 @@ def _observe(context: PassContext, seen: Observations) -> dict[str, ExecutePoint
     return found
 
 
-def _in_other_pools(context: PassContext, history: LogHistory, hosts: list[str]) -> dict[str, ExecutePoint]:
-    """Looks for the hosts in the pools that the schedd flocks to.
-
-    The log says which pools have made matches, and not on which hosts. Only those pools are asked.
-    """
-    daemons, flocked = context.daemons, context.config.words("FLOCK_COLLECTOR_HOSTS") if hosts else []
-    pools = [pool for pool in flocked if history.notes.of_log(log_of("schedd"), MATCHED_IN_POOL, pool.lower())]
-    calls = {pool: partial(daemons.client.ads, "Startd", _CLOCK, slots_on(hosts), pool) for pool in pools[:MAX_PEERS]}
+def _in_other_pools(context: PassContext, hosts: list[str]) -> dict[str, ExecutePoint]:
+    """Looks for the hosts in the pools that the schedd flocks to."""
+    daemons, pools = context.daemons, far_pools(context) if hosts else []
+    calls = {pool: partial(daemons.client.ads, "Startd", _CLOCK, slots_on(hosts), pool) for pool in pools}
     found = {}
     for pool, ads in gather(daemons.budget.up_to(daemons.timeout), calls).items():
         if not isinstance(ads, MedicError):

@@ -42,7 +42,7 @@ class Listed(NamedTuple):
 
 def may_have_pilots(context: PassContext) -> bool:
     memory: Memory = context.memory.by_probe.get(MEMORY, {})
-    return bool(memory.get("has_pilots") or context.config.get(SITE.name) or _far_pools(context))
+    return bool(memory.get("has_pilots") or context.config.get(SITE.name) or far_pools(context))
 
 
 def listed(context: PassContext, hosts: Collection[str], sites: Collection[str] = ()) -> Listed:
@@ -53,17 +53,18 @@ def listed(context: PassContext, hosts: Collection[str], sites: Collection[str] 
         context.mark_unchecked(SITE.name, "it is not an expression", subjects=())
         return Listed({}, is_complete=False)
     wanted = f"member(Machine, {quote(sorted(hosts))}) || member({site}, {quote(sorted(sites))})"
-    daemons, pools = context.daemons, [None, *_far_pools(context)]
-    calls = {pool: partial(_ask, daemons.client, pool, site, wanted) for pool in pools}
+    daemons, far = context.daemons, far_pools(context)
+    calls = {pool: partial(_ask, daemons.client, pool, site, wanted) for pool in (None, *far)}
     answers = gather(daemons.budget.up_to(2 * FAR_ANSWERS_WITHIN), calls).values()
     found = {host: name for one in answers if not isinstance(one, MedicError) for host, name in one.items()}
     if any(isinstance(one, MedicError) for one in answers):
         return Listed(found, is_complete=False)
     lists_all = found.keys() >= set(hosts) and set(found.values()) >= set(sites)
-    return Listed(found, lists_all or has_heard_from_all(daemons.client, context.config))
+    return Listed(found, lists_all or has_heard_from_all(daemons.client, context.config, far))
 
 
-def _far_pools(context: PassContext) -> list[str]:
+def far_pools(context: PassContext) -> list[str]:
+    """The pools of FLOCK_TO that have made matches for the schedd. The log does not say on which hosts."""
     notes, pools = context.memory.history.notes, context.config.words("FLOCK_COLLECTOR_HOSTS")
     return [pool for pool in pools if notes.of_log(log_of("schedd"), MATCHED_IN_POOL, pool.lower())][:MAX_PEERS]
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from htcondor_medic.condor.collectors import has_heard_from_all
-from htcondor_medic.errors import MedicError
 from htcondor_medic.logs.failures import host_of_subject
 from htcondor_medic.observe.context import PassContext
-from htcondor_medic.observe.execute_points import EXECUTE_POINTS, read_points
+from htcondor_medic.observe.execute_points import EXECUTE_POINTS
+from htcondor_medic.observe.pilot_sites import listed
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.observe.schedd import SCHEDD
 
 
 def hosts_with_findings(seen: Observations) -> set[str]:
@@ -17,13 +15,9 @@ def hosts_with_findings(seen: Observations) -> set[str]:
 
 def _read(context: PassContext, seen: Observations) -> set[str]:
     """Asks again, since `EXECUTE_POINTS` leaves out what it could not read."""
-    if not (unlisted := hosts_with_findings(seen) - seen[EXECUTE_POINTS].keys()):
-        return set()
-    try:
-        unlisted -= read_points(context, seen[SCHEDD].name, sorted(unlisted)).keys()
-    except MedicError:
-        return set()
-    return unlisted if has_heard_from_all(context.daemons.client, context.config) else set()
+    unlisted = hosts_with_findings(seen) - seen[EXECUTE_POINTS].keys()
+    found = listed(context, unlisted)
+    return unlisted - found.sites.keys() if found.is_complete else set()
 
 
-DEPARTED = Probe("the hosts that have left", _read, [SCHEDD, EXECUTE_POINTS])
+DEPARTED = Probe("the hosts that have left", _read, [EXECUTE_POINTS])
