@@ -84,13 +84,13 @@ def read_in_groups(source: Source, constraint: str = "true", hosts: Collection[s
         if (own := spans.get(key := key_of(group.ad))) and own.size:
             spans[key] = own._replace(size=own.size - 1)
             read.append((group, ad))
-    singles = {job_id(group.ad) for group, _ in read}
-    representatives = _by_id(source, [spans[key].first for key in largest])
-    represented = {key_of(job) for job, _ in representatives if job_id(job) not in singles}
-    representatives += _by_id(
-        source, [spans[key].last for key in largest if key not in represented and spans[key].size]
-    )
-    for job, ad in sorted(representatives, key=lambda pair: (job_id(pair[0]) in singles, Group.of(pair[0]).span)):
+    singles = {group.span.first for group, _ in read}
+    # A group's first job stands for it. If that is one of the singles, or has changed meanwhile, its last job does.
+    ends = {key: sorted(spans[key][:2], key=singles.__contains__) for key in largest if spans[key].size}
+    representatives = _by_id(source, [first for first, _ in ends.values()])
+    represented = {key_of(job) for job, _ in representatives}
+    representatives += _by_id(source, [other for key, (_, other) in ends.items() if key not in represented])
+    for job, ad in sorted(representatives, key=lambda pair: ((own := Group.of(pair[0]).span).first in singles, own)):
         if (own := spans.pop(key_of(job), None)) and own.size:
             read.append(
                 (Group(job, own, own.first == own.last or (job_ad.needs_a_slot(job) and "AutoClusterId" in job)), ad)
