@@ -62,6 +62,12 @@ class TestAdvertisedAds:
         assert (data["lost"]["slots"], data["lost"]["cores"], data["lost"]["jobs"]) == (2, 8, 50)
         assert (data["groups"][0]["value"], data["groups"][0]["lost"]) == ("7", data["lost"])
 
+    @pytest.mark.parametrize(("status", "cores"), [("OK", 4), (None, 8)], ids=["with hooks", "without"])
+    def test_a_blamed_hosts_idle_dynamic_slot_is_lost_unless_its_hook_finds_it_healthy(self, pool, status, cores):
+        own = [slot("ep7", MedicStatus=status), slot("ep7", number="1_1", DynamicSlot=True, MedicStatus=status)]
+        advertise(pool, [failing(f"ap{number}", ["ep7"]) for number in range(5)], [slot("ep1"), *own])
+        assert report(pool, "pool")["lost"]["cores"] == cores
+
     def test_a_schedd_that_fails_everywhere_is_blamed(self, pool):
         advertise(pool, [failing("ap1", HOSTS), schedd("ap2")], list(map(slot, HOSTS)))
         assert blamed(report(pool, "pool")) == [("ClaimFailure", "schedd", "ap1")]

@@ -89,9 +89,8 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
         wanted += f" || ({_idle_on(hosts)} && MedicStatus isnt undefined)" if hosts else ""
         if query.of_masters:
             wanted = f"MyType is {quote(_MASTER)} ? {NO_PILOT} : MyType is {quote('Machine')} && ({wanted})"
-        # The same ads. Most are of busy dynamic slots, which the collector then decides in fewer steps.
-        is_plain = "DynamicSlot is true" + ' && Activity isnt "Idle"' * bool(hosts)
-        wanted = f"{is_plain} ? MedicFault isnt undefined : ({wanted})"
+        # Most ads are of dynamic slots. Where one stays idle for no reason, its own hook gives it a fault.
+        wanted = f"DynamicSlot is true ? MedicFault isnt undefined : ({wanted})"
         of_first = [*query.of_first_slots, *_OF_FIRST_SLOT] if query.of_first_slots else []
         attributes = list(dict.fromkeys([*hooks.SLOT_ATTRIBUTES, *extra, *of_first, *query.of_masters, "MyType"]))
         found, masters = list[Any](), list[Ad]()
@@ -112,7 +111,8 @@ def _query(context: PassContext, seen: Observations) -> PoolAds:
 
 
 def _idle_on(hosts: Collection[str]) -> str:
-    return f'Activity is "Idle" && member(Machine, {quote(sorted(hosts))})'
+    """The hosts are one string, since the collector visits each item of a list for every ad, evaluated or not."""
+    return f'Activity is "Idle" && stringListIMember(Machine, {quote(",".join(sorted(hosts)))})'
 
 
 def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
