@@ -101,6 +101,11 @@ def cluster_of(job: str) -> str:
     return job.partition(".")[0]
 
 
+def collector_started_at(collector: Ad) -> int:
+    """0 if it is not known. A collector's own ad has no DaemonStartTime, but its statistics begin with it."""
+    return max(0, integer(collector, "StatsLastUpdateTime") - integer(collector, "StatsLifetime"))
+
+
 def job_order(job: str) -> tuple[int, int]:
     """A job id such as "12.3" as numbers."""
     cluster, _, proc = job.partition(".")

@@ -185,6 +185,7 @@ def test_the_morning_check_follows_a_real_node_and_queue(version):
         data = await_view("capacity", lambda use: use == {"cores": 8, "cores_in_use": 3, "gpus": 2, "gpus_in_use": 1})
         assert data["nodes"] == []
         assert {manager["daemon"] for manager in data["central_managers"]} == {"collector", "negotiator"}
+        assert all(0 <= time.time() - manager["started_at"] < 3600 for manager in data["central_managers"])
 
         pool.configure("20-closed", "StartJobs = false\nSTARTD_ATTRS = StartJobs\nSTART = $(START) && StartJobs")
         pool.reconfig()

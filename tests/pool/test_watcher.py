@@ -1,5 +1,6 @@
 """The central manager's watcher: the faults of the pool as a whole, their look-alikes, silences and the pause."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -156,6 +157,16 @@ class TestFaults:
             assert "the daemons run and answer" in found(cm, "HostGone", "UpdatesLost", ep)["reason"]
         finally:
             cm.firewall()
+
+    def test_a_collector_that_restarts_just_before_the_watchers_update_has_not_seen_hosts_shut_down(self, network):
+        cm, ep = network["cm"], network["ep"]
+        with contextlib.ExitStack() as blocked:
+            with stopped(outages.watcher_pid(cm)):
+                own = cm.run("condor_status", "-generic", "-long", "-constraint", "MedicCheckedAt > 0").stdout
+                blocked.enter_context(outages.collector_restarted_without(cm, ep))
+                cm.run("condor_advertise", "UPDATE_AD_GENERIC", cm.write("watcher-ad", own))
+                wait_for(lambda: outages.watcher_ad(cm), "the new collector to have the watcher's ad")
+            found(cm, "HostGone", "UpdatesLost", ep)
 
     def test_a_hung_schedd_reaches_pool(self, network):
         with stopped(network["ap"].pid("schedd")):

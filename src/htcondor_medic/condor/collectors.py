@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from htcondor_medic.attributes import Ad, number, string
+from htcondor_medic.attributes import Ad, collector_started_at, number, string
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.errors import MedicError
 
-_OWN = ("Machine", "MyAddress", "DaemonStartTime", "StatsLifetime", "StatsLastUpdateTime")
+_OWN = ("Machine", "MyAddress", "StatsLifetime", "StatsLastUpdateTime")
 _ANSWERS_WITHIN = 3
 FAR_ANSWERS_WITHIN = 3
 """Another pool's collector gets no longer for a small query, so that it holds nothing up."""
@@ -59,7 +59,7 @@ def own_ad(client: Client, collector: str | None) -> Ad:
     """
     ads, asked = client.ads("Collector", _OWN, at=collector), Address.parse(collector or "")
     own = [ad for ad in ads if asked and _is_at(ad, asked)]
-    return max(own or ads, key=lambda ad: number(ad, "DaemonStartTime"), default={})
+    return max(own or ads, key=collector_started_at, default={})
 
 
 def _is_at(ad: Ad, asked: Address) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, TypedDict
 
-from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, integer
+from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, collector_started_at
 from htcondor_medic.condor.classads import quote
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.collectors import own_ad
@@ -98,7 +98,7 @@ def _query(client: Client, at: str, expected: str, own_name: str, read: PoolAds)
     )
     # Last, to see a restart meanwhile. With a limit, the collector answers without forking.
     found = client.classads("Generic", ("Name",), f"Name is {quote(own_name)}", at, limit=1)
-    return ads._replace(has_own_ad=bool(found), started_at=integer(own_ad(client, at), "DaemonStartTime"))
+    return ads._replace(has_own_ad=bool(found), started_at=collector_started_at(own_ad(client, at)))
 
 
 def _own_collector(context: PassContext, _: Observations) -> str:

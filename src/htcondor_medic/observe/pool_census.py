@@ -47,7 +47,7 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
             read_slots_with_start(client, SLOT_ATTRIBUTES, OWN_RESOURCES, at),
             own_schedds(context, query, (*_SCHEDD, *JOB_COUNTS, *_OF_HOOKS), "true"),
             client.ads("Master", _MASTER, f"({_LACKS_A_DAEMON}) && {query.expected}", at),
-            client.ads("Collector", _MANAGER, at=at),
+            client.ads("Collector", (*_MANAGER, "StatsLifetime", "StatsLastUpdateTime"), at=at),
             client.ads("Negotiator", _MANAGER, at=at),
         )
 

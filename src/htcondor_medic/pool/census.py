@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from htcondor_medic.attributes import Ad, count_in, host_in, string, text_in
+from htcondor_medic.attributes import Ad, collector_started_at, count_in, host_in, string, text_in
 from htcondor_medic.facts.slots import START_FLAW, Closure, why_closed
 from htcondor_medic.facts.start import Flaw
 from htcondor_medic.faults.catalog import names_with
@@ -18,7 +18,6 @@ from htcondor_medic.reports.in_queue import is_stale
 from htcondor_medic.text import safe
 
 HEALING_STATES = ("On", "DryRun", "Paused", "Off", "Unknown")
-_MANAGERS_TIMES = ("DaemonStartTime", "LastNegotiationCycleEnd0", "LastHeardFrom")
 _IN_USE = ("Claimed", "Preempting")
 
 
@@ -115,10 +114,16 @@ def census_of(
         _hosts_by([(host, text_in(ad, "MedicVersion", 40)) for host, ad in hooks]),
         {state: healing[state] for state in HEALING_STATES if state in healing},
         [
-            Manager(daemon, host_in(ad), *(count_in(ad, name) for name in _MANAGERS_TIMES))
-            for daemon, found in (("collector", ads.collectors), ("negotiator", ads.negotiators))
-            for ad in found
+            *(_manager("collector", ad) for ad in ads.collectors),
+            *(_manager("negotiator", ad) for ad in ads.negotiators),
         ],
+    )
+
+
+def _manager(daemon: str, ad: Ad) -> Manager:
+    started_at = count_in(ad, "DaemonStartTime") or (daemon == "collector" and collector_started_at(ad)) or None
+    return Manager(
+        daemon, host_in(ad), started_at, count_in(ad, "LastNegotiationCycleEnd0"), count_in(ad, "LastHeardFrom")
     )
 
 
