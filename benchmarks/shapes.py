@@ -124,6 +124,8 @@ def _big_cluster(number):
 @contextlib.contextmanager
 def _site(**machines):
     with Site(_CONFIG, machines={**_KINDS, **machines}, short_timers=False, hooks=False) as site:
+        # Each submission leaves ports in TIME_WAIT for a minute, and a quick machine would use them all up.
+        site["ap"].run("sysctl", "net.ipv4.tcp_max_tw_buckets=10000")
         yield site.start()
 
 
