@@ -7,6 +7,7 @@ name, and the rest by cluster. A row shows those names, perhaps cut short, and t
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
 from htcondor_medic.attributes import integer, string
 
@@ -29,35 +30,42 @@ class _Row:
             self.last = _ENDLESS
 
 
-def place(lines: list[str], jobs: list[Job], width: int | None) -> dict[int, list[Job]]:
-    """The marked jobs, by line number. A job whose row is in doubt is left out: the notes still name it."""
-    by_name: dict[str, list[_Row]] = {}
-    by_cluster: dict[str, int | None] = {}  # a cluster is never split, so a row that names it is the right one
-    dags = {job.id[0]: job for job in jobs if job.is_dag}
-    for number, line in enumerate(lines):
-        cluster, dot, _ = line.rpartition(" ")[2].partition(".")
-        if dot and not (dags or "..." in line or (width and _may_be_cut(line, width))):
-            by_cluster[cluster] = number  # it has only this one, as most rows of a long table do
-        elif match := _ROW.fullmatch(line):
-            row = _Row(number, match, width)
-            by_name.setdefault(row.name, []).append(row)
-            by_cluster[str(row.first[0])] = by_cluster[str(row.last[0])] = number
-    dag_rows = _dag_rows([dag for dag in dags.values() if _root(dag, dags) is dag], by_name)
+class Batches:
+    def __init__(self, jobs: list[Job], width: int | None) -> None:
+        self._width, self._dags = width, {job.id[0]: job for job in jobs if job.is_dag}
+        self._by_name: dict[str, list[_Row]] = {}
+        self._by_cluster: dict[int, _Row | None] = {}
 
-    def by_its_name(job: Job) -> int | None:
-        root = _root(job, dags)
-        row = dag_rows.get(root.id[0])
-        rows = [row] if row else [r for r in _named(root, by_name) if job.is_dag or r.first <= job.id <= r.last]
-        return rows[0].number if len(rows) == 1 else None
+    def read(self, lines: list[str], start: int) -> Iterator[tuple[int, str]]:
+        """Gives the rows that plainly have one cluster, as most of a long table do. Keeps the others for `place`."""
+        for number, line in enumerate(lines[start:], start):
+            cluster, dot, _ = line.rpartition(" ")[2].partition(".")
+            if dot and not (self._dags or "..." in line or _may_be_cut(line, self._width)):
+                yield number, cluster
+            elif match := _ROW.fullmatch(line):
+                row = _Row(number, match, self._width)
+                self._by_name.setdefault(row.name, []).append(row)
+                # A cluster is never split, so a row that names it is the right one.
+                self._by_cluster[row.first[0]] = self._by_cluster[row.last[0]] = row
 
-    placed: dict[int, list[Job]] = {}
-    for job in jobs:
-        if job.verdict:
-            if (cluster := str(job.id[0])) not in by_cluster:
-                by_cluster[cluster] = by_its_name(job)
-            if (found := by_cluster[cluster]) is not None:
-                placed.setdefault(found, []).append(job)
-    return placed
+    def place(self, jobs: Iterable[Job]) -> dict[int, list[Job]]:
+        """These jobs, by line number. A job whose row is in doubt is left out: the notes still name it."""
+        dags, by_name = self._dags, self._by_name
+        dag_rows = _dag_rows([dag for dag in dags.values() if _root(dag, dags) is dag], by_name)
+
+        def by_its_name(job: Job) -> _Row | None:
+            root = _root(job, dags)
+            row = dag_rows.get(root.id[0])
+            rows = [row] if row else [r for r in _named(root, by_name) if job.is_dag or r.first <= job.id <= r.last]
+            return rows[0] if len(rows) == 1 else None
+
+        placed: dict[int, list[Job]] = {}
+        for job in jobs:
+            if job.id[0] not in self._by_cluster:
+                self._by_cluster[job.id[0]] = by_its_name(job)
+            if row := self._by_cluster[job.id[0]]:
+                placed.setdefault(row.number, []).append(job)
+        return placed
 
 
 def _may_be_cut(line: str, width: int | None) -> bool:

@@ -7,10 +7,9 @@ import time
 
 from htcondor_medic.errors import MedicError, describe
 
-from . import terminal
 from .arguments import Request
 from .programs import Program, Programs
-from .terminal import Style, decode, encode, remark, write
+from .terminal import decode, remark, write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ def make_listing(request: Request) -> Listing:
             listing.remarks += unresponsive(errors)
         if diagnoses and not (listing.status and b"\n-- " not in listing.output):
             try:
-                _add_diagnoses(listing, request, diagnoses)
+                _add_diagnoses(listing, table.out, diagnoses)
             except Exception as error:  # whatever goes wrong in our part, the listing still prints
                 listing.remarks.append(f"diagnoses are missing: {describe(error)}")
     return listing
@@ -102,7 +101,7 @@ def _wait_for(
             if not request.watch:
                 write(2, news)
         if diagnoses:
-            diagnoses.advance()
+            diagnoses.advance(table.out)
             # Once a short query is answered, the schedd works and the listing is only long.
             if not (diagnoses.queries.has_answer or told) and now - table.started > SAY_WAITING_AFTER:
                 remark(f"still waiting for {diagnoses.coverage.awaited()} to answer; Ctrl-C stops")
@@ -110,18 +109,8 @@ def _wait_for(
     return errors
 
 
-def _add_diagnoses(listing: Listing, request: Request, diagnoses: Diagnoses) -> None:
-    jobs = diagnoses.jobs(time.monotonic() + EXTRA_TIME, tolerate_failure=bool(listing.status))
-    remarks = diagnoses.coverage.remarks(listing.output, time.monotonic() + EXTRA_TIME)
-    if not request.verbatim and any(job.verdict for job in jobs):
-        from .table import annotate
-
-        width = request.width or (None if request.has("wide") else terminal.columns())
-        style = Style(width, colour=terminal.is_smart() and not os.environ.get("NO_COLOR"))
-        queries = diagnoses.queries
-        own = queries.stored.target if queries.stored else ()
-        text = annotate(
-            decode(listing.output), jobs, request, style, time.time(), only_rows=queries.is_grouped, own_target=own
-        )
-        listing.output = encode(text)
+def _add_diagnoses(listing: Listing, printed: bytearray, diagnoses: Diagnoses) -> None:
+    diagnoses.jobs(time.monotonic() + EXTRA_TIME, tolerate_failure=bool(listing.status))
+    remarks = diagnoses.coverage.remarks(printed, time.monotonic() + EXTRA_TIME)
+    listing.output = diagnoses.annotated(printed)
     listing.remarks += remarks

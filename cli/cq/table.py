@@ -1,108 +1,83 @@
-"""Adds diagnoses to condor_q's text: a mark on each row, and the notes below each schedd's table."""
+"""One schedd's part of a listing, with a mark on each row that has a diagnosis."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from htcondor_medic.commands import Target
 from htcondor_medic.text import counted
 
-from . import batches
-from .arguments import Request
-from .coverage import TITLE
+from .batches import Batches
 from .jobs import Job
-from .notes import notes
 from .terminal import Style
 
 _LEAST_COMMAND = 12
 """How much of the CMD column a mark must leave."""
 
 
-def annotate(
-    listing: str,
-    jobs: list[Job],
-    request: Request,
-    style: Style,
-    now: float,
-    *,
-    only_rows: bool = False,
-    own_target: Sequence[str] = (),
-) -> str:
-    """The listing with its marks and notes.
+class Table:
+    """It reads the rows as they come, so that little is left to do when condor_q has printed the last."""
 
-    With `only_rows`, some of the jobs are not listed at all, so only those that are found on a row get a note.
-    `own_target` is for the commands on this host's own schedd.
-    """
+    def __init__(self, jobs: list[Job], style: Style, *, only_rows: bool = False, marks_rows: bool = True) -> None:
+        self._style, self._only_rows = style, only_rows
+        self._marked = [job for job in jobs if job.verdict]
+        self._clusters: dict[str, list[Job]] = {}
+        for job in self._marked if marks_rows else ():
+            self._clusters.setdefault(str(job.id[0]), []).append(job)
+        self._by_proc: dict[str, dict[str, Job]] = {}
+        self._batches = Batches(jobs, style.width)
+        self._lines, self._labels, self._placed = [""], dict[int, str](), set[Job]()
 
-    def notes_after(text: str, listed: Sequence[Job], schedd: str = "") -> str:
-        if not listed:
-            return ""
-        pool = request.options.get("pool", [""])[-1]
-        target = Target(schedd or listed[0].schedd, pool) if request.is_remote else Target(*own_target)
-        gap = "" if text.endswith("\n\n") else "\n"
-        return gap + ("cq adds:\n\n" if request.analyzes else "") + notes(listed, target, style, now)
+    def add(self, text: str) -> None:
+        start = len(self._lines)
+        self._lines[-1:] = (self._lines[-1] + text).split("\n")
+        if self._is_by_job:
+            self._read_ids(start)
+        elif self._is_by_batch:
+            for number, cluster in self._batches.read(self._lines, start):
+                if jobs := self._clusters.get(cluster):
+                    self._mark(number, jobs)
 
-    titles = list(TITLE.finditer(listing))
-    if not titles:  # a site's own format, or an analysis of machines
-        return listing + notes_after(listing, [job for job in jobs if job.verdict and not only_rows])
-    hosts = [(title[2] or "").lower() for title in titles]
-    parts = [listing[: titles[0].start()]]
-    ends = [title.start() for title in titles[1:]] + [len(listing)]
-    for at, (title, host, end) in enumerate(zip(titles, hosts, ends)):
-        part = listing[title.start() : end]
-        if not request.is_remote:
-            own = jobs
-        elif not host:
-            own = [job for job in jobs if job.schedd == (title[1] or "").lower()]
-        else:
-            own = [job for job in jobs if len(titles) == 1 or job.schedd.rpartition("@")[2] == host]
-        if host and hosts.count(host) > 1:  # under -submitter, the titles do not tell one host's schedds apart
-            listed = [job for job in own if job.verdict and host not in hosts[at + 1 :]]
-        else:
-            part, listed = _mark_rows(part, own, style, only_rows)
-        parts += [part, notes_after(part, listed, title[1] or "")]
-    return "".join(parts)
+    def finish(self) -> tuple[str, list[Job]]:
+        """The text with its marks, and the marked jobs that it lists or counts."""
+        if self._is_by_batch:
+            for number, jobs in self._batches.place(job for job in self._marked if job not in self._placed).items():
+                self._mark(number, jobs)
+        command = self._heading.find(" CMD") + 1 if self._heading.rstrip().endswith(" CMD") else None
+        _add_marks(self._lines, self._labels, command, self._style)
+        has_all = not (self._is_by_job or self._only_rows)
+        return "\n".join(self._lines), [job for job in self._marked if has_all or job in self._placed or job.is_factory]
 
+    @property
+    def _heading(self) -> str:
+        """It follows an empty line and the title. Empty if no row is to be marked."""
+        return self._lines[2] if self._clusters and len(self._lines) > 2 else ""
 
-def _mark_rows(part: str, jobs: list[Job], style: Style, only_rows: bool) -> tuple[str, list[Job]]:
-    """One schedd's part with its marks, and the marked jobs that it lists or counts."""
-    marked = [job for job in jobs if job.verdict]
-    lines = part.split("\n")
-    heading = lines[2] if len(lines) > 2 else ""  # after an empty line and the title
-    by_job = heading.split()[:1] == ["ID"] and "COUNT" not in heading  # autoclusters have ids too
-    if marked and by_job:
-        labels, placed = _by_id(lines, marked)
-    elif marked and heading.split()[:2] == ["OWNER", "BATCH_NAME"]:
-        rows = batches.place(lines, jobs, style.width)
-        labels = {number: _label(row) for number, row in rows.items()}
-        placed = {job for row in rows.values() for job in row}
-    else:
-        labels, placed = {}, set()
-    command = heading.find(" CMD") + 1 if heading.rstrip().endswith(" CMD") else None
-    _add_marks(lines, labels, command, style)
-    return "\n".join(lines), [job for job in marked if job in placed or job.is_factory or not (by_job or only_rows)]
+    @property
+    def _is_by_job(self) -> bool:
+        return self._heading.split()[:1] == ["ID"] and "COUNT" not in self._heading  # autoclusters have ids too
 
+    @property
+    def _is_by_batch(self) -> bool:
+        return self._heading.split()[:2] == ["OWNER", "BATCH_NAME"]
 
-def _by_id(lines: list[str], jobs: list[Job]) -> tuple[dict[int, str], set[Job]]:
-    """For tables whose rows open with a job's id, or with a cluster's as under -factory."""
-    clusters: dict[str, list[Job]] = {}
-    for job in jobs:
-        clusters.setdefault(str(job.id[0]), []).append(job)
-    labels: dict[int, str] = {}
-    placed: set[Job] = set()
-    cluster, by_proc = "", dict[str, Job]()
-    for number in [number for number, line in enumerate(lines) if line.partition(".")[0].lstrip() in clusters]:
-        own, _, rest = lines[number].lstrip().partition(".")
-        if not (proc := rest.partition(" ")[0]):
-            labels[number] = _label(clusters[own])
-            placed.update(clusters[own])
-            continue
-        if own != cluster:
-            cluster, by_proc = own, _by_proc(clusters[own])
-        if (found := by_proc.get(proc)) and found.verdict:
-            labels[number] = found.verdict.diagnosis
-            placed.add(found)
-    return labels, placed
+    def _mark(self, number: int, jobs: Sequence[Job]) -> None:
+        self._labels[number] = _label(jobs)
+        self._placed.update(jobs)
+
+    def _read_ids(self, start: int) -> None:
+        """For rows that open with a job's id, or with a cluster's as under -factory."""
+        for number, line in enumerate(self._lines[start:], start):
+            cluster, dot, rest = line.lstrip().partition(".")
+            if not dot or cluster not in self._clusters:
+                continue
+            if not (proc := rest.partition(" ")[0]):
+                self._mark(number, self._clusters[cluster])
+                continue
+            if cluster not in self._by_proc:
+                self._by_proc[cluster] = _by_proc(self._clusters[cluster])
+            if (job := self._by_proc[cluster].get(proc)) and job.verdict:
+                self._labels[number] = job.verdict.diagnosis
+                self._placed.add(job)
 
 
 def _by_proc(jobs: Sequence[Job]) -> dict[str, Job]:

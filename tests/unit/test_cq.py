@@ -1,6 +1,7 @@
 """cq's reading of arguments and of condor_q's text."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -11,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from htcondor_medic.cli.cq import coverage, main
+from htcondor_medic.cli.cq.annotation import Annotation
 from htcondor_medic.cli.cq.arguments import parse
 from htcondor_medic.cli.cq.jobs import judge_jobs
 from htcondor_medic.cli.cq.silence import unresponsive
-from htcondor_medic.cli.cq.table import annotate
 from htcondor_medic.cli.cq.terminal import Style
 from htcondor_medic.conditions.facts import Facts
 from htcondor_medic.errors import MedicError
@@ -38,8 +39,19 @@ def batch_rows(*rows):
     return BATCH + "".join(f"ann   {name:12} 1/15 07:00      _      _      2      2 {ids}\n" for name, ids in rows)
 
 
+def annotate(listing, jobs, width=None):
+    """Also checks that the result is the same when the listing comes line by line."""
+    whole, by_line = (Annotation(jobs, parse([]), Style(width)) for _ in range(2))
+    whole.add(listing)
+    for piece in re.split("(?=\n)", listing):
+        by_line.add(piece)
+    text = whole.finish(NOW)
+    assert by_line.finish(NOW) == text
+    return text
+
+
 def marked_rows(listing, jobs, width=None):
-    lines = annotate(listing, jobs, parse([]), Style(width), NOW).split("\n")[4:]
+    lines = annotate(listing, jobs, width).split("\n")[4:]
     rows = "\n".join(lines).replace("\n        ^", " <-").split("\n")
     return [number for number, row in enumerate(rows) if "<-" in row]
 
@@ -126,13 +138,13 @@ def test_a_job_is_marked_on_its_own_batch(rows, jobs, expected):
 
 def test_a_long_command_makes_room_for_the_mark():
     listing = BY_JOB + "  12.0   ann    1/15 07:00   0+00:00:00 I  0    0.0 simulate " + "x" * 37 + "\n"
-    row = annotate(listing, [job(12)], parse([]), Style(100), NOW).split("\n")[4]
+    row = annotate(listing, [job(12)], 100).split("\n")[4]
     assert len(row) == 99 and row.endswith("xx... <- ClaimFailure")
 
 
 def test_jobs_of_one_cause_with_other_details_point_to_why():
     jobs = [job(1, MedicReason="On ep1.", MedicSince=NOW - 600), job(2, MedicReason="On ep2.")]
-    text = annotate(batch_rows(("ID: 1", "1.0"), ("ID: 2", "2.0")), jobs, parse([]), Style(), NOW)
+    text = annotate(batch_rows(("ID: 1", "1.0"), ("ID: 2", "2.0")), jobs)
     assert "On ep1." in text and "On ep2." not in text and "cq --why 2.0" in text and "(10 min)" in text
 
 
@@ -146,7 +158,7 @@ def test_jobs_of_one_cause_with_other_details_point_to_why():
 )
 def test_no_ad_can_break_the_table_or_steer_the_terminal(ad, fault, width):
     listing = batch_rows(("ID: 1", "1.0"))
-    text = annotate(listing, [job(1, fault=fault, **ad)], parse([]), Style(width), NOW)
+    text = annotate(listing, [job(1, fault=fault, **ad)], width)
     assert text.startswith(listing.rstrip()) and text.replace("\n", "").isprintable()
 
 
