@@ -43,8 +43,8 @@ FAULT = Fault(
         ),
         "MissingSlot": Cause(
             "The startd on {host} offers less than it is set up to: {why}.",
-            "The StartLog there has the details. Check that the machine has what its SLOT_TYPE settings ask for, and"
-            " restart the startd once its jobs have ended.",
+            "The StartLog there says whether a SLOT_TYPE asks for more than the machine has, or the startd could not"
+            " clean up after a job. Fix that, and restart the startd once its jobs have ended.",
             reaches=Reach.NONE_YET,
         ),
         "Shrunk": Cause(
@@ -78,7 +78,7 @@ def _closed(seen: Observations) -> Iterator[Symptom]:
     for cause, reasons in by_cause.items():
         if names := sorted(reasons.keys() - named):
             named.update(names)
-            facts, part = {"why": reasons[names[0]].rstrip(".")}, () if len(names) == len(slots) else tuple(names)
+            facts, part = {"why": reasons[names[0]].strip(" .")}, () if len(names) == len(slots) else tuple(names)
             yield Symptom(FAULT.finding(cause, seen.host, facts, daemon="startd", slots=part), certain=True)
 
 

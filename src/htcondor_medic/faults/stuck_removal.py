@@ -31,7 +31,8 @@ FAULT = Fault(
     " longer of the slot's and the job's, each evaluated with both ads. It is not known if it depends on something"
     " that changes while a job runs, or if the slot's ad is gone. After 600 s such a job is reported as not checked,"
     " or as a finding if its shadow is stopped. It is never healed. A job with nothing to wait for gets"
-    " `MAX_PERIODIC_EXPR_INTERVAL`, in which the schedd notices that its `leave_in_queue` has ended.",
+    " `MAX_PERIODIC_EXPR_INTERVAL`, in which the schedd notices that its `leave_in_queue` has ended. On HTCondor 25,"
+    " `DagmanHung` needs a stopped DAGMan whose arguments no other has.",
     causes={
         "ShadowHung": Cause(
             "The removed job is waiting for its shadow, pid {pid} on {host}, which is stopped.",
@@ -60,7 +61,7 @@ FAULT = Fault(
             "The JobRouterLog on {host} has the error. Remove the copies with condor_rm in that queue.",
         ),
         "DagmanHung": Cause(
-            "The removed DAG is waiting for DAGMan, pid {pid} on {host}, which runs no node and no script.",
+            "The removed DAG is waiting for DAGMan, pid {pid} on {host}, which is stopped or runs no node or script.",
             "Read the DAG's dagman.out. condor_rm -forcex would lose its FINAL node and its rescue file.",
             Who.OWNER,
         ),
@@ -115,7 +116,7 @@ def _cause(job: RemovedJob) -> str | None:
     if universe in (Universe.SCHEDULER, Universe.LOCAL) and "ShadowBday" in ad:
         if not is_dag(ad):
             return "ProcessRunning"
-        return "DagmanHung" if process and not process.children and not job.has_nodes else None
+        return "DagmanHung" if process and (process.stopped or not (process.children or job.has_nodes)) else None
     if "ShadowBday" in ad and universe != Universe.GRID:
         if process and process.stopped:
             return "ShadowHung"

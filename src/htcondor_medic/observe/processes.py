@@ -12,6 +12,7 @@ from pathlib import Path
 from htcondor_medic.condor.address import master_of
 
 _RECENT_LOG = 8 << 20
+_SEPARATORS = re.compile(r"[\s']")
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,17 @@ class ScheddProcesses:
                         child, children=self._child_counts[child.pid], waits_for_lock=child.pid in waiting
                     )
         return self._by_job
+
+    def stopped_with(self, arguments: str) -> Process | None:
+        """The only child that has a job's `Arguments`, if it is stopped.
+
+        In HTCondor 25, nothing else that another account can read tells which job a DAGMan is.
+        """
+        if not any(child.stopped and child.name != "condor_shadow" for child in self._children):
+            return None
+        wanted = _SEPARATORS.sub("", arguments)
+        found = [one for one in self._children if _SEPARATORS.sub("", "".join(command_line(one.pid)[1:])) == wanted]
+        return found[0] if wanted and len(found) == 1 and found[0].stopped else None
 
     def _recent_log(self) -> str:
         with contextlib.suppress(OSError), open(self._log or os.devnull, "rb") as file:

@@ -24,7 +24,7 @@ _ASKED_FOR = ("JobMaxVacateTime", "KillSigTimeout")
 _JOB = (
     *("ClusterId", "ProcId", "JobUniverse", "EnteredCurrentStatus", "ShadowBday", "RemoteHost", "LeaveJobInQueue"),
     *("StageInStart", "StageInFinish", "Managed", "RoutedToJobId", "RoutedFromJobId", "RoutedBy", "Cmd"),
-    *("DAG_NodesTotal", "StartdIpAddr", "PublicClaimId", *_ASKED_FOR),
+    *("DAG_NodesTotal", "Arguments", "StartdIpAddr", "PublicClaimId", *_ASKED_FOR),
 )
 
 
@@ -80,7 +80,7 @@ def read_removed(context: PassContext, schedd: Schedd, only: str = "true") -> Re
         RemovedJob(
             id=job_id(ad),
             ad=ad,
-            process=schedd.processes.by_job().get(job_id(ad)) if "ShadowBday" in ad else None,
+            process=_process_of(ad, schedd) if "ShadowBday" in ad else None,
             vacate_time=on_slots.get(job_id(ad)) if "RemoteHost" in ad else _longest(local, ad),
             has_nodes=ad["ClusterId"] in with_nodes,
         )
@@ -92,6 +92,11 @@ def read_removed(context: PassContext, schedd: Schedd, only: str = "true") -> Re
     backlog = sum(config.number(delay, 0) * len(jobs) / max(1, config.number(count, 1)) for delay, count in throttles)
     policy_interval = config.number("MAX_PERIODIC_EXPR_INTERVAL", 1200)
     return RemovedJobs(jobs, backlog, config.number("KILLING_TIMEOUT", 30), policy_interval)
+
+
+def _process_of(job: Ad, schedd: Schedd) -> Process | None:
+    named = schedd.processes.by_job().get(job_id(job))
+    return named or (schedd.processes.stopped_with(string(job, "Arguments")) if is_dag(job) else None)
 
 
 def _cannot_be_judged(job: RemovedJob, now: float) -> bool:
