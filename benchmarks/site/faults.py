@@ -172,7 +172,7 @@ def deleted_lock(site, record, _work):
 
 def dying_starter(site, record, _work):
     site["ap"].submit(_for(site["starter"]))
-    signs = Sign("LostStarter", "starter"), Sign("BlackHole", "starter", "StarterDies")
+    signs = Sign("LostStarter", "starter", explained_by="BlackHole"), Sign("BlackHole", "starter", "StarterDies")
     _until_opened(record, "USER_JOB_WRAPPER is missing", *signs, on="ap")
     site["starter"].write("wrapper", _WRAPPER, 0o755)
 
@@ -181,7 +181,9 @@ def read_only_execute(site, record, _work):
     host = site["scratch"]
     host.run("mount", "-o", "remount,ro", host.folder / "execute")
     site["ap"].submit(f"{_for(host)}\nrequest_disk = 1024")
-    signs = Sign("ShadowException", "scratch", "ScratchDir"), Sign("BlackHole", "scratch", "ScratchDir")
+    # The starter of 23.9 exits without telling the shadow why.
+    fault, cause = ("LostStarter", "Vanished") if site.version == "23" else ("ShadowException", "ScratchDir")
+    signs = Sign(fault, "scratch", cause, explained_by="BlackHole"), Sign("BlackHole", "scratch", "ScratchDir")
     _until_opened(record, "EXECUTE is read-only", *signs, on="ap")
     host.run("mount", "-o", "remount,rw", host.folder / "execute")
 

@@ -24,6 +24,11 @@ class Sign(NamedTuple):
     host: str
     cause: str = ""
     """Empty where several are true."""
+    explained_by: str = ""
+    """A fault that the pool announces in its place, if that is found on the host too."""
+
+    def is_told_by(self, finding):
+        return self.fits(finding) or Sign(self.explained_by, self.host).fits(finding)
 
     def fits(self, finding):
         names = [finding.get("host"), finding.get("schedd"), finding.get("blame", {}).get("name")]
@@ -120,7 +125,7 @@ class Record:
         ]
 
     def told(self, event, sign):
-        return [at for at, finding in self.messages(event) if sign.fits(finding)]
+        return [at for at, finding in self.messages(event) if sign.is_told_by(finding)]
 
     def opened(self, host):
         """The findings in a host's journal, each with the time at which it opened."""

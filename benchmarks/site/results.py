@@ -107,7 +107,8 @@ class Results:
 
     def _missing_incidents(self):
         signs = {each.sign for each in self._incidents.values()} | {sign for *_, sign in self._true_openings()}
-        return [f"{sign.fault} on {sign.host}" for sign in sorted(signs) if not any(map(sign.fits, self._history))]
+        missing = (sign for sign in sorted(signs) if not any(map(sign.is_told_by, self._history)))
+        return [f"{sign.fault} on {sign.host}" for sign in missing]
 
 
 def _first(times, since):

@@ -104,7 +104,7 @@ class Network:
         assert os.geteuid() == 0, "tests on several hosts need root"
         missing = [tool for tool in ("ip", "nft", "unshare", "nsenter") if not shutil.which(tool, path=_PATH)]
         assert not missing, f"tests on several hosts need {missing}: install iproute2, nftables and util-linux"
-        self.release, self.hosts = release.debian(version), {}
+        self.version, self.release, self.hosts = version, release.debian(version), {}
         self._config = TIMERS + _ANYONE_READS * (version == "23") + config
         self._key = secrets.token_urlsafe(48)
         self._managers, self._hooked, self._stack = [], [], contextlib.ExitStack()
