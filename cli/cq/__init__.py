@@ -5,7 +5,6 @@ People run this many times a day, so the main path imports only light modules, a
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 
@@ -82,8 +81,7 @@ def _run(arguments: list[str]) -> int:
 
     listing = make_listing(request)
     listing.print()
-    gc.freeze()  # the last collections would only delay the exit
-    return listing.status
+    os._exit(listing.status)  # nothing is buffered, and an orderly exit would only keep the user waiting
 
 
 def _explain(request: Request) -> int:

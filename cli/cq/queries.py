@@ -32,7 +32,8 @@ FEW_JOBS, MAX_GROUPS, MAX_KINDS = 500, 20_000, 2000
 GROUPS = "its groups"
 """No attribute, but the key under which a job's ad has the groups that it stands for."""
 
-OF_CLUSTER = ("ClusterId", "TotalSubmitProcs", "JobBatchName", "DAGManJobId", "JobMaterializeNextProcId")
+_OF_BATCH = ("JobBatchName", "DAGManJobId")
+OF_CLUSTER = ("ClusterId", "TotalSubmitProcs", "JobMaterializeNextProcId", *_OF_BATCH)
 _OF_KIND = (
     *("Owner", "JobUniverse", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode"),
     *("MedicFault", "MedicCause"),
@@ -126,9 +127,10 @@ class Queries:
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
             constraint = self._wanted("JobCount > 0")
+            of_cluster = [name for name in OF_CLUSTER if request.may_batch or name not in _OF_BATCH]
             for of_hold in (_OF_HOLD, ()):
                 grouping = ("-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS))
-                groups = yield self._ask(*everyone, *grouping, attributes=(*OF_CLUSTER, *_OF_KIND, *of_hold))
+                groups = yield self._ask(*everyone, *grouping, attributes=(*of_cluster, *_OF_KIND, *of_hold))
                 if 0 < len(groups) < MAX_GROUPS:
                     if ads := (yield from self._one_of_each_kind(groups, of_hold, everyone)):
                         return ads
