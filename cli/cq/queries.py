@@ -45,6 +45,10 @@ _OF_HOLD = (
 )
 """Held jobs in which these are equal too need the same command."""
 _IS_DAG = "JobUniverse == 7"
+_UNLESS_IDLE = (
+    "JobStatus != 2 || DAG_Status == 6 || JobDisconnectedDate isnt undefined || JobCurrentReconnectAttempt > 0"
+)
+"""What may show trouble in a job that is not idle."""
 
 
 class Queries:
@@ -193,8 +197,6 @@ def may_need_a_mark(stored: StoredConditions | None, *more: str) -> str:
     The schedd pays for each term on each job, so a job is tested only for what its status allows.
     """
     terms, of_idle = ["NumShadowStarts > 2", HAS_FAULT, *more], []
-    of_others = ["JobStatus != 2", "DAG_Status == 6", "JobDisconnectedDate isnt undefined"]
-    of_others.append("JobCurrentReconnectAttempt > 0")
     marks = [mark for mark in stored.marks if mark.status] if stored else []
     if autoclusters := {mark.autocluster for mark in marks if mark.autocluster is not None}:
         from htcondor_medic.condor.classads import has_any
@@ -207,7 +209,7 @@ def may_need_a_mark(stored: StoredConditions | None, *more: str) -> str:
 
         hosts = quote(sorted({str(finding["host"]) for finding in stored.host_findings}))
         terms.append(f"member(splitSlotName(RemoteHost)[1], {hosts})")
-    return f"(JobStatus is 1 ? {' || '.join([*of_idle, *terms])} : {' || '.join([*of_others, *terms])})"
+    return f"(JobStatus is 1 ? {' || '.join([*of_idle, *terms])} : {' || '.join([_UNLESS_IDLE, *terms])})"
 
 
 def _selects_whole_clusters(request: Request) -> bool:

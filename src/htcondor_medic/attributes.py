@@ -101,6 +101,10 @@ def cluster_of(job: str) -> str:
     return job.partition(".")[0]
 
 
+OF_COLLECTORS_START = ("StatsLifetime", "StatsLastUpdateTime")
+"""What `collector_started_at` reads."""
+
+
 def collector_started_at(collector: Ad) -> int:
     """0 if it is not known. A collector's own ad has no DaemonStartTime, but its statistics begin with it."""
     return max(0, integer(collector, "StatsLastUpdateTime") - integer(collector, "StatsLifetime"))

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from htcondor_medic.attributes import Ad, collector_started_at, number, string
+from htcondor_medic.attributes import OF_COLLECTORS_START, Ad, collector_started_at, number, string
 from htcondor_medic.condor.address import Address
 from htcondor_medic.condor.client import Client
 from htcondor_medic.condor.config import Config
 from htcondor_medic.condor.deadline import gather
 from htcondor_medic.errors import MedicError
 
-_OWN = ("Machine", "MyAddress", "StatsLifetime", "StatsLastUpdateTime")
+_OWN = ("Machine", "MyAddress", *OF_COLLECTORS_START)
 _ANSWERS_WITHIN = 3
 FAR_ANSWERS_WITHIN = 3
 """Another pool's collector gets no longer for a small query, so that it holds nothing up."""

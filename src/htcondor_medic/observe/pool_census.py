@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from htcondor_medic.attributes import Ad
+from htcondor_medic.attributes import OF_COLLECTORS_START, Ad
 from htcondor_medic.condor.deadline import within
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY, own_schedds
@@ -47,7 +47,7 @@ def _query(context: PassContext, seen: Observations) -> CensusAds:
             read_slots_with_start(client, SLOT_ATTRIBUTES, OWN_RESOURCES, at),
             own_schedds(context, query, (*_SCHEDD, *JOB_COUNTS, *_OF_HOOKS), "true"),
             client.ads("Master", _MASTER, f"({_LACKS_A_DAEMON}) && {query.expected}", at),
-            client.ads("Collector", (*_MANAGER, "StatsLifetime", "StatsLastUpdateTime"), at=at),
+            client.ads("Collector", (*_MANAGER, *OF_COLLECTORS_START), at=at),
             client.ads("Negotiator", _MANAGER, at=at),
         )
 
