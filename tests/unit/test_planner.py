@@ -66,6 +66,14 @@ def test_a_mass_failure_is_five_subjects_and_over_a_quarter(failing, population,
     assert all("so many fail" in sentence for _, sentence in decided) is mass_failure
 
 
+@pytest.mark.parametrize(("htcondor_timeout", "step"), [(0, Step.HOLD), (600, Step.ACT)])
+def test_subjects_in_their_grace_make_a_mass_failure_unless_htcondor_still_has_time(htcondor_timeout, step):
+    young = OLD_ENOUGH._replace(htcondor_timeout=htcondor_timeout, age=10, observed_for=10, confirmed_for=None)
+    ages = {symptom().key: OLD_ENOUGH, **{symptom(str(at)).key: young for at in range(30)}}
+    (decision,) = plan([symptom()], ages, Situation(HEALING, REMEDIES, population=100))
+    assert decision.step is step
+
+
 def test_naming_one_subject_by_hand_does_not_hide_the_mass_failure():
     many = [symptom(str(at)) for at in range(8)]
     (decision,) = plan(
@@ -134,7 +142,7 @@ def test_over_any_history_it_acts_only_on_what_has_stood_and_within_every_limit(
                 (target,) = decision.symptoms
                 assert mishap not in ("pause", "unknown", "asleep", "reboot", "state lost")
                 assert sick_for[target.subject] >= 3
-                assert len(findings) < 5 or len(findings) <= population / 4
+                assert len(symptoms) < 5 or len(symptoms) <= population / 4
                 acted.append((true_time, target.subject))
                 intents.append(
                     {

@@ -101,7 +101,7 @@ def plan(
 
     `symptoms` are all those of this pass, so that a mass failure shows even if only one is chosen.
     """
-    settings, counts = situation.settings, Counter(symptom.finding.fault for symptom in symptoms)
+    settings, counts = situation.settings, _failing(symptoms, ages)
     attempts = Counter(subject for action in situation.history for subject in action.subjects)
     pending = {subject for action in situation.history if not action.has_outcome for subject in action.subjects}
     wanted = [
@@ -147,6 +147,15 @@ def plan(
             Decision(Reason.LIMIT if used_up else Reason.DRY_RUN if settings.dry_run else Reason.DUE, tuple(group))
         )
     return decisions
+
+
+def _failing(symptoms: Sequence[Symptom], ages: Mapping[str, SymptomAge]) -> Counter[str]:
+    """How many subjects have each fault.
+
+    Those that are still in their grace count too, or the first of a mass failure to become findings would be healed.
+    """
+    overdue = {key: age.fault for key, age in ages.items() if age.age >= age.htcondor_timeout}
+    return Counter({**overdue, **{symptom.key: symptom.finding.fault for symptom in symptoms}}.values())
 
 
 def _when(settings: Settings) -> str:

@@ -76,15 +76,14 @@ def _observe(context: PassContext, seen: Observations) -> list[IdleClaim]:
         for slot in seen[SLOTS]
         if is_idle_claim(slot) and abs(seen.now - number(slot, "EnteredCurrentActivity")) >= least
     }
-    # Skip the claims that their schedds confirmed on the last pass.
     confirmed = () if context.by_hand else memory.get("confirmed", ())
     memory["confirmed"] = []
     memory["addresses"] = {key: address for key, address in memory.get("addresses", {}).items() if key in idle}
-    if not (slots := [slot for key, slot in idle.items() if key not in confirmed]):
+    if idle.keys() <= set(confirmed):  # all are skipped or none, so that a mass failure shows whole
         return []
     if not context.by_hand:
         time.sleep(delay(context.host or "", seen.period))
-    claims = ask_schedds(context, slots)
+    claims = ask_schedds(context, list(idle.values()))
     memory["confirmed"] = [claim.subject for claim in claims if claim.listed and not claim.job]
     return claims
 
