@@ -36,6 +36,10 @@ terminal.
 _AS_CONDOR_Q = "--as-condor-q"
 
 
+def script() -> None:
+    os._exit(main())  # nothing is buffered, and an orderly exit would only keep the user waiting
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Gives condor_q's exit status. An error of cq's own is 1, as condor_q's are."""
     try:
@@ -81,7 +85,7 @@ def _run(arguments: list[str]) -> int:
 
     listing = make_listing(request)
     listing.print()
-    os._exit(listing.status)  # nothing is buffered, and an orderly exit would only keep the user waiting
+    return listing.status
 
 
 def _explain(request: Request) -> int:

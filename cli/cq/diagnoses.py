@@ -79,6 +79,6 @@ class Diagnoses:
             facts = Facts(
                 time.time(), stored.findings() if stored else (), policy=ScheddPolicy.of(self.coverage.knob_of_schedd)
             )
-            jobs = judge_jobs(ads, stored, facts, holds_are_alike=self.queries.holds_are_alike)
+            jobs = judge_jobs(ads, stored, facts, tells_holds_apart=self.queries.tells_holds_apart)
             self._jobs = jobs + (paused_factories(stored, self._request) if stored else [])
         return self._jobs

@@ -14,7 +14,7 @@ from htcondor_medic.conditions.rules import judge
 from htcondor_medic.conditions.verdict import Condition, Verdict
 
 from .arguments import Request
-from .queries import GROUPS, OF_CLUSTER
+from .queries import GROUPS, OF_CLUSTER, ON_REQUEST
 
 if TYPE_CHECKING:
     from htcondor_medic.store.conditions import Mark, StoredConditions
@@ -40,7 +40,7 @@ class Job:
 
 
 def judge_jobs(
-    ads: Sequence[Ad], stored: StoredConditions | None, facts: Facts, *, holds_are_alike: bool = False
+    ads: Sequence[Ad], stored: StoredConditions | None, facts: Facts, *, tells_holds_apart: bool = False
 ) -> list[Job]:
     """Judges each ad, or takes the hook's verdict where the ad shows too little. Gives the jobs in order of id."""
     marks: dict[tuple[str, int | None, int | None], list[Mark]] = {}
@@ -52,7 +52,8 @@ def judge_jobs(
         key = string(ad, "Owner"), status_of(ad), integer(ad, "AutoClusterId") if "AutoClusterId" in ad else None
         own_marks = marks.get(key, ()) if of_ad.diagnosis in _MAY_KNOW_LESS_THAN_THE_HOOK else ()
         verdicts: dict[Mark | None, Verdict | None] = {None: of_ad if of_ad.is_marked else None}
-        for group in _groups_of(ad, are_alike=holds_are_alike and of_ad.diagnosis == Condition.HELD):
+        on_request = of_ad.diagnosis == Condition.HELD and ad.get("HoldReasonCode") in ON_REQUEST
+        for group in _groups_of(ad, are_alike=tells_holds_apart and on_request):
             own = next((mark for mark in own_marks if mark.has(group.span.first)), None) if own_marks else None
             if own and own not in verdicts:
                 verdicts[own] = verdict if (verdict := own.verdict()).is_marked else None

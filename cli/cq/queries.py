@@ -38,12 +38,9 @@ _OF_KIND = (
     *("Owner", "JobUniverse", "JobStatus", "AutoClusterId", "HoldReasonCode", "HoldReasonSubCode"),
     *("MedicFault", "MedicCause"),
 )
-_OF_HOLD = (
-    *("HoldReason", "Cmd", "Iwd", "PeriodicHold", "NumHolds", "AllowedExecuteDuration", "AllowedJobDuration"),
-    *("RequestMemory", "MemoryProvisioned", "MemoryUsage", "ResidentSetSize"),
-    *("RequestDisk", "DiskProvisioned", "DiskUsage"),
-)
-"""Held jobs in which these are equal too need the same command."""
+_OF_HOLD = ("HoldReason", "NumHolds")
+ON_REQUEST = (1, 15)
+"""The hold codes of condor_hold and hold = true. With any other, the command can depend on a job's sizes and paths."""
 _IS_DAG = "JobUniverse == 7"
 _UNLESS_IDLE = (
     "JobStatus != 2 || DAG_Status == 6 || JobDisconnectedDate isnt undefined || JobCurrentReconnectAttempt > 0"
@@ -66,8 +63,8 @@ class Queries:
         """Set when the last query has answered. """
         self.is_grouped = False
         """The ads are of the whole queue, and not only of the jobs that the listing selects."""
-        self.holds_are_alike = False
-        """Each group of held jobs needs one and the same command."""
+        self.tells_holds_apart = False
+        """The held jobs that one ad stands for have the same reason."""
         self.has_answer = False
         self._error: Exception | None = None
         self._steps = self._plan()
@@ -130,10 +127,10 @@ class Queries:
         if _selects_whole_clusters(request):
             everyone = ["-allusers", *_schedd_options(request)]
             # The schedd applies the constraint to the groups' own ads too.
-            constraint = self._wanted("JobCount > 0")
+            constraint = self._wanted("ProcId is undefined")
             of_cluster = [name for name in OF_CLUSTER if request.may_batch or name not in _OF_BATCH]
             for of_hold in (_OF_HOLD, ()):
-                grouping = ("-group-by", "-constraint", constraint, "-limit", str(MAX_GROUPS))
+                grouping = ("-group-by", "-stream-results", "-constraint", constraint, "-limit", str(MAX_GROUPS))
                 groups = yield self._ask(*everyone, *grouping, attributes=(*of_cluster, *_OF_KIND, *of_hold))
                 if 0 < len(groups) < MAX_GROUPS:
                     if ads := (yield from self._one_of_each_kind(groups, of_hold, everyone)):
@@ -144,16 +141,14 @@ class Queries:
     def _one_of_each_kind(self, groups: Ads, of_hold: Key, everyone: list[str]) -> Generator[Program, Ads, Ads]:
         """Reads a job of each group or, if they are very many, one for the like groups of all clusters.
 
-        Gives none if there are too many even so. Where single jobs must be told apart, a cluster that has a group with
-        gaps in its ids is read job by job.
+        Gives none if there are too many even so.
         """
         from htcondor_medic.conditions.groups import is_one_of, span_of
         from htcondor_medic.condor.classads import has_any
 
-        needs_ids = not self._request.may_batch or "--stuck" in self._request.own
-        spans = list(map(span_of, groups))
-        mixed = {span.first[0] for span in spans if not span.is_whole} if needs_ids else set()
-        members = [(span, group) for span, group in zip(spans, groups) if span.first[0] not in mixed]
+        members = [(span_of(group), group) for group in groups]
+        mixed = _read_job_by_job(members, needs_ids=not self._request.may_batch or "--stuck" in self._request.own)
+        members = [(span, group) for span, group in members if span.first[0] not in mixed]
         marked = {mark.autocluster for mark in self.stored.marks} - {None} if self.stored else set()
         kinds, alike_in = [[member] for member in members], of_hold
         if not any(map(str.isdecimal, self._request.words)):  # a cluster's note must not be about another's job
@@ -162,7 +157,7 @@ class Queries:
                     kinds, alike_in = _by_kind(members, (*_OF_KIND, *fewer), marked), fewer
         if len(kinds) > MAX_KINDS:
             return []
-        self.is_grouped, self.holds_are_alike = True, bool(alike_in)
+        self.is_grouped, self.tells_holds_apart = True, bool(alike_in)
         by_first = {min(span.first for span, _ in alike): alike for alike in kinds}
         terms = [f"({is_one_of(list(by_first))})"] if by_first else []
         terms += [f"({has_any('ClusterId', mixed)} && ({self._wanted()}))"] if mixed else []
@@ -178,6 +173,21 @@ class Queries:
             attributes = ATTRIBUTES
         projection = ["-attributes", ",".join(attributes)] if attributes else []
         return self._programs.start("condor_q", [*arguments, "-json", *projection])
+
+
+def _read_job_by_job(groups: Members, *, needs_ids: bool) -> set[int]:
+    """The clusters with holds that may each need a command of their own, unless those have too many jobs.
+
+    Where single jobs must be told apart, also those that have a group with gaps in its ids.
+    """
+    held = {
+        span.first[0]
+        for span, group in groups
+        if group.get("JobStatus") == 5 and group.get("HoldReasonCode") not in ON_REQUEST
+    }
+    are_few = sum(span.size for span, _ in groups if span.first[0] in held) <= MAX_KINDS
+    with_gaps = {span.first[0] for span, _ in groups if needs_ids and not span.is_whole}
+    return held | with_gaps if are_few else with_gaps
 
 
 def _by_kind(groups: Members, key: Key, marked: Collection[int | None]) -> list[Members]:

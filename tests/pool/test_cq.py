@@ -333,3 +333,7 @@ class TestManyMarkedJobs:
         assert sorted(cq(pool, "--stuck -af:j Owner").stdout.split()[::2]) == sorted(held)
         own = listing(user=ALICE)
         assert "Held (Submitted)  600 jobs (2.0-599)" in own and "ByOwner" not in own
+
+
+class TestManyMarkedJobsOn23(TestManyMarkedJobs):
+    version = "23"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from htcondor_medic.condor.classads import is_job, literal, plain, quote, to_plain
+from htcondor_medic.condor.classads import has_any, is_job, literal, plain, quote, to_plain
 from htcondor_medic.model import Report, Status, Unchecked, merge
 from htcondor_medic.publish import ads, jobs
 from htcondor_medic.reports.entries import to_entry
@@ -45,6 +45,13 @@ def test_a_constraint_matches_just_the_jobs_listed(ids):
     assert {
         (c, p) for c, p in everyone if constraint.eval(classad2.ClassAd({"ClusterId": c, "ProcId": p})) is True
     } == ids
+
+
+@given(st.sets(st.integers(0, 99) | st.integers(0, 2**31), max_size=60))
+def test_a_constraint_matches_just_the_numbers_listed(numbers):
+    constraint = classad2.ExprTree(has_any("N", numbers))
+    assert {n for n in (*range(-1, 200), *numbers) if constraint.eval(classad2.ClassAd({"N": n})) is True} == numbers
+    assert constraint.eval(classad2.ClassAd()) is False
 
 
 def test_a_quiet_pass_gives_every_attribute_and_asks_for_no_update():

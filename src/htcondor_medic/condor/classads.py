@@ -79,10 +79,15 @@ def is_job(jobs: Iterable[str]) -> str:
 
 
 def has_any(attribute: str, values: set[int]) -> str:
-    """A constraint for the ads in which this attribute is one of these numbers."""
-    if len(values) <= 12:
-        return f"member({attribute}, {{{', '.join(map(str, sorted(values)))}}})"
-    return f'[{";".join(f"n{value}=1" for value in sorted(values))}][strcat("n", {attribute})] =?= 1'  # a hash table
+    """A constraint for the ads in which this attribute is one of these numbers, none of which is negative.
+
+    Indexing a list by the number's remainder turns most ads away, for less than member() or strcat() would cost.
+    """
+    modulus = min(20 * len(values), 1000) + 1
+    remainders = {value % modulus for value in values}
+    by_remainder = ",".join(str(int(at in remainders)) for at in range(modulus))
+    table = ";".join(f"n{value}=1" for value in sorted(values))  # a nested ad is a hash table
+    return f'({{{by_remainder}}}[{attribute} % {modulus}] =?= 1 && [{table}][strcat("n", {attribute})] =?= 1)'
 
 
 def any_of(terms: Iterable[str]) -> str:

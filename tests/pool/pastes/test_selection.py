@@ -23,6 +23,23 @@ def hold(pool, jobs, reason, user=ALICE):
     pool.run("condor_hold", "-reason", reason, *jobs, user=user)
 
 
+def over_memory(is_large):
+    """Submit commands for jobs that are held for the same reason, and need one of two requests."""
+    return (
+        f"{UNWANTED}\nlarge = {is_large}\nrequest_memory = $CHOICE(large,100,1500)\n"
+        "+MemoryUsage = $CHOICE(large,150,1800)\n"
+        'periodic_hold = MemoryUsage > RequestMemory\nperiodic_hold_reason = "too much memory"'
+    )
+
+
+def notes_on_holds(pool, arguments=""):
+    return wait_for(lambda: cq(pool, arguments, ALICE).stdout.partition("Total for")[2].partition("Held (")[2], "notes")
+
+
+def line_with(word, text):
+    return next(line.strip() for line in text.split("\n") if word in line)
+
+
 class TestSelection:
     config, hooks = SHARED_POOL + "CONDOR_FSYNC = false\n", False
 
@@ -54,12 +71,7 @@ class TestSelection:
 
     @pastes(commands.SET_REQUEST, commands.RELEASE)
     def test_jobs_of_one_cluster_that_need_different_requests(self, pool):
-        jobs = pool.submit(
-            f"{UNWANTED}\nodd = $(Process) % 2\nrequest_memory = $CHOICE(odd,100,1500)\n"
-            "+MemoryUsage = $CHOICE(odd,150,1800)\n"
-            'periodic_hold = MemoryUsage > RequestMemory\nperiodic_hold_reason = "too much memory"',
-            count=240,
-        )
+        jobs = pool.submit(over_memory("$(Process) % 2"), count=240)
         await_status(pool, jobs, 5)
         small, large = (told(pool, cluster(jobs), "Held OverMemory", asked) for asked in ("100 MB", r"1\.5 GB"))
         assert paste(pool, small["command"]).changed == {job: {"RequestMemory": 256, **RELEASED} for job in jobs[::2]}
@@ -80,11 +92,6 @@ class TestSelection:
 
     @pastes(commands.RELEASE)
     def test_one_job_that_stands_for_thousands_of_clusters_gets_a_command_only_if_they_are_alike(self, pool):
-        def notes():
-            return wait_for(
-                lambda: cq(pool, user=ALICE).stdout.partition("Total for")[2].partition("Held (")[2], "notes"
-            )
-
         empty_queue(pool)
         runs = range(MAX_KINDS // 300 + 2)
         jobs = [
@@ -93,14 +100,34 @@ class TestSelection:
         paused = [job for at, job in enumerate(jobs) if at % 700]
         hold(pool, paused, "paused for the night")
         hold(pool, jobs[::700], "DO NOT RUN")
-        line = next(line.strip() for line in notes().split("\n") if "condor_release" in line)
-        assert paste(pool, line).changed == dict.fromkeys(paused, RELEASED)
+        assert paste(pool, line_with("condor_release", notes_on_holds(pool))).changed == dict.fromkeys(paused, RELEASED)
 
         empty_queue(pool)
         each_its_own = 'periodic_hold = true\nperiodic_hold_reason = strcat("input ", ProcId, " is bad")'
         await_status(pool, pool.submit(f"{UNWANTED}\n{each_its_own}", count=MAX_KINDS + 1), 5)
-        assert f"{MAX_KINDS + 1:,} jobs" in (text := notes()) and "For each job" not in text
+        assert f"{MAX_KINDS + 1:,} jobs" in (text := notes_on_holds(pool)) and "For each job" not in text
         assert "condor_release" not in text and "condor_qedit" not in text
+        empty_queue(pool)
+
+    @pastes(commands.SET_REQUEST, commands.RELEASE)
+    def test_a_note_on_grouped_jobs_gives_one_jobs_request_to_no_other(self, pool):
+        empty_queue(pool)
+        await_status(pool, pool.submit(over_memory("$(Process) / 2000"), count=MAX_KINDS + 1), 5)
+        for view in ("-batch", "-nobatch"):
+            assert "cq --why" in (text := notes_on_holds(pool, view)) and "condor_qedit" not in text
+
+        empty_queue(pool)
+        await_status(pool, jobs := pool.submit(over_memory("$(Process) / 300"), count=540), 5)
+        changed = paste(pool, line_with("condor_qedit", notes_on_holds(pool))).changed
+        assert changed == {job: {"RequestMemory": 256, **RELEASED} for job in jobs[:300]}
+        empty_queue(pool)
+
+    @pastes(commands.RELEASE)
+    def test_thousands_of_jobs_held_on_request_get_a_command_whatever_each_has_used(self, pool):
+        empty_queue(pool)
+        jobs = pool.submit(f"{UNWANTED}\n+MemoryUsage = $(Process)", count=MAX_KINDS + 1)
+        hold(pool, [cluster(jobs)], "paused for the night")
+        assert paste(pool, line_with("condor_release", notes_on_holds(pool))).changed == dict.fromkeys(jobs, RELEASED)
         empty_queue(pool)
 
     @pastes(commands.RELEASE)
