@@ -20,6 +20,7 @@ class Annotation:
         jobs: list[Job],
         request: Request,
         style: Style,
+        now: float,
         *,
         only_rows: bool = False,
         own_target: Sequence[str] = (),
@@ -28,7 +29,8 @@ class Annotation:
 
         `own_target` is for the commands on this host's own schedd.
         """
-        self._jobs, self._request, self._style = jobs, request, style
+        self._jobs, self._request, self._style, self._now = jobs, request, style, now
+        self._early_notes = ""
         self._only_rows, self._own_target = only_rows, own_target
         self._tables = [("", Table([], style))]
         """Each with its schedd's name, if the title gives that. The first is what stands before any title."""
@@ -54,8 +56,10 @@ class Annotation:
                 table = Table(own, self._style, only_rows=self._only_rows)
             table.add(text[title.start() : end])
             self._tables.append((title[1] or "", table))
+        if self._tables[-1][1].is_complete and not (self._early_notes or self._request.is_remote):
+            self._early_notes = self._notes(self._jobs, "")  # condor_q takes a while to get to its totals
 
-    def finish(self, now: float) -> str:
+    def finish(self) -> str:
         """The whole listing, with its marks and notes."""
         parts = []
         for schedd, table in self._tables:
@@ -65,10 +69,10 @@ class Annotation:
             parts.append(text)
             if listed:
                 parts += ["" if text.endswith("\n\n") else "\n", "cq adds:\n\n" if self._request.analyzes else ""]
-                parts.append(notes(listed, self._target(schedd or listed[0].schedd), self._style, now))
+                parts.append(self._early_notes or self._notes(listed, schedd or listed[0].schedd))
         return "".join(parts)
 
-    def _target(self, schedd: str) -> Target:
-        if not self._request.is_remote:
-            return Target(*self._own_target)
-        return Target(schedd, self._request.options.get("pool", [""])[-1])
+    def _notes(self, jobs: list[Job], schedd: str) -> str:
+        pool = self._request.options.get("pool", [""])[-1]
+        target = Target(schedd, pool) if self._request.is_remote else Target(*self._own_target)
+        return notes(jobs, target, self._style, self._now)

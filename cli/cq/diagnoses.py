@@ -49,7 +49,7 @@ class Diagnoses:
     def annotated(self, listing: bytearray) -> bytes | bytearray:
         """The finished listing with its marks and notes, after `jobs`."""
         self._read(listing, len(listing))
-        return terminal.encode(self._annotation.finish(time.time())) if self._annotation else listing
+        return terminal.encode(self._annotation.finish()) if self._annotation else listing
 
     def _read(self, listing: bytearray, end: int) -> None:
         request, jobs, stored = self._request, self._jobs or [], self.queries.stored
@@ -59,7 +59,8 @@ class Diagnoses:
             width = request.width or (None if request.has("wide") else terminal.columns())
             style = terminal.Style(width, colour=terminal.is_smart() and not os.environ.get("NO_COLOR"))
             own = stored.target if stored else ()
-            self._annotation = Annotation(jobs, request, style, only_rows=self.queries.is_grouped, own_target=own)
+            only_rows = self.queries.is_grouped
+            self._annotation = Annotation(jobs, request, style, time.time(), only_rows=only_rows, own_target=own)
         if end > self._bytes_read:
             if self._annotation:
                 self._annotation.add(terminal.decode(listing[self._bytes_read : end]))

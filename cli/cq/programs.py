@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 _TRIED = "CONDOR_MEDIC_CQ_TRIED"
 """The condor_q programs that cq has started on the way to this process. One that led back to cq is a wrapper."""
+_PIECE = 1 << 20
+_SET_PIPE_SIZE = 1031
+"""F_SETPIPE_SZ, which Python 3.9 does not name."""
 
 
 def called_by_cq() -> bool:
@@ -48,7 +51,7 @@ class Program:
     def __init__(self, name: str, arguments: list[str], *, foreground: bool = False) -> None:
         """In the `foreground` it has our stdin, and a terminal like ours if we have one, so it picks its own widths."""
         path, environment = _find(name)
-        out, child_out = _terminal() if foreground and os.isatty(1) else os.pipe()
+        out, child_out = os.pipe() if not foreground else _terminal() if os.isatty(1) else _large_pipe()
         err, child_err = os.pipe()
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, child_out, 1), (os.POSIX_SPAWN_DUP2, child_err, 2)]
         if not foreground:
@@ -66,7 +69,7 @@ class Program:
 
     def read(self, stream: int) -> None:
         try:
-            chunk = os.read(stream, 1 << 20)
+            chunk = os.read(stream, _PIECE)
         except OSError:  # how a pseudo-terminal ends
             chunk = b""
         self.streams[stream] += chunk
@@ -130,6 +133,18 @@ class Programs:
         while program.status is None and time.monotonic() < deadline:
             self.read(deadline - time.monotonic())
         return program.result()
+
+
+def _large_pipe() -> tuple[int, int]:
+    """A pipe into which condor_q can go on printing while cq works on the rows that it has."""
+    import fcntl
+
+    ours, theirs = os.pipe()
+    try:  # noqa: SIM105  contextlib is slow to import
+        fcntl.fcntl(ours, _SET_PIPE_SIZE, _PIECE)
+    except OSError:  # the user's pipes have used up their memory
+        pass
+    return ours, theirs
 
 
 def _terminal() -> tuple[int, int]:

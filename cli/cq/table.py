@@ -20,6 +20,9 @@ class Table:
     def __init__(self, jobs: list[Job], style: Style, *, only_rows: bool = False, marks_rows: bool = True) -> None:
         self._style, self._only_rows = style, only_rows
         self._marked = [job for job in jobs if job.verdict]
+        self._job_count = sum(job.group.span.size for job in self._marked)
+        self.is_complete = False
+        """Each marked job's row has come and has its mark, so the further rows are only kept."""
         self._clusters: dict[str, list[Job]] = {}
         for job in self._marked if marks_rows else ():
             self._clusters.setdefault(str(job.id[0]), []).append(job)
@@ -32,6 +35,9 @@ class Table:
         self._lines[-1:] = (self._lines[-1] + text).split("\n")
         if self._is_by_job:
             self._read_ids(start)
+            if (len(self._labels), len(self._placed)) == (self._job_count, len(self._marked)):
+                self._lines = self._with_marks().rsplit("\n", 1)
+                self._labels, self.is_complete = {}, True
         elif self._is_by_batch:
             for number, cluster in self._batches.read(self._lines, start):
                 if jobs := self._clusters.get(cluster):
@@ -42,15 +48,18 @@ class Table:
         if self._is_by_batch:
             for number, jobs in self._batches.place(job for job in self._marked if job not in self._placed).items():
                 self._mark(number, jobs)
+        has_all = not (self._is_by_job or self._only_rows)
+        return self._with_marks(), [job for job in self._marked if has_all or job in self._placed or job.is_factory]
+
+    def _with_marks(self) -> str:
         command = self._heading.find(" CMD") + 1 if self._heading.rstrip().endswith(" CMD") else None
         _add_marks(self._lines, self._labels, command, self._style)
-        has_all = not (self._is_by_job or self._only_rows)
-        return "\n".join(self._lines), [job for job in self._marked if has_all or job in self._placed or job.is_factory]
+        return "\n".join(self._lines)
 
     @property
     def _heading(self) -> str:
         """It follows an empty line and the title. Empty if no row is to be marked."""
-        return self._lines[2] if self._clusters and len(self._lines) > 2 else ""
+        return self._lines[2] if self._clusters and len(self._lines) > 2 and not self.is_complete else ""
 
     @property
     def _is_by_job(self) -> bool:

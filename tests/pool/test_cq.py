@@ -328,9 +328,9 @@ class TestManyMarkedJobs:
             """On a busy machine, cq may print the table before its own query is answered."""
             return wait_for(lambda: "Held (" in (text := cq(pool, arguments, user).stdout) and text, "the notes")
 
-        assert [label for _, label in marks(listing())] == ["Held (600 jobs)", "Held (3 jobs)"]
-        assert marked_ids(listing("-nobatch")) == held
-        assert sorted(cq(pool, "--stuck -af:j Owner").stdout.split()[::2]) == sorted(held)
+        assert [label for _, label in marks(listing("-allusers"))] == ["Held (600 jobs)", "Held (3 jobs)"]
+        assert marked_ids(listing("-allusers -nobatch")) == held
+        assert sorted(cq(pool, "--stuck -allusers -af:j Owner").stdout.split()[::2]) == sorted(held)
         own = listing(user=ALICE)
         assert "Held (Submitted)  600 jobs (2.0-599)" in own and "ByOwner" not in own
 

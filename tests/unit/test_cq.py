@@ -41,12 +41,12 @@ def batch_rows(*rows):
 
 def annotate(listing, jobs, width=None):
     """Also checks that the result is the same when the listing comes line by line."""
-    whole, by_line = (Annotation(jobs, parse([]), Style(width)) for _ in range(2))
+    whole, by_line = (Annotation(jobs, parse([]), Style(width), NOW) for _ in range(2))
     whole.add(listing)
     for piece in re.split("(?=\n)", listing):
         by_line.add(piece)
-    text = whole.finish(NOW)
-    assert by_line.finish(NOW) == text
+    text = whole.finish()
+    assert by_line.finish() == text
     return text
 
 
