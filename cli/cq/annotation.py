@@ -69,7 +69,9 @@ class Annotation:
             parts.append(text)
             if listed:
                 parts += ["" if text.endswith("\n\n") else "\n", "cq adds:\n\n" if self._request.analyzes else ""]
-                parts.append(self._early_notes or self._notes(listed, schedd or listed[0].schedd))
+                parts.append(
+                    (table.is_complete and self._early_notes) or self._notes(listed, schedd or listed[0].schedd)
+                )
         return "".join(parts)
 
     def _notes(self, jobs: list[Job], schedd: str) -> str:

@@ -58,6 +58,16 @@ def report(pool, *arguments, **options):
     return json.loads(medic(pool, *arguments, "--json", **options).stdout)
 
 
+def checked(pool, fault, cause, *options):
+    """Waits until `check` has this finding, and gives it."""
+
+    def finding():
+        findings = report(pool, "check", *options)["findings"]
+        return next((one for one in findings if (one["fault"], one["cause"]) == (fault, cause)), None)
+
+    return wait_for(finding, f"{fault} ({cause})", 120)
+
+
 @contextlib.contextmanager
 def stopped(pid):
     """A process of a test's own pool, hung for a while."""

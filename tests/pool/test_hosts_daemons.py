@@ -8,7 +8,7 @@ import pytest
 
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import events, journal, passes, report, set_knobs, slot
+from tests.pool.harness import checked, events, journal, passes, report, set_knobs, slot
 from tests.pool.network import Network, diagnosis, published, resets, slot_diagnosis
 
 SSL_FIRST = {"_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "SSL, FS"}
@@ -16,16 +16,6 @@ SLOW_PLUGIN = """#!/bin/sh
 [ "$1" = -classad ] || exec sleep 3600
 printf 'MultipleFileSupport = true\\nPluginType = "FileTransfer"\\nSupportedMethods = "slow"\\n'
 """
-
-
-def found(host, fault, cause):
-    """For a host whose ads do not reach the collector: the finding of its hook's last pass."""
-
-    def finding():
-        findings = report(host, "check", "--cached")["findings"]
-        return next((each for each in findings if (each["fault"], each["cause"]) == (fault, cause)), None)
-
-    return wait_for(finding, f"{fault} ({cause}) on {host.name}", 120)
 
 
 def opened(host, since=0):
@@ -63,12 +53,12 @@ class TestRefusals:
         assert not opened(ap)
 
     def test_a_host_whose_token_is_refused_is_told_to_check_it(self, network):
-        finding = found(network["foreign"], "AuthFailure", "RefusedByPeer")
+        finding = checked(network["foreign"], "AuthFailure", "RefusedByPeer", "--cached")
         assert network["cm"].name in finding["reason"]
         assert "condor_token_list" in finding["advice"]
 
     def test_a_host_that_lacks_an_access_level_is_told_its_identity_and_the_knob(self, network):
-        finding = found(network["newcomer"], "AuthFailure", "DeniedByPeer")
+        finding = checked(network["newcomer"], "AuthFailure", "DeniedByPeer", "--cached")
         assert "newcomer@example.org" in finding["reason"] and f"{network['cm'].ip}:9618" in finding["reason"]
         assert "ALLOW_ADVERTISE_STARTD" in finding["advice"]
 
@@ -139,7 +129,7 @@ class TestCrashesAndRestarts:
         cm, hosts = network["cm"], (network["ap"], network["ep"])
         cm.run("condor_off", "-daemon", "collector")
         for host in hosts:
-            finding = found(host, "CollectorUnreachable", "Down")
+            finding = checked(host, "CollectorUnreachable", "Down", "--cached")
             assert (finding["host"], finding["severity"]) == (cm.name, "Critical")
             assert cm.name in finding["advice"]
         wait_for(lambda: hooks_after_a_pass(hosts[1]) & hooks_after_a_pass(hosts[1]), "a hook that goes on by itself")

@@ -7,23 +7,13 @@ import signal
 import pytest
 
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import ALICE, empty_queue, free_slots, is_running, report, set_knobs, stopped
+from tests.pool.harness import ALICE, checked, empty_queue, free_slots, is_running, set_knobs, stopped
 from tests.pool.network import diagnosis
 from tests.unit.logs import diagnose, write
 
 
 def causes(found):
     return {(one["fault"], one["cause"]) for one in found["findings"]}
-
-
-def checked(pool, fault, cause):
-    """Waits until `check` has this finding, and gives it."""
-
-    def finding():
-        findings = report(pool, "check")["findings"]
-        return next((one for one in findings if (one["fault"], one["cause"]) == (fault, cause)), None)
-
-    return wait_for(finding, f"{fault} ({cause})", 120)
 
 
 class TestWhatARemovalWaitsFor:

@@ -142,6 +142,15 @@ def test_a_long_command_makes_room_for_the_mark():
     assert len(row) == 99 and row.endswith("xx... <- ClaimFailure")
 
 
+@pytest.mark.parametrize("marked", [(1, 2), (2, 3), (2, 4)])
+def test_the_rows_after_the_last_mark_and_the_totals_come_before_the_notes(marked):
+    rows = [f"   {cluster}.0   ann    1/15 07:00   0+00:00:00 I  0    0.0 sleep" for cluster in (1, 2, 3)]
+    totals = "\n\nTotal for query: 3 jobs\n\n"
+    table, _, notes = annotate(BY_JOB + "\n".join(rows) + totals, list(map(job, marked))).partition(totals)
+    assert table == BY_JOB + "\n".join(row + " <- ClaimFailure" * (at in marked) for at, row in enumerate(rows, 1))
+    assert notes.startswith("ClaimFailure") and ("2 jobs" in notes) is (4 not in marked)
+
+
 def test_jobs_of_one_cause_with_other_details_point_to_why():
     jobs = [job(1, MedicReason="On ep1.", MedicSince=NOW - 600), job(2, MedicReason="On ep2.")]
     text = annotate(batch_rows(("ID: 1", "1.0"), ("ID: 2", "2.0")), jobs)

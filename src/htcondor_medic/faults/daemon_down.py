@@ -30,7 +30,7 @@ FAULT = Fault(
     reaches=Reach.LOST_HOST,
     causes={
         "NotRunning": Cause(
-            "The {name} on {host} is not running, and the master could not start it.",
+            "The {name} on {host} is not running, although the master is.",
             "The MasterLog on {host} says how it ended, and the end of its own log says why.",
         ),
         "MasterNotRunning": Cause(

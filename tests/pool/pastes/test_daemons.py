@@ -5,20 +5,16 @@ import pytest
 from htcondor_medic import commands
 from htcondor_medic.lab import faults
 from htcondor_medic.lab.pool import wait_for
-from tests.pool.harness import is_running, medic, report, stopped
+from tests.pool.harness import checked, is_running, medic, stopped
 from tests.pool.pastes.harness import paste, paste_without_a_queue, pastes
 from tests.pool.stuck_jobs.case import await_running
 
 DAEMONS = ("master", "collector", "negotiator", "schedd", "startd")
 
 
-def found(pool, fault, cause, seconds=120):
+def found(pool, fault, cause):
     """Waits until `check` has such a finding. Gives its command, which must stand on a line of its own in the text."""
-
-    def find():
-        return [one for one in report(pool, "check")["findings"] if (one["fault"], one["cause"]) == (fault, cause)]
-
-    command = wait_for(find, f"{fault} ({cause})", seconds)[0]["command"]
+    command = checked(pool, fault, cause)["command"]
     assert command in map(str.strip, medic(pool, "check").stdout.split("\n"))
     return command
 
