@@ -30,6 +30,8 @@ _MIX = ("ep1",) * 16 + ("ep2", "ep3", "ep3", "ep4")
 _STATIC_SLOTS, _BIG_CLUSTER, _ADS_AT_ONCE = 8, 500, 4000
 _AT_ONCE = 500
 """Submissions in one process. The bindings lose references to None with each, which ends Python before 3.12."""
+_MOST_IN_TIME_WAIT = 20_000
+"""Each submission leaves ports in TIME_WAIT for a minute, and a quick machine would use up all 28,000."""
 _CONFIG = """
 MAX_JOBS_PER_OWNER = 200000
 CONDOR_FSYNC = false
@@ -91,8 +93,13 @@ def submit_singly(ap, descriptions, user=BIO_USER):
     """Submits a cluster of one job for each description, and gives the last id."""
     jobs = [f"{_SLEEPER}arguments = {36000 + number}\n{each}" for number, each in enumerate(descriptions)]
     for at in range(0, len(jobs), _AT_ONCE):
+        wait_for(lambda: _in_time_wait(ap) < _MOST_IN_TIME_WAIT, "ports to come free", 120)
         last = ap.run(sys.executable, "-c", _SUBMIT_EACH, user=user, stdin=json.dumps(jobs[at : at + _AT_ONCE])).stdout
     return f"{last.strip()}.0"
+
+
+def _in_time_wait(host):
+    return int(host.run("cat", "/proc/net/sockstat").stdout.partition(" tw ")[2].split()[0])
 
 
 def _size(number):
@@ -124,8 +131,7 @@ def _big_cluster(number):
 @contextlib.contextmanager
 def _site(**machines):
     with Site(_CONFIG, machines={**_KINDS, **machines}, short_timers=False, hooks=False) as site:
-        # Each submission leaves ports in TIME_WAIT for a minute, and a quick machine would use them all up.
-        site["ap"].run("sysctl", "net.ipv4.tcp_max_tw_buckets=10000")
+        site["ap"].run("sysctl", "net.ipv4.tcp_max_tw_buckets=10000")  # so that no submission waits for ports
         yield site.start()
 
 
