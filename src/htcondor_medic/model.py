@@ -274,8 +274,7 @@ class FindingFields(TypedDict, total=False):
     resolved: bool
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     findings: tuple[Finding, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
 

@@ -10,8 +10,7 @@ from collections.abc import Iterable
 _KEY = r"(?:\s+[0-9a-f]+\b)*"
 """The pieces of a key that a wrapped line has set apart."""
 _CLAIM = rf"""(?:[^\s\[)"']|\[[^\]]*\]?|(?<![.,\s])\s+(?=[\d\#]{{0,20}}[\#\[]))+(?:(?<![.,]){_KEY})?"""
-_SECRET = re.compile(
-    rf"""
+_SECRET = rf"""(?x)
       (?:(?<=>)|(?<=&gt;))\#{_CLAIM}                  # whatever follows the address in a claim id
     | \#\d+\#\d+\#{_CLAIM}                            # the same, where the address was masked or cut off
     | (?<=;\])\s?\w+{_KEY}                            # a session key after its policy
@@ -20,14 +19,13 @@ _SECRET = re.compile(
     | (?:(?<=Bearer\ )|(?<=Bearer%20)|(?<=_token=))[\w.~+/%=-]{{8,}}   # any other token
     | (?<![0-9a-fA-F])(?![\w-]{{32,63}}\.[A-Za-z])      # a bare key, but not a part of a host's name
       [0-9a-fA-F]{{32,}}(?:\s+[0-9a-f]{{4,}}\b)*
-    """,
-    re.VERBOSE,
-)
+    """
+"""Compiled on its first use, which a quiet pass never comes to."""
 
 
 def redact(text: str) -> str:
     """Takes out claim ids' secrets and tokens, which HTCondor writes to its logs."""
-    return _SECRET.sub(lambda secret: "#..." if secret[0][0] == "#" else "...", text)
+    return re.sub(_SECRET, lambda secret: "#..." if secret[0][0] == "#" else "...", text)
 
 
 def printable(text: str) -> str:

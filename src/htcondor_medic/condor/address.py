@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _SINFUL = re.compile(r"<?(?:\[([^\]\s]+)\]|([^\s:<>?\[\]]+))(?::(\d{1,5}))?(?:\?([^\s>]*))?>?")
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(NamedTuple):
     ip: str
     port: int | None = None
     alias: str | None = None

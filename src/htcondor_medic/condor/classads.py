@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -101,11 +100,13 @@ def any_of(terms: Iterable[str]) -> str:
 def to_plain(ad: Any, attributes: Sequence[str]) -> Ad:
     """The named attributes of a `classad2.ClassAd`, evaluated in that ad alone, as plain values."""
     values, present = {}, set(map(str.lower, ad))  # asking for one that is absent is slow
-    for name in (name for name in attributes if name.lower() in present):
-        with contextlib.suppress(Exception):  # the bindings have no Python value for it
+    for name in [name for name in attributes if name.lower() in present]:
+        try:
             value = str(ad.lookup(name)) if name in AS_TEXT else _evaluate(ad, name)
-            if value is not None:
-                values[name] = value
+        except Exception:  # the bindings have no Python value for it
+            continue
+        if value is not None:
+            values[name] = value
     return values
 
 

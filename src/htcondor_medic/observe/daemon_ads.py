@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, WATCHER_PREFIX, Ad, collector_started_at
 from htcondor_medic.condor.classads import quote
@@ -17,7 +17,9 @@ from htcondor_medic.errors import MedicError
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.pool_ads import POOL_ADS, POOL_QUERY
 from htcondor_medic.observe.probe import Observations, Probe
-from htcondor_medic.reports.hooks import PoolAds
+
+if TYPE_CHECKING:
+    from htcondor_medic.reports.hooks import PoolAds
 
 TRAITS = ("Rack", "Room", "Site")
 """Attributes by which sites say where a machine is."""

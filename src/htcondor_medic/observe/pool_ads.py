@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from htcondor_medic.attributes import FIRST_SLOT, NO_PILOT, Ad, host_in, text_in
 from htcondor_medic.condor.classads import quote, to_plain
@@ -16,9 +16,10 @@ from htcondor_medic.observe import visitors
 from htcondor_medic.observe.context import PassContext
 from htcondor_medic.observe.probe import Judgement, Observations, Probe
 from htcondor_medic.observe.schedd_reports import read_newer_reports
-from htcondor_medic.reports import hooks
-from htcondor_medic.reports.hooks import PoolAds, PoolReports
 from htcondor_medic.reports.in_queue import with_report
+
+if TYPE_CHECKING:  # the hooks import this module for its probes, and never run them
+    from htcondor_medic.reports.hooks import PoolAds, PoolReports
 
 T = TypeVar("T")
 _OF_FIRST_SLOT = ("SlotID", "DynamicSlot", "SlotType", "GLIDEIN_Site", "IS_GLIDEIN")
@@ -43,6 +44,8 @@ class PoolQuery(NamedTuple):
 
 
 def _read_schedds(context: PassContext, seen: Observations) -> list[Ad]:
+    from htcondor_medic.reports import hooks
+
     query = seen[POOL_QUERY]
     attributes = [*hooks.SCHEDD_ATTRIBUTES, *filter(None, [query.group_by])]
     return _ask(context, query, partial(own_schedds, context, query, attributes, _watched(query)))
@@ -78,6 +81,8 @@ def _ask(context: PassContext, query: PoolQuery, ask: Callable[[], T]) -> T:
 
 
 def _query(context: PassContext, seen: Observations) -> PoolAds:
+    from htcondor_medic.reports import hooks
+
     query, client = seen[POOL_QUERY], context.daemons.client
     watched, at = _watched(query), query.collector
     extra = [query.group_by] if query.group_by else []
@@ -121,6 +126,8 @@ def _first_slots(slots: Sequence[Any], attributes: Sequence[str]) -> list[Ad]:
 
 
 def _read(seen: Observations, _: object) -> PoolReports:
+    from htcondor_medic.reports import hooks
+
     return hooks.read(seen[POOL_ADS], seen[POOL_QUERY].group_by)
 
 

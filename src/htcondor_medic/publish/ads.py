@@ -126,11 +126,12 @@ def for_startd(verdict: PassReport, slots: Sequence[Ad]) -> str:
     changes = changes if changes["MedicFindings"] or changes["MedicEnded"] else {}
     alike: dict[str, tuple[Attributes, list[Ad]]] = {}
     changed = changes.get(CHANGED_AT, 0) != max((number(slot, CHANGED_AT) for slot in slots), default=0)
-    for slot in slots:
-        findings, own = [*everywhere, *by_slot.get(slot["Name"], ())], {}
-        if slot["Name"] in by_slot:
-            own = {**_of_daemon(verdict, findings), **verdict.more_by_slot.get(slot["Name"], {})}
-            alike.setdefault(repr(own), (own, []))[1].append(slot)
+    status = verdict.status_with(everywhere)
+    changed |= any(_differs(slot, status, base) for slot in slots if slot["Name"] not in by_slot)
+    for slot in (slot for slot in slots if slot["Name"] in by_slot):
+        findings = [*everywhere, *by_slot[slot["Name"]]]
+        own = {**_of_daemon(verdict, findings), **verdict.more_by_slot.get(slot["Name"], {})}
+        alike.setdefault(repr(own), (own, []))[1].append(slot)
         changed |= _differs(slot, verdict.status_with(findings), {**base, **own})
     tagged: list[Attributes] = [
         {"SlotMergeConstraint": _aim_at(group[at : at + _SLOTS_PER_TAG]), **own}

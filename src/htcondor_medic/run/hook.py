@@ -12,7 +12,7 @@ from htcondor_medic.condor.config import Config
 from htcondor_medic.errors import BadConfig, Busy, MedicError, describe
 from htcondor_medic.faults import misconfigured
 from htcondor_medic.model import Role, Symptom, Unchecked
-from htcondor_medic.publish import ads, jobs
+from htcondor_medic.publish import ads
 from htcondor_medic.reports.entries import to_entry
 from htcondor_medic.run.cron import CRON
 from htcondor_medic.run.loop import SAVING, PassResult, Storage, new_context, run_pass
@@ -93,6 +93,7 @@ def output_without_config(role: Role, error: BadConfig, every: int) -> str:
 def retire(config: Config) -> str:
     """Removes all that the hook has published or steered, before it is uninstalled."""
     from htcondor_medic.heal.remedies import steer
+    from htcondor_medic.publish import jobs
 
     context, directory = new_context(role_of(config), config, State(), by_hand=False), HookDirectory(config)
     context.gaps.clear()  # a bad knob is no obstacle to this

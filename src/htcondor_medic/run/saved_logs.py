@@ -49,7 +49,7 @@ def diagnose(
     given: dict[Probe[Any], object] = {SAVED_LOGS: contents.history, SAVED_DAGS: dags}
     report = run_pass(context, state, [stage], given=given).report
     findings = (replace(one, jobs=tuple(job for job in one.jobs if job != f"{NO_ID}.0")) for one in report.findings)
-    return Diagnosis(replace(report, findings=tuple(findings)), found)
+    return Diagnosis(report._replace(findings=tuple(findings)), found)
 
 
 def _read(context: PassContext, files: Sequence[File], advance: Callable[[int], None]) -> Contents | None:
