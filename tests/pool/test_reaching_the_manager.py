@@ -144,8 +144,10 @@ class TestAScheddWithNoJobs:
         before = verdict.stat().st_mtime_ns
         os.kill(watcher_pid(cm), signal.SIGHUP)
         wait_for(lambda: verdict.stat().st_mtime_ns != before, "a pass that knows the schedd")
+        quiet = verdict.stat().st_mtime_ns
         with outages.filled(ap, "spool", leave=0.04):
             await_notification(cm, "Warning: DiskFull (Spool)", began)
+            wait_for(lambda: verdict.stat().st_mtime_ns != quiet, "the end of the pass that sent it")
             before, looks = verdict.stat().st_mtime_ns, cm.log("CollectorLog").count("TotalJobAds == 0")
             wait_for(lambda: cm.log("CollectorLog").count("TotalJobAds == 0") >= looks + 2, "two more queries")
             assert verdict.stat().st_mtime_ns == before
