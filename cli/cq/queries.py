@@ -147,7 +147,7 @@ class Queries:
         from htcondor_medic.condor.classads import has_any
 
         members = [(span_of(group), group) for group in groups]
-        mixed = _read_job_by_job(members, needs_ids=not self._request.may_batch or "--stuck" in self._request.own)
+        mixed = _clusters_to_read(members, needs_ids=not self._request.may_batch or "--stuck" in self._request.own)
         members = [(span, group) for span, group in members if span.first[0] not in mixed]
         marked = {mark.autocluster for mark in self.stored.marks} - {None} if self.stored else set()
         kinds, alike_in = [[member] for member in members], of_hold
@@ -175,8 +175,8 @@ class Queries:
         return self._programs.start("condor_q", [*arguments, "-json", *projection])
 
 
-def _read_job_by_job(groups: Members, *, needs_ids: bool) -> set[int]:
-    """The clusters with holds that may each need a command of their own, unless those have too many jobs.
+def _clusters_to_read(groups: Members, *, needs_ids: bool) -> set[int]:
+    """The clusters to read job by job: those whose holds may each need their own command, unless the jobs are too many.
 
     Where single jobs must be told apart, also those that have a group with gaps in its ids.
     """

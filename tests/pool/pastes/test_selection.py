@@ -112,7 +112,7 @@ class TestSelection:
     @pastes(commands.SET_REQUEST, commands.RELEASE)
     def test_a_note_on_grouped_jobs_gives_one_jobs_request_to_no_other(self, pool):
         empty_queue(pool)
-        await_status(pool, pool.submit(over_memory("$(Process) / 2000"), count=MAX_KINDS + 1), 5)
+        await_status(pool, pool.submit(over_memory(f"$(Process) / {MAX_KINDS}"), count=MAX_KINDS + 1), 5)
         for view in ("-batch", "-nobatch"):
             assert "cq --why" in (text := notes_on_holds(pool, view)) and "condor_qedit" not in text
 
